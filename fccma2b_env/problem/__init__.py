@@ -1,0 +1,1 @@
+"""What is played: settings, instances, scenarios, readers and theoretical bounds."""

@@ -1,0 +1,97 @@
+"""A problem in a few lines, so that a misread file or a slip in a setting shows before a run."""
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from fccma2b_env.problem.problem import Problem
+
+_MOST_LISTED = 6
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def describe(problem: "Problem") -> str:
+    size = (
+        f"{counted(problem.n_arms, 'arm')}, {counted(problem.n_agents, 'agent')}, "
+        f"{counted(problem.horizon, 'slot')}, {problem.reward_distribution} rewards"
+    )
+    messages = "Messages: " + ", ".join(_messages(problem))
+    return "\n".join(
+        [size, *_arms(problem), *_holders(problem), _rates(problem), messages, *problem.notes]
+    )
+
+
+def _some(names: Sequence[str]) -> str:
+    more = len(names) - _MOST_LISTED
+    return ", ".join(names[:_MOST_LISTED]) + (f" and {more:,} more" if more > 0 else "")
+
+
+def _span(values: Any) -> str:
+    low, high = (f"{v:,.0f}" if v >= 1000 else f"{v:.3g}" for v in (np.min(values), np.max(values)))
+    return low if low == high else f"{low} to {high}"
+
+
+def _arms(problem: "Problem") -> Iterator[str]:
+    means, labels = problem.means, problem.arm_labels
+    if means is None:
+        yield "Means: drawn for each run, uniform on [0, 1]"
+        return
+    best, *others = np.argsort(-means, kind="stable")
+    gaps = f"; gaps {_span(means[best] - means[others])}" if others else ""
+    yield f"Best arm: {labels[best]} (mean {means[best]:.4g}){gaps}"
+    if others:
+        yield "Next: " + _some([f"{labels[arm]} ({means[arm]:.4g})" for arm in others])
+
+
+def _holders(problem: "Problem") -> Iterator[str]:
+    sets, agents = problem.local_arms, problem.agent_labels
+    if sets is None:
+        yield f"Local arms: {problem.arms_per_agent} per agent, drawn for each run"
+        return
+    if problem.n_agents <= _MOST_LISTED:
+        for agent, arms in zip(agents, sets, strict=True):
+            yield f"Local to {agent}: {_some([problem.arm_labels[arm] for arm in arms]) or 'none'}"
+    else:
+        yield f"Local arms: {_span([len(arms) for arms in sets])} per agent"
+    if problem.means is not None:
+        best = problem.means.argmax()
+        holders = [agent for agent, arms in zip(agents, sets, strict=True) if best in arms]
+        yield f"The best arm is held by: {_some(holders)}"
+
+
+def _rates(problem: "Problem") -> str:
+    name, values = (
+        ("Rates", problem.rates) if problem.periods is None else ("Periods", problem.periods)
+    )
+    listed = _span(values)
+    if problem.n_agents <= 2 * _MOST_LISTED and len(set(values)) > 1:
+        listed = ", ".join(map(_span, values))
+    how = "on average, by a schedule" if problem.schedule is not None else problem.activation
+    return f"{name}: {listed} ({how}); about {problem.rates.sum() * problem.horizon:,.0f} decisions"
+
+
+def _messages(problem: "Problem") -> Iterator[str]:
+    period = f" every {problem.sharing_period:,} slots" * (problem.sharing == "periodic")
+    yield f"sharing {problem.sharing}{period}"
+    if problem.network is not None:
+        yield f"network {problem.network if isinstance(problem.network, str) else 'as given'}"
+    if isinstance(problem.delay, int):
+        yield f"delay {problem.delay:,}"
+    elif problem.n_agents > 1:
+        delays = problem.delays[~np.eye(problem.n_agents, dtype=bool)]
+        reachable = np.isfinite(delays)
+        if reachable.any():
+            yield f"delay {_span(delays[reachable])}"
+        if not reachable.all():
+            yield f"{counted(int((~reachable).sum()), 'pair')} without a route"
+    for name in ("delay_spread", "jitter", "loss", "noise", "message_cost"):
+        if value := getattr(problem, name):
+            yield f"{name.replace('_', ' ')} {value:g}"
+    if problem.malicious:
+        liars = [f"{problem.agent_labels[j]} ({attack})" for j, attack in problem.malicious.items()]
+        yield f"malicious {_some(liars)}"

@@ -1,0 +1,51 @@
+"""The largest requests that are accepted, and the check that one fits in memory."""
+
+import contextlib
+import sys
+from pathlib import Path
+
+MAX_AGENTS = 100_000
+MAX_ARMS = 1_000_000
+MAX_SLOTS = 10**12  # the horizon, a period or a delay
+MAX_RUNS = 10_000_000  # in one evaluation or study
+MAX_SWEEP_POINTS = 10_000
+
+_ALWAYS_FITS = 32 * 2**20  # asking the system costs more than a small episode
+_CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+def size_text(n_bytes: float) -> str:
+    for unit, size in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6)):
+        if n_bytes >= size:
+            return f"{n_bytes / size:,.1f} {unit}"
+    return f"{n_bytes / 1e3:,.1f} kB"
+
+
+def _free_memory(processes: int) -> float:
+    """Bytes that each of some processes may still take, under any cap on this one."""
+    import psutil
+
+    used = psutil.Process().memory_info()
+    room = [psutil.virtual_memory().available / processes]
+    for path in _CGROUP_LIMITS:
+        with contextlib.suppress(OSError, ValueError):
+            room.append((int(Path(path).read_text()) - used.rss) / processes)
+    if sys.platform != "win32":
+        import resource
+
+        caps = {resource.RLIMIT_AS: used.vms, resource.RLIMIT_DATA: getattr(used, "data", 0)}
+        for kind, taken in caps.items():
+            cap = resource.getrlimit(kind)[0]
+            if cap != resource.RLIM_INFINITY:
+                room.append(cap - taken)
+    return max(0, min(room))
+
+
+def require_memory(n_bytes: float, what: str, advice: str, processes: int = 1) -> None:
+    """Refuse a request before it allocates anything, if it cannot fit."""
+    if n_bytes * processes > _ALWAYS_FITS and n_bytes > (free := _free_memory(processes)):
+        each = f" in each of {processes} workers" if processes > 1 else ""
+        raise MemoryError(
+            f"{what} needs about {size_text(n_bytes)} of memory{each}, "
+            f"and {size_text(free)} is free. {advice}"
+        )

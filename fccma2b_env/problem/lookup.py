@@ -1,0 +1,19 @@
+"""The one reading of "a Problem, a scenario's name, or settings as keywords"."""
+
+from typing import Any
+
+from fccma2b_env.problem import checks
+from fccma2b_env.problem.problem import Problem
+from fccma2b_env.problem.scenarios import SCENARIOS
+
+
+def as_problem(problem: Problem | str | None = None, /, **settings: Any) -> Problem:
+    if problem is None:
+        return Problem(**settings)
+    if isinstance(problem, str):
+        problem = SCENARIOS[checks.choice("scenario", problem, SCENARIOS)]()
+    if not isinstance(problem, Problem):
+        raise TypeError(
+            f"problem must be a Problem or a scenario's name; got {checks.shown(problem)}."
+        )
+    return problem.replace(**settings)

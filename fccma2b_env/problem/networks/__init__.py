@@ -1,0 +1,1 @@
+"""Routing problems from network topologies."""

@@ -36,7 +36,9 @@ def _is_number(value: Any) -> bool:
 
 
 def _span(low: float, high: float) -> str:
-    return f"of at least {low:,}" if high == math.inf else f"from {low:,} to {high:,}"
+    if high == math.inf:
+        return "that is finite" if low == -math.inf else f"of at least {low:,}"
+    return f"from {low:,} to {high:,}"
 
 
 def whole(setting: str, value: Any, low: int, high: float = math.inf) -> int:

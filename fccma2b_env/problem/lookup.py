@@ -17,3 +17,8 @@ def as_problem(problem: Problem | str | None = None, /, **settings: Any) -> Prob
             f"problem must be a Problem or a scenario's name; got {checks.shown(problem)}."
         )
     return problem.replace(**settings)
+
+
+def scenario(name: str, **settings: Any) -> Problem:
+    """A built-in problem, such as "routing", with any of its settings changed."""
+    return as_problem(name, **settings)

@@ -1,0 +1,1 @@
+"""The rules of the model, written once and compiled."""

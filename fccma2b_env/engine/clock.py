@@ -1,0 +1,116 @@
+"""Who decides in which slot."""
+
+import functools
+from fractions import Fraction
+
+import numpy as np
+
+from fccma2b_env.engine.compiling import inlined
+from fccma2b_env.engine.streams import subkey, uniform
+from fccma2b_env.engine.structs import Flags, Floats2D, Indices, Ints, Keys, Struct
+from fccma2b_env.problem.problem import Problem
+from fccma2b_env.problem.seeds import Stream, keys
+
+NEVER = 2**62
+
+
+class Clock(Struct):
+    slot: int  # the slot being played
+    horizon: int
+    active: Flags
+    deciders: Indices  # the first n_deciders are this slot's, in index order
+    n_deciders: int
+    next_busy_slot: int  # nobody decides between this slot and that one
+    always_everyone: bool
+
+    is_random: bool
+    chances: Floats2D  # [agent, slot − 1], or one column for all slots
+    keys: Keys
+
+    # At rate p/q, decisions are q // p slots apart, or one more whenever the surplus runs out.
+    next_slot: Ints
+    whole_gap: Ints
+    gap_remainder: Ints
+    numerator: Ints
+    surplus: Ints
+
+
+@functools.lru_cache(maxsize=4096)
+def _as_fraction(rate: float) -> tuple[int, int]:
+    fraction = Fraction(rate).limit_denominator(10**9)
+    return fraction.as_integer_ratio() if fraction else (1, NEVER)
+
+
+def rate_fractions(problem: Problem) -> tuple[Ints, Ints]:
+    """Each agent's rate as numerator and denominator."""
+    if problem.periods is not None:
+        return np.ones(problem.n_agents, dtype=np.int64), problem.periods
+    fractions = np.array([_as_fraction(rate) for rate in problem.rates.tolist()], dtype=np.int64)
+    return fractions[:, 0].copy(), fractions[:, 1].copy()
+
+
+def new_clock(problem: Problem, seed: int) -> Clock:
+    """A clock that stands before slot 1."""
+    n_agents = problem.n_agents
+    clock = Clock(
+        horizon=problem.horizon,
+        active=np.zeros(n_agents, dtype=np.bool_),
+        deciders=np.zeros(n_agents, dtype=np.uint32),
+        is_random=problem.activation == "random",
+    )
+    if clock.is_random:
+        clock.chances = problem.rates[:, None] if problem.schedule is None else problem.schedule
+        clock.keys = keys(seed, Stream.ACTIVATIONS, n_agents)
+        return clock
+    numerator, denominator = rate_fractions(problem)
+    clock.always_everyone = bool((numerator == denominator).all())
+    clock.numerator = numerator
+    clock.whole_gap, clock.gap_remainder = np.divmod(denominator, numerator)
+    clock.next_slot = -(-denominator // numerator)
+    clock.surplus = clock.next_slot * numerator - denominator
+    return clock
+
+
+@inlined
+def open_slot(clock: Clock, slot: int) -> None:
+    """Move to a slot no later than `next_busy_slot`, and find who decides in it."""
+    clock.slot = slot
+    if clock.always_everyone and 1 < slot <= clock.horizon:
+        clock.next_busy_slot = slot + 1
+    elif slot < clock.next_busy_slot or slot > clock.horizon:
+        for turn in range(clock.n_deciders):
+            clock.active[clock.deciders[turn]] = False
+        clock.n_deciders = 0
+    elif clock.is_random:
+        _draw_deciders(clock, slot)
+    else:
+        _find_periodic_deciders(clock, slot)
+
+
+@inlined
+def _draw_deciders(clock: Clock, slot: int) -> None:
+    chances, active, deciders = clock.chances, clock.active, clock.deciders
+    column, count = min(slot, chances.shape[1]) - 1, 0
+    for agent in range(len(active)):
+        active[agent] = uniform(subkey(clock.keys[agent], slot), 0) < chances[agent, column]
+        deciders[count] = agent
+        count += int(active[agent])
+    clock.n_deciders, clock.next_busy_slot = count, slot + 1
+
+
+@inlined
+def _find_periodic_deciders(clock: Clock, slot: int) -> None:
+    next_slot, active, surplus = clock.next_slot, clock.active, clock.surplus
+    count, soonest = 0, NEVER
+    for agent in range(len(active)):
+        active[agent] = next_slot[agent] == slot
+        if active[agent]:
+            clock.deciders[count] = agent
+            count += 1
+            next_slot[agent] += clock.whole_gap[agent]
+            surplus[agent] -= clock.gap_remainder[agent]
+            if surplus[agent] < 0:
+                surplus[agent] += clock.numerator[agent]
+                next_slot[agent] += 1
+        soonest = min(soonest, next_slot[agent])
+    clock.n_deciders, clock.next_busy_slot = count, soonest

@@ -1,0 +1,76 @@
+"""Compilation with a disk cache that is never stale and never fatal.
+
+Numba's own cache watches only the file of the function itself, so it would serve old machine code
+after an edit to a callee or a constant, and it raises when no folder is writable.
+"""
+
+import contextlib
+import functools
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numba
+from numba.core.caching import FunctionCache, IndexDataCacheFile
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+JIT_ENABLED = not numba.config.DISABLE_JIT
+
+_DECIDING_FILES = (
+    "engine/**/*.py",
+    "policy/*.py",
+    "envs/kernels.py",
+    *(f"problem/{name}.py" for name in ("instance", "seeds", "settings", "topology")),
+)
+
+
+@functools.cache
+def source_digest() -> str:
+    """A digest of all the source that decides what a seed plays."""
+    package, digest = Path(__file__).parents[1], hashlib.sha256()
+    for path in sorted(path for pattern in _DECIDING_FILES for path in package.glob(pattern)):
+        digest.update(path.read_bytes())
+    return digest.hexdigest()
+
+
+class _StampedCache(FunctionCache):
+    def __init__(self, function: Callable[..., Any], stamp: str) -> None:
+        super().__init__(function)
+        name = self._impl.filename_base + "-checked" * bool(numba.config.BOUNDSCHECK)
+        self._cache_file = IndexDataCacheFile(self._cache_path, name, (source_digest(), stamp))
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except Exception:  # a damaged entry is compiled again
+            with contextlib.suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with contextlib.suppress(OSError):
+            super().save_overload(signature, compiled)
+
+
+def compile_function(function: Function, stamp: str | None, **options: Any) -> Function:
+    """Compile on first call. `stamp` must change with all else that the function depends on.
+
+    With a stamp of None, nothing is cached.
+    """
+    compiled = numba.njit(error_model="numpy", no_cfunc_wrapper=True, **options)(function)
+    if JIT_ENABLED and stamp is not None:
+        with contextlib.suppress(RuntimeError, OSError):  # no source file, or no writable folder
+            compiled._cache = _StampedCache(function, stamp)
+    return compiled
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls, or that is too large to copy into its callers."""
+    return compile_function(function, "")
+
+
+def inlined(function: Function) -> Function:
+    """Compile a small function into each compiled caller."""
+    return compile_function(function, "", forceinline=True)

@@ -1,0 +1,73 @@
+"""Random draws by address: a draw is a pure function of (key, slot, draw number).
+
+A key stands for one seed, stream and agent. The function is SplitMix64 (Steele, Lea and Flood,
+2014), applied once to reach the slot and once to reach the draw.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from fccma2b_env.engine.compiling import inlined, kernel
+
+# Rejection sampling uses a varying number of draws, so each variate gets a block of its own.
+DRAWS_PER_GAMMA = 1024
+
+_STEP = np.uint64(0x9E3779B97F4A7C15)
+
+
+@inlined
+def subkey(key: Any, number: int) -> Any:
+    """The 64 random bits at a position in a key's sequence; they serve as a key in turn."""
+    bits = np.uint64(key) + np.uint64(number) * _STEP
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return bits ^ (bits >> np.uint64(31))
+
+
+@inlined
+def uniform(key: Any, number: int) -> float:
+    """A draw from [0, 1)."""
+    return float(np.int64(subkey(key, number) >> np.uint64(11))) * 2.0**-53
+
+
+@inlined
+def below(key: Any, number: int, count: int) -> int:
+    """A whole number from 0 to count − 1."""
+    return int(uniform(key, number) * count)
+
+
+@kernel
+def normal(key: Any, number: int) -> float:
+    """A standard normal from draws `number` and `number + 1`, by Box and Muller's method."""
+    radius = math.sqrt(-2 * math.log(1 - uniform(key, number)))
+    return radius * math.cos(2 * math.pi * uniform(key, number + 1))
+
+
+@kernel
+def _log_gamma_variate(key: Any, number: int, shape: float) -> float:
+    """Marsaglia and Tsang's method (2000), in logs because small shapes underflow."""
+    shrink = 0.0
+    if shape < 1:
+        shrink = math.log(1 - uniform(key, number)) / shape
+        shape += 1
+    centre = shape - 1 / 3
+    while True:
+        deviation = normal(key, number + 1)
+        cube = (1 + deviation / math.sqrt(9 * centre)) ** 3
+        number += 3
+        if cube > 0:
+            log_ratio = deviation**2 / 2 + centre * (1 - cube + math.log(cube))
+            if math.log(1 - uniform(key, number)) < log_ratio:
+                return math.log(centre * cube) + shrink
+
+
+@kernel
+def beta(key: Any, number: int, successes: float, failures: float) -> float:
+    """A Beta variate from the 2·DRAWS_PER_GAMMA draws that start at `number`."""
+    if successes == 0 or failures == 0:
+        return 1.0 if successes > 0 else 0.0
+    log_odds = _log_gamma_variate(key, number, successes)
+    log_odds -= _log_gamma_variate(key, number + DRAWS_PER_GAMMA, failures)
+    return 1 / (1 + math.exp(min(-log_odds, 700.0)))

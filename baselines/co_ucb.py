@@ -1,0 +1,21 @@
+from baselines._bounds import ConfidenceParameters
+from fccma2b_env.policy import (
+    View,
+    arm_with_largest_upper_bound,
+    compiled_policy,
+    confidence_radius,
+)
+
+
+@compiled_policy
+class COUCB(ConfidenceParameters):
+    """The paper's second baseline: UCB on the shared statistics.
+
+    Pull the arm with the largest m + c of all arms, local or not (inferred from the name and
+    the authors' follow-up work).
+
+    Source: Yang, Chen, Pasteris, Hajiesmaili, Lui and Towsley, NeurIPS 2021.
+    """
+
+    def choose(self, view: View) -> int:
+        return arm_with_largest_upper_bound(view, confidence_radius(view, self.alpha, self.delta))

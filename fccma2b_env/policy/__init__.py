@@ -1,0 +1,33 @@
+"""The contract between an algorithm and the rest, and the primitives for compiled rules."""
+
+from fccma2b_env.engine.view import View
+from fccma2b_env.policy.choices import NO_ARM, best_arm
+from fccma2b_env.policy.compiled import compiled_policy
+from fccma2b_env.policy.contract import Agent, Context, OracleContext
+from fccma2b_env.policy.draws import random_below, random_beta, random_normal, random_uniform
+from fccma2b_env.policy.hoeffding import (
+    arm_with_largest_lower_bound,
+    arm_with_largest_upper_bound,
+    confidence_level,
+    confidence_radius,
+    least_observed_candidate,
+)
+
+__all__ = [
+    "NO_ARM",
+    "Agent",
+    "Context",
+    "OracleContext",
+    "View",
+    "arm_with_largest_lower_bound",
+    "arm_with_largest_upper_bound",
+    "best_arm",
+    "compiled_policy",
+    "confidence_level",
+    "confidence_radius",
+    "least_observed_candidate",
+    "random_below",
+    "random_beta",
+    "random_normal",
+    "random_uniform",
+]

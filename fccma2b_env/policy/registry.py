@@ -1,0 +1,89 @@
+"""From a name, a class or an object, with parameters, to a policy that is ready to play."""
+
+import copy
+import dataclasses
+import functools
+import importlib.machinery
+import importlib.util
+import inspect
+from collections.abc import Mapping
+from importlib import metadata
+from typing import Any
+
+from fccma2b_env.policy.compiled import is_compiled
+from fccma2b_env.policy.contract import name_of
+from fccma2b_env.problem import checks
+
+GROUP = "fccma2b.policies"
+
+
+@functools.cache
+def registered() -> dict[str, metadata.EntryPoint]:
+    return {entry.name: entry for entry in metadata.entry_points(group=GROUP)}
+
+
+def load_registered(name: str) -> Any:
+    entry = registered()[checks.choice("policy", name, registered())]
+    if entry.module == "baselines":
+        _refuse_shadow()
+    return entry.load()
+
+
+def _refuse_shadow() -> None:
+    spec = importlib.util.find_spec("baselines")
+    folders = (spec and spec.submodule_search_locations) or ()
+    if spec and not importlib.machinery.PathFinder.find_spec("aae_lcb", list(folders)):
+        raise ImportError(
+            f"The name 'baselines' clashes: {spec.origin or next(iter(folders))} shadows the "
+            "baselines package of fccma2b_env. Rename that module, or, if it is OpenAI's "
+            "baselines, use a separate virtual environment."
+        )
+
+
+def _is_factory(policy: Any) -> bool:
+    """Whether this is a class whose instances are policies, rather than agents."""
+    return inspect.isclass(policy) and not hasattr(policy, "act") and "__call__" in dir(policy)
+
+
+def parameter_names(policy: Any) -> list[str] | None:
+    """The parameters that `as_policy` can set, or None if any name will do."""
+    if isinstance(policy, str):
+        policy = load_registered(policy)
+    if dataclasses.is_dataclass(policy) and not inspect.isclass(policy):
+        return [field.name for field in dataclasses.fields(policy)]
+    parameters = list(inspect.signature(policy).parameters.values())
+    if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):
+        return None
+    return [parameter.name for parameter in parameters[0 if _is_factory(policy) else 1 :]]
+
+
+def as_policy(policy: Any, parameters: Mapping[str, Any] | None = None) -> Any:
+    """A callable that takes a context."""
+    if isinstance(policy, str):
+        policy = load_registered(policy)
+    if not callable(policy):
+        raise TypeError(
+            "A policy is a registered name, or a callable that takes a context and returns an "
+            f"object with act(observation); got {checks.shown(policy)}."
+        )
+    if parameters and (valid := parameter_names(policy)) is not None:
+        for name in parameters:
+            checks.choice(f"{name_of(policy)} parameter", name, valid)
+    if _is_factory(policy):
+        return policy(**parameters or {})
+    if not parameters:
+        # A copy looks its rule up again, and so notices an edit made in a notebook.
+        return copy.copy(policy) if is_compiled(policy) else policy
+    if dataclasses.is_dataclass(policy) and not inspect.isclass(policy):
+        return dataclasses.replace(policy, **parameters)  # type: ignore[type-var]
+    return functools.partial(policy, **parameters)
+
+
+def as_team(policy: Any, n_agents: int) -> list[Any]:
+    """One policy for each agent, from one for all or from a list."""
+    if not isinstance(policy, list | tuple):
+        return [as_policy(policy)] * n_agents
+    if len(policy) != n_agents:
+        raise ValueError(f"A list needs one policy per agent: {n_agents}; got {len(policy)}.")
+    ready = {key: as_policy(member) for key, member in {id(p): p for p in policy}.items()}
+    return [ready[id(member)] for member in policy]

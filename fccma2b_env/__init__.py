@@ -3,19 +3,77 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-if TYPE_CHECKING:
-    from fccma2b_env.problem.problem import Problem
+import gymnasium
+import pettingzoo
 
-# Loaded on first use, so that importing the package loads neither Numba nor pandas.
+if TYPE_CHECKING:
+    from fccma2b_env.benchmark.evaluate import evaluate
+    from fccma2b_env.benchmark.results import Result
+    from fccma2b_env.benchmark.studies.results import load_results
+    from fccma2b_env.benchmark.studies.runner import run_study
+    from fccma2b_env.benchmark.studies.study import Study
+    from fccma2b_env.envs.aec import env
+    from fccma2b_env.envs.agents import make_agents
+    from fccma2b_env.envs.parallel import parallel_env
+    from fccma2b_env.envs.vector import vector_env
+    from fccma2b_env.policy import compiled_policy
+    from fccma2b_env.problem import theory
+    from fccma2b_env.problem.lookup import scenario
+    from fccma2b_env.problem.networks import from_network
+    from fccma2b_env.problem.problem import Problem
+    from fccma2b_env.problem.tables import from_table
+
+__all__ = [
+    "Problem",
+    "Result",
+    "Study",
+    "compiled_policy",
+    "env",
+    "evaluate",
+    "from_network",
+    "from_table",
+    "load_results",
+    "make_agents",
+    "parallel_env",
+    "run_study",
+    "scenario",
+    "theory",
+    "vector_env",
+]
+
+# Each is loaded on first use, so that importing the package loads neither Numba nor pandas.
 _HOMES = {
     "Problem": "problem.problem",
-    "from_table": "problem.tables",
+    "Result": "benchmark.results",
+    "Study": "benchmark.studies.study",
+    "compiled_policy": "policy",
+    "env": "envs.aec",
+    "evaluate": "benchmark.evaluate",
     "from_network": "problem.networks",
+    "from_table": "problem.tables",
+    "load_results": "benchmark.studies.results",
+    "make_agents": "envs.agents",
+    "parallel_env": "envs.parallel",
+    "run_study": "benchmark.studies.runner",
+    "scenario": "problem.lookup",
+    "theory": "problem.theory",
+    "vector_env": "envs.vector",
 }
-__all__ = ["Problem"]
 
 
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    home = importlib.import_module(f"{__name__}.{_HOMES[name]}")
+    return home if name == "theory" else getattr(home, name)
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+_ID = "fccma2b/FCCMA2B-v0"
+gymnasium.register(_ID, entry_point="fccma2b_env.envs.single:SingleAgentBandit")
+if hasattr(pettingzoo, "register"):  # from PettingZoo 1.27
+    pettingzoo.register("aec", _ID, "fccma2b_env.envs.aec:env")
+    pettingzoo.register("parallel", _ID, "fccma2b_env.envs.parallel:parallel_env")

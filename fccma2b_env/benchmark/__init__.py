@@ -1,0 +1,1 @@
+"""Comparing policies: evaluation, studies, statistics, reports and the command line."""

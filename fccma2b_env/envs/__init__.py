@@ -1,0 +1,1 @@
+"""Thin adapters on the engine: PettingZoo, Gymnasium and vector forms."""

@@ -1,0 +1,110 @@
+"""Problems and loops that several test files use."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import networkx as nx
+import numpy as np
+from hypothesis import strategies as st
+
+import fccma2b_env
+
+ROOT = Path(__file__).parents[1]
+COMMAND = str(Path(sys.executable).with_name("fccma2b"))
+SMALL = {
+    "means": [0.9, 0.7, 0.5],
+    "local_arms": [[0], [1], [1, 2]],
+    "periods": [1, 3, 7],
+    "delay": 5,
+    "horizon": 200,
+}
+
+
+def run(*arguments, cwd, **variables):
+    """Run a command as a user would."""
+    environment = os.environ | {"COLUMNS": "200", "MPLBACKEND": "agg"} | variables
+    command = [str(argument) for argument in arguments]
+    return subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True, timeout=280)
+
+
+def play(policy, problem, seed, **options):
+    """The loop of the README. Returns the totals, and the regret after each slot."""
+    env = fccma2b_env.parallel_env(problem, **{"observation_mode": "dict"} | options)
+    observations, infos = env.reset(seed=seed)
+    agents, curve = fccma2b_env.make_agents(policy, env), []
+    while env.agents:
+        actions = {a: agents[a].act(observations[a]) for a in env.agents if infos[a]["active"]}
+        observations, _, _, _, infos = env.step(actions)
+        curve.append(env.stats().regret)
+    return env.stats(), np.array(curve)
+
+
+def standard_error(values):
+    return np.std(values, ddof=1) / np.sqrt(len(values))
+
+
+def assert_same_runs(one, other):
+    for name, values in vars(one).items():
+        np.testing.assert_array_equal(values, getattr(other, name), err_msg=name)
+
+
+@st.composite
+def problems(draw):
+    """Settings of a small problem, with any extensions in any combination."""
+    n_agents, n_arms = draw(st.sampled_from([1, 2, 2, 3, 3, 4, 5])), draw(st.integers(1, 4))
+    horizon = draw(st.sampled_from([1, 2, 7, 20, 45, 60]))
+    settings = {"n_agents": n_agents, "n_arms": n_arms, "horizon": horizon}
+    unit = st.sampled_from([0.0, 0.1, 0.3, 0.5, 0.75, 1.0])
+    slots = st.sampled_from([0, 0, 1, 2, 3, 5, 9, 40, 70])
+
+    def several(strategy, count=n_agents):
+        return st.lists(strategy, min_size=count, max_size=count)
+
+    def maybe(**options):
+        for name, strategy in options.items():
+            if draw(st.integers(0, 2)) == 2:
+                settings[name] = draw(strategy)
+
+    maybe(outcomes=several(st.lists(unit, min_size=1, max_size=4), n_arms))
+    if "outcomes" not in settings:
+        maybe(means=several(unit, n_arms))
+    sets = draw(several(st.sets(st.integers(0, n_arms - 1))))
+    sets[0] |= set(range(n_arms)).difference(*sets)
+    maybe(local_arms=st.just([sorted(arms) for arms in sets]))
+    if "local_arms" not in settings:
+        settings["arms_per_agent"] = n_arms - draw(st.integers(0, n_arms + -n_arms // n_agents))
+
+    timing = draw(st.sampled_from(["periods", "periods", "rates", "schedule"]))
+    if timing == "schedule":
+        settings["schedule"] = np.random.default_rng(draw(st.integers(0, 9))).choice([0, 0.5, 1], (n_agents, horizon)).tolist()
+    else:
+        values = [1, 1, 2, 3, 7, 100] if timing == "periods" else [1.0, 0.9, 0.7, 1 / 3, 0.3, 0.1]
+        settings[timing] = draw(several(st.sampled_from(values)))
+        maybe(activation=st.just("random"))
+
+    route = draw(st.sampled_from(["delay", "matrix", "shape", "graph"]))
+    if route in ("delay", "matrix"):
+        settings["delay"] = draw(slots if route == "delay" else several(several(slots)))
+    else:
+        graph = nx.empty_graph(n_agents, draw(st.sampled_from([nx.Graph, nx.DiGraph])))
+        node, data = st.integers(0, n_agents - 1), st.fixed_dictionaries({}, optional={"delay": slots})
+        graph.add_edges_from(draw(st.lists(st.tuples(node, node, data), max_size=8)))
+        shape = draw(st.sampled_from(["ring", "line", "star", "complete"]))
+        settings["network"] = graph if route == "graph" else shape
+        maybe(link_delay=st.integers(0, 3))
+
+    settings["sharing"] = draw(st.sampled_from(["immediate", "on-demand", "periodic", "doubling", "none"]))
+    if settings["sharing"] == "periodic":
+        settings["sharing_period"] = draw(st.integers(1, 8))
+    attack = st.sampled_from(["flip", "random", "promote"])
+    maybe(
+        delay_spread=st.sampled_from([1, 3, 30]),
+        jitter=st.sampled_from([1, 2, 10]),
+        loss=unit,
+        noise=unit,
+        message_cost=unit,
+        malicious=st.dictionaries(st.integers(0, n_agents - 1), attack),
+    )
+    return settings

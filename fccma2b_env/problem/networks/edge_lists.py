@@ -41,7 +41,7 @@ def read_edge_list(
         report.note(f"The header of {grid.name} is in row {rows[start - 1][0]}.")
 
     graph = nx.MultiDiGraph() if directed else nx.MultiGraph()
-    graph.graph["point_is_usual"] = grid.separator not in (";", "\t", "|")
+    graph.graph["point_is_usual"] = grid.spaced or grid.separator == ","
     for number, row in rows[start:]:
         attributes = _written_attributes(row)
         if attributes is None:

@@ -34,8 +34,9 @@ def folded(cell: Any) -> str:
 
 
 def answer(cell: Any) -> str:
-    """A form in which Yes, TRUE, 1 and 1.0 are equal."""
+    """A form in which Yes, "yes.", TRUE, 1 and 1.0 are equal."""
     text = folded(cell)
+    text = text.rstrip(".") or text
     whole = _WHOLE.fullmatch(text)
     return whole[1] if whole else _WORDS.get(text, text)
 

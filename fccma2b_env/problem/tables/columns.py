@@ -45,6 +45,7 @@ class Columns:
     rows: NDArray[np.uint32]
     text: dict[int, Labels]
     numbers: dict[int, NDArray[np.float64]]
+    with_percent: set[int]
 
     def keep(self, rows: Any) -> None:
         self.rows = self.rows[rows]
@@ -112,7 +113,8 @@ def load(
                 except CellError as error:
                     row = row_numbers[cells.index(distinct[merged.index(error.cell)])]
                     raise ValueError(f"{table.place(row, column)}: {error}") from None
-            stored[column].extend(map(dict(zip(distinct, values, strict=True)).get, cells))
+            meaning = dict(zip(distinct, values, strict=True))
+            stored[column].fromlist([meaning[cell] for cell in cells])
     if not rows:
         raise ValueError(f"There are no data rows below the header of {table.name}.")
     merges.finish(report)
@@ -122,6 +124,7 @@ def load(
         np.asarray(rows),
         {column: Labels(np.asarray(stored[column]), list(names[column])) for column in text},
         {column: np.asarray(stored[column]) for column in numbers},
+        {column for column, reader in readers.items() if reader.has_percent},
     )
 
 

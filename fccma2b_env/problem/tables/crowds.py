@@ -102,19 +102,26 @@ def _stacked(data: Columns, columns: Sequence[int]) -> tuple[Labels, NDArray[np.
     return Labels(np.concatenate(codes), list(names)), np.concatenate(rows), headers
 
 
-def refuse_other_columns(data: Columns, workers: Sequence[int], gold: Labels) -> None:
-    """A column of item numbers or dates would pass for a worker who is nearly always wrong."""
+def likely_workers(data: Columns, columns: Sequence[int], gold: Labels) -> list[int]:
+    """A column of item numbers or remarks would pass for a worker who is nearly always wrong."""
     possible = set(map(cells.answer, gold.names))
-    for column in workers:
-        given = {
-            cells.answer(name) for name in data.text[column].names if not cells.is_missing(name)
-        }
+    workers, others = [], []
+    for column in columns:
+        given = {cells.answer(own) for own in data.text[column].names if not cells.is_missing(own)}
         if len(given - possible) > 2 * len(given & possible):
-            raise ValueError(
-                f"Column {data.table.header[column]!r} does not look like a worker's answers: it "
-                f"holds {quoted(sorted(given), 5)}, and the gold labels are "
-                f"{quoted(sorted(possible), 5)}. Name it in item=, or list the workers in arm=."
-            )
+            others.append(data.table.header[column])
+        else:
+            workers.append(column)
+    if others:
+        sentence = (
+            f"Left out the columns {quoted(others)}, whose values are mostly not among the gold "
+            f"labels ({quoted(sorted(set(gold.names)), 5)}). If they are workers, list all the "
+            "workers in arm=, or join the codes with merge=."
+        )
+        if not workers:
+            raise ValueError(f"No worker is left in {data.table.name}. {sentence}")
+        data.report.warn(sentence)
+    return workers
 
 
 def marked(answers: Answers, source: str, report: Report) -> Records:
@@ -145,6 +152,8 @@ def marked(answers: Answers, source: str, report: Report) -> Records:
         if not np.isin(truth, said).any():
             raise ValueError(f"No answer is ever a gold label. {both}")
         report.warn(f"Some gold labels are never given as an answer. {both}")
+    if strange := sorted(given[~np.isin(said, truth)].used()):
+        report.note(f"Counted as wrong, and never a gold label: {quoted(strange, 6)}.")
     report.note(f"Read {counted(len(said), 'answer')} from {source}.")
     workers, agents = (
         [column[keep] for column in own] for own in (answers.workers, answers.agents)

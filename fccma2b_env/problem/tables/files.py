@@ -4,6 +4,7 @@ import codecs
 import gzip
 import io
 import os
+import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,6 +15,7 @@ from fccma2b_env.problem import checks
 from fccma2b_env.problem.tables.report import Report
 
 _BLOCK = 2**20
+_FOREIGN_WORD = re.compile(rb"[\x80-\xff]{4}")
 _NOT_READ = {
     b"\xd0\xcf\x11\xe0": "an old .xls or a password-protected workbook. Save it as .xlsx or CSV",
     b"PAR1": "a Parquet file. Load it with pandas and pass the DataFrame, or save it as CSV",
@@ -79,16 +81,14 @@ def find_encoding(path: Path, given: Any, report: Report) -> str:
 
     matches = charset_normalizer.from_bytes(sample)
     best = matches.best()
-    if best is None:
-        raise ValueError(
-            f"{path.name} is not text in an encoding that could be recognised. "
-            "Give its encoding=, or save it as UTF-8."
-        )
-    if best.encoding.startswith("utf"):
+    if best and best.encoding.startswith("utf") and (best.bom or b"\0" in sample):
         return best.encoding
-    # A few accents fit many code pages, and Windows-1252 is by far the commonest of them.
-    western = any("cp1252" in match.could_be_from_charset for match in matches)
-    encoding = "cp1252" if western else best.encoding
+    # A few accents fit many code pages, and a wrong multi-byte one would swallow separators.
+    # So Windows-1252, by far the commonest, yields only to whole words in another script.
+    encoding = "cp1252"
+    western = any(encoding in match.could_be_from_charset for match in matches)
+    if best and not western and _FOREIGN_WORD.search(sample):
+        encoding = best.encoding
     report.note(f"Read {path.name} as {encoding} text. If labels look wrong, give encoding=.")
     return encoding
 

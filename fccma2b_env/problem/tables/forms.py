@@ -111,7 +111,7 @@ def _form(request: Request) -> str:
     needed, optional = _FORMS[form]
     for option in needed + ("item",) * ("gold_file" in given and "gold_file" in optional):
         if not request.names(option):
-            raise ValueError(f"To read {form}, also give {option}=, the name of a column.")
+            raise ValueError(f"A table of {form} needs {option} too: the name of a column.")
     for option in given:
         if option not in needed + optional + _FOR_ANY_FORM:
             raise ValueError(
@@ -161,8 +161,8 @@ def _answers(
     data.skip_blank(agents if request.wide else arms + agents)
     gold = _gold(data, at, key)
     if form == "worker columns":
-        crowds.refuse_other_columns(data, others, gold)
-        return crowds.worker_columns(data, arms or others, agents, gold)
+        arms = arms or crowds.likely_workers(data, others, gold)
+        return crowds.worker_columns(data, arms, agents, gold)
     workers, sites = ([data.text[column] for column in own] for own in (arms, agents))
     return crowds.Answers(workers, sites, data.text[at["answer"][0]], gold)
 

@@ -103,8 +103,9 @@ class _FileTable(Table):
     def __init__(self, grid: Grid, header_row: int, report: Report) -> None:
         self.name = grid.name
         self.header = [label(cell) for cell in grid.head[header_row]]
-        self.point_is_usual = grid.separator in (",", None)
+        self.point_is_usual = grid.separator == ","
         self._grid, self._header_row, self._report = grid, header_row, report
+        self._first_short_row, self._short_rows = 0, 0
 
     def batches(self, columns: Sequence[int]) -> Iterator[Batch]:
         header, width = self._grid.head[self._header_row], len(self.header)
@@ -134,6 +135,11 @@ class _FileTable(Table):
         for reason, (first, count) in skipped.items():
             tell = self._report.note if reason == "blank" else self._report.warn
             tell(f"Skipped {counted(count, 'row')} of {self.name} ({reason}), from row {first:,}.")
+        if self._short_rows:
+            self._report.warn(
+                f"Found {counted(self._short_rows, 'row')} of {self.name} shorter than the header, "
+                f"from row {self._first_short_row:,}. The last cells are taken to be blank."
+            )
 
     def _mend(self, number: int, row: list[Cell], header: list[Cell]) -> str | None:
         """Give a row the header's width, or say why it holds no data."""
@@ -152,6 +158,9 @@ class _FileTable(Table):
                 f"{quoted(row)}. Give every column a name and a value, and put quotes around "
                 "values that hold the separator, such as decimal commas."
             )
+        if self._grid.separator is not None and any(self.header[len(row) :]):
+            self._first_short_row = self._first_short_row or number
+            self._short_rows += 1
         row += [""] * (width - len(row))
         return None
 

@@ -142,6 +142,13 @@ def _scale(data: Columns, column: int, rescale: bool | tuple[float, float]) -> N
         data.refuse(outside, column, f"is outside rescale=[{low:g}, {high:g}]. Widen the range")
     elif low == high:
         raise ValueError(f"Every value in {name!r} is {low:g}. Give rescale=[low, high].")
+    if high >= 10 and column in data.with_percent:
+        raise ValueError(
+            f"In {name!r}, 45% is read as 0.45, which does not suit a range up to {high:g}. Put a "
+            "% sign on every value, and leave out rescale or give it in fractions."
+        )
+    if high >= 10 and low >= 0 and values.max() <= 1:
+        data.report.warn(f"No value in {name!r} is above 1. If they are fractions, drop rescale.")
     values -= low
     values /= high - low
     data.report.note(f"Rescaled {name!r} from [{low:.12g}, {high:.12g}] to [0, 1].")

@@ -48,10 +48,12 @@ class Numbers:
 
     Attributes:
         decimal: The mark that was given, or that the cells so far have shown.
+        has_percent: Whether a cell so far had a % sign.
     """
 
     def __init__(self, kind: Kind, decimal: str | None, *, point_is_usual: bool) -> None:
         self.decimal = decimal
+        self.has_percent = False
         self._kind = kind
         self._point_is_usual = point_is_usual
 
@@ -82,6 +84,7 @@ class Numbers:
             raise CellError(cell, f"does not have the column's decimal mark, {mark!r}. Correct it")
         if value is None or ("%" in text and self._kind in ("count", "length")):
             raise CellError(cell, _ADVICE.get(self._kind, _ADVICE["reward"]))
+        self.has_percent |= "%" in text
         return value
 
     def _find_decimal(self, cells: Sequence[Cell]) -> str | None:

@@ -65,7 +65,7 @@ def _joined(columns: Sequence[Labels], role: str, report: Report) -> Labels:
 def _warn_of_lookalikes(names: Sequence[str], role: str, report: Report) -> None:
     alike: dict[str, list[str]] = {}
     for name in names:
-        alike.setdefault(cells.answer(name.rstrip(".")), []).append(name)
+        alike.setdefault(cells.answer(name), []).append(name)
     groups = [sorted(group) for group in alike.values() if len(group) > 1]
     if groups:
         others = f" ({len(groups):,} such sets in all)" * (len(groups) > 1)

@@ -1,0 +1,88 @@
+"""Time and peak memory of the readers on large inputs, each in a fresh process.
+
+Run: python benchmarks/large_table.py [--rows 10000000]
+"""
+
+import argparse
+import multiprocessing
+import platform
+import resource
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import fccma2b_env
+
+N_ARMS, N_SITES, ROWS_AT_ONCE = 5_000, 100, 100_000
+
+
+def write_log(path: Path, n_rows: int) -> None:
+    """A log with a 0/1 outcome, and a score that hardly ever repeats, the worst case for memory."""
+    rng = np.random.default_rng(0)
+    with path.open("w", encoding="utf-8") as log:
+        log.write("event,site,item,click,score\n")
+        for start in range(0, n_rows, ROWS_AT_ONCE):
+            size = min(ROWS_AT_ONCE, n_rows - start)
+            sites, items = (rng.integers(n, size=size).tolist() for n in (N_SITES, N_ARMS))
+            rows = enumerate(zip(sites, items, rng.random(size).tolist(), strict=True), start)
+            log.writelines(
+                f"{event},site {site},item {item},{score < 0.1:d},{score:.9f}\n"
+                for event, (site, item, score) in rows
+            )
+
+
+def read_log(path: Path, outcome: str) -> float:
+    start = time.perf_counter()
+    fccma2b_env.from_table(path, arm="item", agent="site", outcome=outcome)
+    return time.perf_counter() - start
+
+
+def read_complete_graph(n_nodes: int) -> float:
+    import networkx as nx
+
+    graph, rng = nx.complete_graph(n_nodes), np.random.default_rng(0)
+    nx.set_edge_attributes(graph, {link: rng.uniform(1, 2) for link in graph.edges}, "length")
+    start = time.perf_counter()
+    fccma2b_env.from_network(graph, source=0, target=1)
+    return time.perf_counter() - start
+
+
+def with_peak(job: Callable[..., float], *arguments: Any) -> tuple[float, float]:
+    """A job's seconds, and the peak resident megabytes of the whole process."""
+    seconds = job(*arguments)
+    unit = 1 if sys.platform == "darwin" else 1024
+    return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e6
+
+
+def measure(job: Callable[..., float], *arguments: Any) -> tuple[float, float]:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(with_peak, job, *arguments).result()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", type=int, default=10_000_000, help="rows in the largest log")
+    most = parser.parse_args().rows
+    print(f"Python {platform.python_version()} on {platform.system()} {platform.machine()}")
+    print(f"Logs with {N_ARMS:,} arms and {N_SITES} agents")
+    print(f"{'rows':>12} {'outcome':>8} {'seconds':>8} {'us/row':>7} {'peak MB':>8}")
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "log.csv")
+        for n_rows in (most // 10, most * 3 // 10, most):
+            write_log(path, n_rows)
+            for outcome in ("click", "score"):
+                seconds, peak = measure(read_log, path, outcome)
+                each = 1e6 * seconds / n_rows
+                print(f"{n_rows:12,} {outcome:>8} {seconds:8.1f} {each:7.2f} {peak:8.0f}")
+    seconds, peak = measure(read_complete_graph, 300)
+    print(f"20 paths in a complete graph of 300 nodes: {seconds:.1f} s, {peak:.0f} MB")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,52 @@
+"""The choice between the render modes."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fccma2b_env.engine.episode import Episode
+from fccma2b_env.envs.base import METADATA, RENDER_MODES
+from fccma2b_env.envs.rendering.scene import Scene, scene_of
+from fccma2b_env.envs.rendering.text import as_text
+from fccma2b_env.problem import checks
+from fccma2b_env.problem.instance import Instance
+
+if TYPE_CHECKING:
+    from fccma2b_env.envs.rendering.picture import Picture
+    from fccma2b_env.envs.rendering.window import Window
+
+
+class Renderer:
+    """Shows episodes and never changes them. Text does not load Matplotlib."""
+
+    def __init__(self, mode: str) -> None:
+        self.mode = checks.choice("render_mode", mode, RENDER_MODES)
+        self._picture: Picture | None = None
+        self._window: Window | None = None
+
+    def render(self, instance: Instance, episode: Episode) -> str | NDArray[np.uint8] | None:
+        """Text for "ansi", an image for "rgb_array", and None for "human"."""
+        if self.mode == "ansi":
+            return as_text(scene_of(instance, episode))
+        if self.mode == "rgb_array":
+            return self._draw(scene_of(instance, episode))
+        if self._window is None:
+            from fccma2b_env.envs.rendering.window import Window
+
+            self._window = Window(METADATA["render_fps"])  # type: ignore[arg-type]
+        if self._window.is_open:
+            self._window.show(self._draw(scene_of(instance, episode)))
+        return None
+
+    def _draw(self, scene: Scene) -> NDArray[np.uint8]:
+        from fccma2b_env.envs.rendering.picture import Picture
+
+        if self._picture is None or self._picture.instance is not scene.instance:
+            self._picture = Picture(scene.instance)
+        return self._picture.draw(scene)
+
+    def close(self) -> None:
+        if self._window is not None:
+            self._window.close()
+        self._picture = self._window = None

@@ -1,0 +1,87 @@
+"""What every render mode shows, copied out of the engine."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fccma2b_env.engine.episode import Episode, Stats, stats_of
+from fccma2b_env.engine.messages.post import observations_in_flight
+from fccma2b_env.engine.messages.protocols import observations_buffered
+from fccma2b_env.problem.instance import Instance
+
+
+@dataclass(frozen=True, eq=False)
+class Scene:
+    """One moment of an episode. `counts` and `means` are what each agent knows, M×K."""
+
+    instance: Instance
+    slot: int
+    deciding: NDArray[np.bool_]
+    last_arm: NDArray[np.int64]
+    counts: NDArray[np.int64]
+    means: NDArray[np.float64]
+    in_flight: int
+    buffered: int
+    stats: Stats
+
+    @property
+    def headline(self) -> str:
+        horizon = self.instance.problem.horizon
+        when = f"Ended after slot {horizon:,}"
+        if self.slot <= horizon:
+            deciding = f"{self.deciding.sum():,} of {len(self.deciding):,} deciding"
+            when = f"Slot {self.slot:,} of {horizon:,}, {deciding}"
+        return f"{when}. Regret {self.stats.regret:,.2f}"
+
+    @property
+    def traffic(self) -> str:
+        return (
+            f"Messages sent: {self.stats.messages:,}. "
+            f"Observations in flight: {self.in_flight:,}, not yet sent: {self.buffered:,}"
+        )
+
+
+def scene_of(instance: Instance, episode: Episode) -> Scene:
+    knowledge, shape = episode.knowledge, instance.local.shape
+    return Scene(
+        instance=instance,
+        slot=episode.clock.slot,
+        deciding=episode.clock.active.copy(),
+        last_arm=episode.last_arm.copy(),
+        # When all agents know the same, the engine keeps one row.
+        counts=np.broadcast_to(knowledge.counts.copy(), shape),
+        means=np.broadcast_to(knowledge.means.copy(), shape),
+        in_flight=observations_in_flight(episode.outbox.post),
+        buffered=observations_buffered(episode.outbox),
+        stats=stats_of(episode, instance.problem),
+    )
+
+
+def short_label(labels: tuple[str, ...], index: int, width: int) -> str:
+    """A label on one line. A shortened one starts with its index, so that no two look alike."""
+    label = "".join(letter if letter.isprintable() else " " for letter in labels[index])
+    if len(label) <= width:
+        return label
+    room = width - len(f"{index}: …")
+    return f"{index}: {label[: room - room // 2]}…{label[len(label) - room // 2 :]}"
+
+
+def best_arm_line(instance: Instance) -> str:
+    label = short_label(instance.problem.arm_labels, instance.best_arm, 70)
+    return f"Best arm: {label} (mean {instance.means.max():.3g})"
+
+
+class Scale:
+    """How means are shown: from 0 to 1, unless all are small, as click rates are."""
+
+    def __init__(self, instance: Instance) -> None:
+        best, self.top, self._decimals = float(instance.means.max()), 1.0, 2
+        if 1e-9 < best < 0.2:
+            power = math.floor(math.log10(best))
+            self.top = min(step * 10**power for step in (2, 5, 10, 20) if step * 10**power > best)
+            self._decimals = 2 - power
+
+    def number(self, mean: float) -> str:
+        return f"{mean:.{self._decimals}f}"

@@ -1,0 +1,94 @@
+"""A scene as plain text: exact tables for a few arms, and one character an arm for many."""
+
+import numpy as np
+
+from fccma2b_env.envs.rendering.scene import Scale, Scene, best_arm_line, short_label
+
+_MOST_EXACT_ARMS = 12
+_COMPACT_ARMS_PER_BLOCK = 50
+_LABEL_WIDTH = 30
+
+_Rows = list[list[str]]
+
+
+def as_text(scene: Scene) -> str:
+    problem = scene.instance.problem
+    names = [
+        ("> " if deciding else "  ") + short_label(problem.agent_labels, agent, _LABEL_WIDTH)
+        for agent, deciding in enumerate(scene.deciding)
+    ]
+    if problem.n_arms <= _MOST_EXACT_ARMS:
+        rows_of, size = _exact_rows, 6 if max(map(len, problem.arm_labels)) <= 12 else 3
+        meaning, directory = "learnt mean (observations)", []
+    else:
+        rows_of, size = _compact_rows, _COMPACT_ARMS_PER_BLOCK
+        meaning = f"0-9 mean in steps of {Scale(scene.instance).top / 10:g}"
+        directory = _directory(problem.arm_labels)
+    key = f"> deciding   * local arm   {meaning}   . never observed"
+    arms = range(problem.n_arms)
+    blocks = [_aligned(rows_of(scene, names, arms[first : first + size])) for first in arms[::size]]
+    header = "\n".join([scene.headline, scene.traffic, best_arm_line(scene.instance)])
+    return (
+        "\n\n".join([header, _aligned(_agent_rows(scene, names)), *blocks, *directory, key]) + "\n"
+    )
+
+
+def _directory(labels: tuple[str, ...]) -> list[str]:
+    """The labels that the compact rows have no room for, if the arms have any."""
+    if all(label == str(arm) for arm, label in enumerate(labels)):
+        return []
+    entries = [f"  {arm}: {short_label(labels, arm, 120)}" for arm in range(len(labels))]
+    per_line = max(1, 80 // (max(map(len, entries)) + 2))
+    entries += [""] * (-len(entries) % per_line)
+    return [_aligned([entries[at : at + per_line] for at in range(0, len(entries), per_line)])]
+
+
+def _agent_rows(scene: Scene, names: list[str]) -> _Rows:
+    labels = scene.instance.problem.arm_labels
+    rows = [["", "regret", "observations", "last pull"]]
+    for agent, arm in enumerate(scene.last_arm.tolist()):
+        regret, known = scene.stats.agent_regret[agent], scene.counts[agent].sum()
+        pull = "-" if arm < 0 else short_label(labels, arm, _LABEL_WIDTH)
+        rows.append([names[agent], f"{regret:,.2f}", f"{known:,}", pull])
+    return rows
+
+
+def _exact_rows(scene: Scene, names: list[str], arms: range) -> _Rows:
+    instance, number = scene.instance, Scale(scene.instance).number
+
+    def cell(agent: int, arm: int) -> str:
+        count = scene.counts[agent, arm]
+        learnt = f"{number(scene.means[agent, arm])} ({count:,})" if count else "."
+        return ("*" if instance.local[agent, arm] else " ") + learnt
+
+    labels = (short_label(instance.problem.arm_labels, arm, _LABEL_WIDTH) for arm in arms)
+    return [
+        ["  arm", *(f" {label}" for label in labels)],
+        ["  true mean", *(f" {number(instance.means[arm])}" for arm in arms)],
+        *([name, *(cell(agent, arm) for arm in arms)] for agent, name in enumerate(names)),
+    ]
+
+
+def _compact_rows(scene: Scene, names: list[str], arms: range) -> _Rows:
+    top = Scale(scene.instance).top
+
+    def digits(means: np.ndarray) -> np.ndarray:
+        return np.minimum(means * 10 / top, 9).astype(np.int8).astype("U1")
+
+    def row(name: str, letters: np.ndarray) -> list[str]:
+        line = "".join(letters[arms.start : arms.stop])
+        return [name, " ".join(line[first : first + 10] for first in range(0, len(line), 10))]
+
+    rows = [
+        ["  arm index", " ".join(f"{arm:<10}" for arm in arms[::10])],
+        row("  true mean", digits(scene.instance.means)),
+    ]
+    for agent, name in enumerate(names):
+        rows.append(row(name, np.where(scene.counts[agent], digits(scene.means[agent]), ".")))
+        rows.append(row("", np.where(scene.instance.local[agent], "*", " ")))
+    return rows
+
+
+def _aligned(rows: _Rows) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)

@@ -1,4 +1,4 @@
-"""Time and peak memory of the readers on large inputs, each in a fresh process.
+"""Processor time and peak memory of the readers on large inputs, each in a fresh process.
 
 Run: python benchmarks/large_table.py [--rows 10000000]
 """
@@ -38,9 +38,9 @@ def write_log(path: Path, n_rows: int) -> None:
 
 
 def read_log(path: Path, outcome: str) -> float:
-    start = time.perf_counter()
+    start = time.process_time()
     fccma2b_env.from_table(path, arm="item", agent="site", outcome=outcome)
-    return time.perf_counter() - start
+    return time.process_time() - start
 
 
 def read_complete_graph(n_nodes: int) -> float:
@@ -48,9 +48,9 @@ def read_complete_graph(n_nodes: int) -> float:
 
     graph, rng = nx.complete_graph(n_nodes), np.random.default_rng(0)
     nx.set_edge_attributes(graph, {link: rng.uniform(1, 2) for link in graph.edges}, "length")
-    start = time.perf_counter()
+    start = time.process_time()
     fccma2b_env.from_network(graph, source=0, target=1)
-    return time.perf_counter() - start
+    return time.process_time() - start
 
 
 def with_peak(job: Callable[..., float], *arguments: Any) -> tuple[float, float]:

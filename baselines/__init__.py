@@ -1,8 +1,27 @@
 """Algorithms to compare against, one in each file. Their names are listed in `pyproject.toml`."""
 
 from baselines.aae_aae import AAEAAE
+from baselines.aae_kl import AAEKL
 from baselines.aae_lcb import AAELCB
 from baselines.co_ucb import COUCB
+from baselines.imed import IMED
+from baselines.kl_ucb import KLUCB
+from baselines.oracle import Oracle
+from baselines.robust_aae import RobustAAE
+from baselines.solo_ucb import SoloUCB
+from baselines.thompson import Thompson
 from baselines.uniform import Random
 
-__all__ = ["AAEAAE", "AAELCB", "COUCB", "Random"]
+__all__ = [
+    "AAEAAE",
+    "AAEKL",
+    "AAELCB",
+    "COUCB",
+    "IMED",
+    "KLUCB",
+    "Oracle",
+    "Random",
+    "RobustAAE",
+    "SoloUCB",
+    "Thompson",
+]

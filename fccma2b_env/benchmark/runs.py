@@ -30,7 +30,10 @@ class Batch:
 
     @property
     def decisions_per_run(self) -> float:
-        return decisions_per_run(self.problem)
+        problem = self.problem
+        return (
+            float(problem.rates.sum()) * problem.horizon + _SET_UP_IN_DECISIONS * problem.n_agents
+        )
 
 
 @dataclass(frozen=True)
@@ -50,15 +53,14 @@ class Outcome:
     failures: list[Failure]
 
 
-def decisions_per_run(problem: Problem) -> float:
-    return float(problem.rates.sum()) * problem.horizon + _SET_UP_IN_DECISIONS * problem.n_agents
+def load_of(batch: Batch) -> float:
+    """A rough cost, where 1 is that of a full batch."""
+    kind = "compiled" if all(map(is_compiled, batch.policies)) else "python"
+    return len(batch.seeds) * batch.decisions_per_run / _DECISIONS_PER_BATCH[kind]
 
 
 def batches(policies: list[Any], problem: Problem, seeds: list[int], at_least: int) -> list[Batch]:
-    kind = "compiled" if all(map(is_compiled, policies)) else "python"
-    size = max(
-        1, int(min(_DECISIONS_PER_BATCH[kind] / decisions_per_run(problem), len(seeds) / at_least))
-    )
+    size = max(1, int(min(1 / load_of(Batch(policies, problem, [0])), len(seeds) / at_least)))
     return [
         Batch(policies, problem, seeds[first : first + size])
         for first in range(0, len(seeds), size)

@@ -100,8 +100,8 @@ def require_room(
     each = (
         8_000
         + agents * arms * (40 + 16 * buffers_per_agent(problem))
-        + rows * arms * (48 + 24 * agents * by_sender)
-        + pairs * 48
+        + rows * arms * (80 + 24 * agents * by_sender)
+        + pairs * 56
         + parcels * PARCEL.itemsize
         + beside
     )

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -73,12 +74,49 @@ def larger(one: float, other: float) -> float:
 
 
 def _lowest_bit(_: Any, word: Any) -> Any:
-    return types.int64(types.uint64), lambda context, builder, signature, arguments: builder.cttz(
-        arguments[0], cgutils.true_bit
-    )
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], cgutils.true_bit)
+
+    return types.int64(types.uint64), generate
 
 
 @_compiled_as(_lowest_bit)
 def lowest_bit(word: Any) -> int:
     """The position of the lowest set bit of a word that has one."""
     return (int(word) & -int(word)).bit_length() - 1
+
+
+def _count_bits(_: Any, word: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.ctpop(arguments[0])
+
+    return types.int64(types.uint64), generate
+
+
+@_compiled_as(_count_bits)
+def count_bits(word: Any) -> int:
+    return int(word).bit_count()
+
+
+def _drop_bits(_: Any, word: Any, count: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        word, count = arguments
+        if "+bmi2" not in context.codegen().magic_tuple()[2]:
+            return context.compile_internal(builder, _drop_bits_in_turn, signature, arguments)
+        deposit_type = ir.FunctionType(word.type, [word.type] * 2)
+        deposit = cgutils.get_or_insert_function(
+            builder.module, deposit_type, "llvm.x86.bmi.pdep.64"
+        )
+        return builder.call(deposit, [builder.shl(word.type(-1), count), word])
+
+    return types.uint64(types.uint64, types.int64), generate
+
+
+def _drop_bits_in_turn(word: Any, count: int) -> Any:
+    """A word without its lowest `count` set bits; it must have more than that."""
+    for _ in range(count):
+        word &= word - np.uint64(1)
+    return word
+
+
+drop_bits = _compiled_as(_drop_bits)(_drop_bits_in_turn)

@@ -174,6 +174,16 @@ def _pointer(builder: Any, struct: Any, offset: int, to: Any) -> Any:
     )
 
 
+def _load_fixed(builder: Any, struct: Any, offset: int, kind: Any) -> Any:
+    """Load an address or a length. Told that it is fixed, LLVM does not load it after each store.
+
+    So a compiled function that rebinds an array field must not read that field too.
+    """
+    value = builder.load(_pointer(builder, struct, offset, kind))
+    value.set_metadata("invariant.load", builder.module.add_metadata([]))
+    return value
+
+
 @lower_getattr_generic(StructType)
 def _load_field(context: Any, builder: Any, struct_type: StructType, struct: Any, name: str) -> Any:
     kind, offset = struct_type.fields[name]
@@ -182,21 +192,22 @@ def _load_field(context: Any, builder: Any, struct_type: StructType, struct: Any
         optional.data = builder.load(_pointer(builder, struct, offset, ir.DoubleType()))
         optional.valid = builder.fcmp_ordered("ord", optional.data, optional.data)
         return optional._getvalue()
+    if isinstance(kind, StructType):
+        return _load_fixed(builder, struct, offset, cgutils.voidptr_t)
     if not isinstance(kind, types.Array):
-        return context.unpack_value(
-            builder, kind, _pointer(builder, struct, offset, context.get_data_type(kind))
-        )
+        pointer = _pointer(builder, struct, offset, context.get_data_type(kind))
+        return context.unpack_value(builder, kind, pointer)
 
     item = context.get_data_type(kind.dtype)
     shape = [
-        builder.load(_pointer(builder, struct, offset + 8 * (1 + axis), cgutils.intp_t))
+        _load_fixed(builder, struct, offset + 8 * (1 + axis), cgutils.intp_t)
         for axis in range(kind.ndim)
     ]
     strides = [cgutils.intp_t(context.get_abi_sizeof(item))]
     for length in shape[:0:-1]:
         strides.insert(0, builder.mul(strides[0], length))
     array = context.make_array(kind)(context, builder)
-    data = builder.load(_pointer(builder, struct, offset, item.as_pointer()))
+    data = _load_fixed(builder, struct, offset, item.as_pointer())
     context.populate_array(
         array, data=data, shape=shape, strides=strides, itemsize=strides[-1], meminfo=None
     )

@@ -35,7 +35,7 @@ class Team(Struct):
     local_bits: Annotated[NDArray[np.uint64], array_type(np.uint64, 2)]
     memory: Floats3D
     memory_rows: Ints
-    entropies: Floats3D
+    memos: Floats3D
 
     checkpoints: Ints  # ends with one that is never reached
     curve: Floats
@@ -50,7 +50,7 @@ def _show_statistics(episode: Episode, team: Team, agent: int) -> None:
     view, knowledge = team.shown, episode.knowledge
     row = row_of(knowledge, agent)
     view.counts, view.means = knowledge.counts[row], knowledge.means[row]
-    view.inverse_roots, view._entropies = knowledge.inverse_roots[row], team.entropies[row]
+    view.inverse_roots, view._memo = knowledge.inverse_roots[row], team.memos[row]
     if knowledge.by_sender:
         view.sender_counts = knowledge.sender_counts[row]
         view.sender_means = knowledge.sender_means[row]

@@ -7,13 +7,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fccma2b_env.engine.compiling import inlined
-from fccma2b_env.engine.structs import Floats, Floats2D, Indices, Key, Keys, Struct, array_type
+from fccma2b_env.engine.structs import Floats, Floats2D, Key, Keys, Struct, array_type
 
 _Ints = Annotated[NDArray[np.int64], array_type(np.int64, readonly=True)]
 _Ints2D = Annotated[NDArray[np.int64], array_type(np.int64, 2, readonly=True)]
 _Floats = Annotated[NDArray[np.float64], array_type(np.float64, readonly=True)]
 _Floats2D = Annotated[NDArray[np.float64], array_type(np.float64, 2, readonly=True)]
 _Flags = Annotated[NDArray[np.bool_], array_type(np.bool_, readonly=True)]
+
+MEMO_ROWS = 4
 
 
 class View(Struct):
@@ -61,11 +63,10 @@ class View(Struct):
     _key: Key
     _n_draws: int
     _local_bits: Keys
-    _ties: Indices
     _candidate_bits: Keys
     _candidates_radius: float  # NaN once the statistics have changed
     _divergences: Floats
-    _entropies: Floats2D  # for each arm, a mean and then its entropy
+    _memo: Floats2D  # logarithms, each beside the statistic that it was taken of
 
 
 def as_bits(local: NDArray[np.bool_]) -> NDArray[Any]:
@@ -83,7 +84,6 @@ def new_view(n_arms: int, n_agents: int, horizon: int) -> View:
         n_agents=n_agents,
         horizon=horizon,
         scores=np.zeros(n_arms),
-        _ties=np.zeros(n_arms + 1, dtype=np.uint32),
         _candidate_bits=as_bits(np.zeros(n_arms, dtype=np.bool_)),
         _divergences=np.zeros(n_arms),
     )

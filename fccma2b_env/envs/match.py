@@ -8,7 +8,7 @@ import numpy as np
 
 from fccma2b_env.engine import team as engine
 from fccma2b_env.engine.clock import NEVER
-from fccma2b_env.engine.view import as_bits, new_view
+from fccma2b_env.engine.view import MEMO_ROWS, as_bits, new_view
 from fccma2b_env.envs.actions import agent_name, as_arm
 from fccma2b_env.envs.kernels import Table
 from fccma2b_env.envs.observations import OBSERVATION_MODES, observe
@@ -66,7 +66,7 @@ class Match:
             local_bits=as_bits(episode.local),
             memory=memory,
             memory_rows=rows,
-            entropies=np.zeros((len(episode.knowledge.counts), 2, n_arms)),
+            memos=np.zeros((len(episode.knowledge.counts), MEMO_ROWS, n_arms)),
             checkpoints=np.append(np.asarray(checkpoints, dtype=np.int64), NEVER),
             curve=np.zeros(len(checkpoints)),
             is_paid=None in players,

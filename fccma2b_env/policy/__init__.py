@@ -12,8 +12,22 @@ from fccma2b_env.policy.hoeffding import (
     confidence_radius,
     least_observed_candidate,
 )
+from fccma2b_env.policy.kl import (
+    arm_with_largest_kl_bound,
+    divergences,
+    kl_lower_bound,
+    kl_upper_bound,
+    log_counts,
+)
+from fccma2b_env.policy.posterior import largest_posterior_draw
 
 __all__ = [
+    "arm_with_largest_kl_bound",
+    "divergences",
+    "kl_lower_bound",
+    "kl_upper_bound",
+    "log_counts",
+    "largest_posterior_draw",
     "NO_ARM",
     "Agent",
     "Context",

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from fccma2b_env.engine.compiling import inlined, kernel
+from fccma2b_env.engine.intrinsics import count_bits, drop_bits, lowest_bit
 from fccma2b_env.engine.view import View
 from fccma2b_env.policy.draws import random_below
 
@@ -13,16 +14,19 @@ NO_ARM = -1
 
 
 @inlined
-def enter_tie(ties: Any, n_tied: int, arm: int, better: bool, as_good: bool) -> int:
-    """Update the list of arms that tie for the lead, without a branch to mispredict."""
-    n_tied = 0 if better else n_tied
-    ties[np.uint32(n_tied)] = arm
-    return n_tied + int(as_good)
+def takes_tie(view: View, n_tied: int) -> bool:
+    """Whether the latest of `n_tied` equal arms replaces the one chosen from the others."""
+    return n_tied == 1 or random_below(view, n_tied) == 0
 
 
 @inlined
-def break_tie(view: View, n_tied: int) -> int:
-    return int(view._ties[np.uint32(random_below(view, n_tied))]) if n_tied > 0 else NO_ARM
+def take_from_word(view: View, chosen: int, word: int, tied: Any, n_tied: int) -> int:
+    """The same for up to 64 arms at once: the bits of `tied` are the latest of `n_tied` arms."""
+    rank = random_below(view, n_tied)
+    is_latest = rank < count_bits(tied)
+    # Computed either way, which is cheaper than a branch that is taken at random.
+    arm = 64 * word + lowest_bit(drop_bits(tied, rank * is_latest) | np.uint64(2**63))
+    return arm if is_latest else chosen
 
 
 @inlined
@@ -35,14 +39,15 @@ def checked_arm(view: View, arm: int) -> Any:
 @kernel
 def best_arm(view: View, arms: Any, scores: Any) -> int:
     """The arm among `arms` with the largest `scores[arm]`, or NO_ARM if there are no arms."""
-    if len(scores) != len(view.counts) or len(arms) > len(scores):
-        raise IndexError("best_arm needs one score for each of the K arms, and at most K arms.")
-    ties, n_tied, best = view._ties, 0, -math.inf
+    if len(scores) != len(view.counts):
+        raise IndexError("best_arm needs one score for each of the K arms.")
+    chosen, n_tied, best = NO_ARM, 0, -math.inf
     for position in range(len(arms)):
-        arm = checked_arm(view, arms[position])
-        score = scores[arm]
-        if math.isnan(score):
-            raise ValueError("An arm's score is NaN.")
-        n_tied = enter_tie(ties, n_tied, arm, score > best, score >= best)
-        best = max(best, score)
-    return break_tie(view, n_tied)
+        score = scores[checked_arm(view, arms[position])]
+        if not score < best:
+            if math.isnan(score):
+                raise ValueError("An arm's score is NaN.")
+            n_tied, best = 1 if score > best else n_tied + 1, score
+            if takes_tie(view, n_tied):
+                chosen = int(arms[position])
+    return chosen

@@ -15,7 +15,14 @@ from fccma2b_env.engine.compiling import JIT_ENABLED, compile_function, kernel
 from fccma2b_env.engine.intrinsics import PYTHON_RULES, call_rule
 from fccma2b_env.engine.knowledge import inverse_root
 from fccma2b_env.engine.structs import SCALARS, Floats, Struct
-from fccma2b_env.engine.view import View, as_bits, new_view, note_new_statistics, show_slot
+from fccma2b_env.engine.view import (
+    MEMO_ROWS,
+    View,
+    as_bits,
+    new_view,
+    note_new_statistics,
+    show_slot,
+)
 from fccma2b_env.policy.contract import Context, declared
 from fccma2b_env.policy.fingerprint import fingerprint
 from fccma2b_env.problem import checks
@@ -180,7 +187,7 @@ class RuleAgent:
         view.local = np.isin(view.all_arms, context.local_arms)
         view.local_arms, view._local_bits = np.flatnonzero(view.local), as_bits(view.local)
         view.counts, view.means = np.zeros(n_arms, dtype=np.int64), np.zeros(n_arms)
-        view.inverse_roots, view._entropies = np.zeros(n_arms), np.zeros((2, n_arms))
+        view.inverse_roots, view._memo = np.zeros(n_arms), np.zeros((MEMO_ROWS, n_arms))
         view.sender_means = np.zeros((context.n_agents * self.by_sender, n_arms))
         view.sender_counts, view.memory = view.sender_means.astype(np.int64), self.memory
         return view

@@ -4,15 +4,16 @@ An arm that was never observed has the bounds −∞ and +∞.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
 from fccma2b_env.engine.compiling import inlined
-from fccma2b_env.engine.intrinsics import larger, lowest_bit
+from fccma2b_env.engine.intrinsics import count_bits, larger, lowest_bit
 from fccma2b_env.engine.view import View
-from fccma2b_env.policy.choices import break_tie, enter_tie
+from fccma2b_env.policy.choices import NO_ARM, take_from_word
 
-_ONE = np.uint64(1)
+_NONE, _ONE = np.uint64(0), np.uint64(1)
 
 
 @inlined
@@ -43,28 +44,24 @@ def _largest_bound(view: View, signed_radius: float) -> float:
 
 
 @inlined
-def _mark_bounds_reaching(view: View, signed_radius: float, bar: float) -> None:
-    means, inverse_roots, words = view.means, view.inverse_roots, view._candidate_bits
-    for word in range(len(words)):
-        bits, first = np.uint64(0), 64 * word
-        for bit in range(min(64, len(means) - first)):
-            arm = np.uint64(first + bit)
-            reaches = means[arm] + signed_radius * inverse_roots[arm] >= bar
-            bits |= np.uint64(reaches) << np.uint64(bit)
-        words[word] = bits
+def _bounds_reaching(view: View, word: int, signed_radius: float, bar: float) -> Any:
+    """One bit for each of a word's 64 arms. In this form the loop vectorises."""
+    means, inverse_roots, bits = view.means, view.inverse_roots, np.uint64(0)
+    for bit in range(min(64, len(means) - 64 * word)):
+        arm = np.uint64(64 * word + bit)
+        reaches = means[arm] + signed_radius * inverse_roots[arm] >= bar
+        bits |= np.uint64(reaches) << np.uint64(bit)
+    return bits
 
 
 @inlined
 def _arm_with_largest_bound(view: View, signed_radius: float) -> int:
-    _mark_bounds_reaching(view, signed_radius, _largest_bound(view, signed_radius))
-    view._candidates_radius = math.nan
-    n_tied = 0
-    for word, bits in enumerate(view._candidate_bits):
-        while bits:
-            view._ties[np.uint32(n_tied)] = 64 * word + lowest_bit(bits)
-            n_tied += 1
-            bits &= bits - _ONE
-    return break_tie(view, n_tied)
+    largest, chosen, n_tied = _largest_bound(view, signed_radius), NO_ARM, 0
+    for word in range(len(view._candidate_bits)):
+        tied = _bounds_reaching(view, word, signed_radius, largest)
+        n_tied += count_bits(tied)
+        chosen = take_from_word(view, chosen, word, tied, n_tied)
+    return chosen
 
 
 @inlined
@@ -82,17 +79,22 @@ def arm_with_largest_lower_bound(view: View, radius: float) -> int:
 @inlined
 def least_observed_candidate(view: View, radius: float, local_only: bool) -> int:
     """The least-observed arm whose m + c reaches the largest m − c of all arms, or NO_ARM."""
-    radius = _usable(radius)
+    radius, candidates = _usable(radius), view._candidate_bits
     if radius != view._candidates_radius:  # agents that know the same find the same candidates
-        _mark_bounds_reaching(view, radius, _largest_bound(view, -radius))
+        bar = _largest_bound(view, -radius)
+        for word in range(len(candidates)):
+            candidates[word] = _bounds_reaching(view, word, radius, bar)
         view._candidates_radius = radius
-    counts, ties, n_tied, fewest = view.counts, view._ties, 0, 2**62
-    for word, bits in enumerate(view._candidate_bits):
-        if local_only:
-            bits &= view._local_bits[word]
+    counts, chosen, n_tied, fewest = view.counts, NO_ARM, 0, 2**62
+    for word in range(len(candidates)):
+        bits = candidates[word] & view._local_bits[word] if local_only else candidates[word]
+        tied, fewest_before = np.uint64(0), fewest
         while bits:
-            arm = np.uint32(64 * word + lowest_bit(bits))
-            n_tied = enter_tie(ties, n_tied, arm, counts[arm] < fewest, counts[arm] <= fewest)
-            fewest = min(fewest, counts[arm])
-            bits &= bits - _ONE
-    return break_tie(view, n_tied)
+            count, rest = counts[np.uint64(64 * word + lowest_bit(bits))], bits & (bits - _ONE)
+            tied = (tied if count >= fewest else _NONE) | (
+                bits ^ rest if count <= fewest else _NONE
+            )
+            fewest, bits = min(fewest, count), rest
+        n_tied = count_bits(tied) + (n_tied if fewest == fewest_before else 0)
+        chosen = take_from_word(view, chosen, word, tied, n_tied)
+    return chosen

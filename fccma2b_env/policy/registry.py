@@ -29,12 +29,16 @@ def load_registered(name: str) -> Any:
     return entry.load()
 
 
+def is_our_baselines(spec: Any) -> bool:
+    folders = list(spec.submodule_search_locations or ())
+    return importlib.machinery.PathFinder.find_spec("aae_lcb", folders) is not None
+
+
 def _refuse_shadow() -> None:
     spec = importlib.util.find_spec("baselines")
-    folders = (spec and spec.submodule_search_locations) or ()
-    if spec and not importlib.machinery.PathFinder.find_spec("aae_lcb", list(folders)):
+    if spec and not is_our_baselines(spec):
         raise ImportError(
-            f"The name 'baselines' clashes: {spec.origin or next(iter(folders))} shadows the "
+            f"The name 'baselines' clashes: {spec.origin or 'another folder'} shadows the "
             "baselines package of fccma2b_env. Rename that module, or, if it is OpenAI's "
             "baselines, use a separate virtual environment."
         )

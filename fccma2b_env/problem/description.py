@@ -27,8 +27,12 @@ def describe(problem: "Problem") -> str:
 
 
 def _some(names: Sequence[str]) -> str:
-    more = len(names) - _MOST_LISTED
-    return ", ".join(names[:_MOST_LISTED]) + (f" and {more:,} more" if more > 0 else "")
+    """The first few names: fewer if they are long."""
+    count = min(len(names), _MOST_LISTED)
+    while count > 1 and sum(map(len, names[:count])) > 100:
+        count -= 1
+    more = len(names) - count
+    return ", ".join(names[:count]) + (f" and {more:,} more" if more else "")
 
 
 def _span(values: Any) -> str:

@@ -12,7 +12,8 @@ import numpy as np
 
 from fccma2b_env.engine.clock import NEVER
 from fccma2b_env.engine.compiling import inlined, kernel
-from fccma2b_env.engine.knowledge import Knowledge, learn
+from fccma2b_env.engine.knowledge import Knowledge, cell_of, learn
+from fccma2b_env.engine.messages.trays import N_TRAYS, Trays, new_trays, put
 from fccma2b_env.engine.messages.wheel import Wheel, free_place, hang, new_wheel, take_place
 from fccma2b_env.engine.streams import below, subkey, uniform
 from fccma2b_env.engine.structs import Indices2D, Ints, Ints2D, Keys, Struct
@@ -22,19 +23,23 @@ from fccma2b_env.problem.seeds import Stream, keys
 
 # The kinds of parcel. The receiver of a CALL is told that it has landed.
 BROADCAST, DIRECT, CALL = range(3)
+_SMALL_TEAM = 32
 
 
 class Post(Struct):
     knowledge: Knowledge
     wheel: Wheel
+    trays: Trays
     horizon: int
     jitter: int
     loss: float
     keys: Keys
     delays: Ints2D  # [sender, receiver]
     routes: Indices2D  # each sender's receivers, nearest first
+    route_delays: Ints2D
     route_lengths: Ints  # how many of them can be reached
     lookahead: int
+    dues: Ints  # work space
     sent: Ints  # messages, by sender
     n_overdue: int  # observations still on their way at the horizon, which need no parcel
     work: int  # grows with the time spent, so that a long call can stop in time
@@ -42,7 +47,7 @@ class Post(Struct):
 
 def _lookahead(problem: Problem) -> int:
     """How early a broadcast splits into parcels. Early is faster, but takes M times the room."""
-    return 32 if problem.n_agents <= 32 and problem.delay_spread + problem.jitter else 0
+    return max(0, N_TRAYS - 1 - 2 * problem.jitter) if problem.n_agents <= _SMALL_TEAM else 0
 
 
 def _longest_delay(problem: Problem) -> int:
@@ -74,16 +79,24 @@ def new_post(instance: Instance, knowledge: Knowledge) -> Post:
     problem = instance.problem
     post = Post(knowledge=knowledge, sent=np.zeros(problem.n_agents, dtype=np.int64))
     if knowledge.is_common or problem.sharing == "none":
-        post.wheel = new_wheel(0, 0)
+        post.wheel, post.trays = new_wheel(0, 0), new_trays(0)
         return post
     post.wheel = new_wheel(parcel_capacity(problem), _longest_delay(problem))
+    # The trays hold single observations and forget their senders.
+    has_trays = (
+        problem.n_agents <= _SMALL_TEAM
+        and problem.sharing == "immediate"
+        and not knowledge.by_sender
+    )
+    post.trays = new_trays(2 * problem.n_agents**2 * has_trays)
     post.horizon, post.jitter, post.loss = problem.horizon, problem.jitter, problem.loss
     post.keys = keys(instance.seed, Stream.NETWORK, problem.n_agents)
     post.delays = np.minimum(instance.delays, NEVER).astype(np.int64)
     np.fill_diagonal(post.delays, NEVER)
     post.routes = post.delays.argsort(axis=1, kind="stable").astype(np.uint32)
+    post.route_delays = np.sort(post.delays, axis=1)
     post.route_lengths = (post.delays < NEVER).sum(axis=1, dtype=np.int64)
-    post.lookahead = _lookahead(problem)
+    post.lookahead, post.dues = _lookahead(problem), np.zeros(problem.n_agents, dtype=np.int64)
     return post
 
 
@@ -93,13 +106,12 @@ def count_broadcast(post: Post, sender: int) -> None:
 
 
 @inlined
-def arrival(post: Post, sender: int, receiver: int, sent: int, key: Any) -> int:
-    """The slot at whose end a message lands, or NEVER."""
-    delay = post.delays[sender, receiver]
-    if delay == NEVER or (post.loss > 0 and uniform(key, 2 * receiver + 1) < post.loss):
+def arrival(delay: int, jitter: int, loss: float, receiver: int, sent: int, key: Any) -> int:
+    """The slot at whose end a message on an existing route lands, or NEVER."""
+    if loss > 0 and uniform(key, 2 * receiver + 1) < loss:
         return NEVER
-    if post.jitter > 0:
-        delay = max(0, delay - post.jitter + below(key, 2 * receiver, 2 * post.jitter + 1))
+    if jitter > 0:
+        delay = max(0, delay - jitter + below(key, 2 * receiver, 2 * jitter + 1))
     return sent + delay
 
 
@@ -141,29 +153,44 @@ def spread(
 ) -> None:
     """Carry a broadcast along its sender's route, from `position` to the last receiver that is
     nearly due, and leave the rest waiting as one parcel."""
-    route, length = post.routes[sender], post.route_lengths[sender]
-    key, delays = subkey(post.keys[sender], sent), post.delays[sender]
+    route, delays, end = post.routes[sender], post.route_delays[sender], post.route_lengths[sender]
     reach = now + post.lookahead - sent + post.jitter
-    post.work += length - position
-    while position < length and delays[route[position]] <= reach:
-        receiver = route[position]
-        due = arrival(post, sender, receiver, sent, key)
-        carry(post, DIRECT, sender, receiver, arm, count, total, now, due)
-        position += 1
-    if position < length:
-        earliest = sent + delays[route[position]] - post.jitter
-        if earliest > post.horizon:
-            post.n_overdue += count * (length - position)
-        else:
-            place = _wrap(post, BROADCAST, sender, position, arm, count, total)
-            post.wheel.parcels[place].sent = sent
-            hang(post.wheel, place, earliest)
+    if position < end and delays[np.uint32(end - 1)] > reach:
+        end = np.searchsorted(delays, reach, side="right")
+        _hold(post, sender, arm, count, total, sent, end)
+    post.work += end - position
+
+    # Drawing first and storing afterwards lets the processor overlap the draws.
+    key, jitter, loss, dues = subkey(post.keys[sender], sent), post.jitter, post.loss, post.dues
+    stops = range(np.uint32(position), np.uint32(end))
+    for stop in stops:
+        dues[stop] = arrival(delays[stop], jitter, loss, route[stop], sent, key)
+    trays, knowledge = post.trays, post.knowledge
+    for stop in stops:
+        if not put(trays, cell_of(knowledge, route[stop], arm), total, now, dues[stop]):
+            carry(post, DIRECT, sender, route[stop], arm, count, total, now, dues[stop])
+
+
+@inlined
+def _hold(
+    post: Post, sender: int, arm: int, count: int, total: float, sent: int, position: int
+) -> None:
+    earliest = sent + post.route_delays[sender, np.uint32(position)] - post.jitter
+    if earliest > post.horizon:
+        post.n_overdue += count * (post.route_lengths[sender] - position)
+    else:
+        place = _wrap(post, BROADCAST, sender, position, arm, count, total)
+        post.wheel.parcels[place].sent = sent
+        hang(post.wheel, place, earliest)
 
 
 @inlined
 def broadcast(post: Post, sender: int, arm: int, count: int, total: float, now: int) -> None:
     """Send one arm's observations to everyone. The caller counts the message."""
-    spread(post, sender, arm, count, total, now, now, np.int64(0))
+    if post.jitter + post.lookahead < post.route_delays[sender, 0] < NEVER:
+        _hold(post, sender, arm, count, total, now, np.int64(0))
+    else:
+        spread(post, sender, arm, count, total, now, now, np.int64(0))
 
 
 @inlined
@@ -183,7 +210,8 @@ def observations_in_flight(post: Post) -> int:
     """Observations that are on their way, counted once for each receiver."""
     parcels = post.wheel.parcels[: post.wheel.n_touched + 1]
     parcels = parcels[parcels.count > 0]
+    singles = post.n_overdue + int(post.trays.filled.sum())
     if len(parcels) == 0:
-        return post.n_overdue
+        return singles
     waiting = post.route_lengths[parcels.sender] - parcels.receiver
-    return post.n_overdue + int(parcels.count @ np.where(parcels.kind == BROADCAST, waiting, 1))
+    return singles + int(parcels.count @ np.where(parcels.kind == BROADCAST, waiting, 1))

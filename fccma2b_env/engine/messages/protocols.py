@@ -18,6 +18,7 @@ from fccma2b_env.engine.messages.post import (
     count_broadcast,
     land,
 )
+from fccma2b_env.engine.messages.trays import empty, next_filled
 from fccma2b_env.engine.messages.wheel import NONE, detach, hang, next_occupied
 from fccma2b_env.engine.streams import subkey
 from fccma2b_env.engine.structs import Flags2D, Floats3D, Indices, Ints, Ints2D, Ints3D, Struct
@@ -95,12 +96,14 @@ def end_of_slot(outbox: Outbox, now: int) -> None:
         _send_batches(outbox, now)
     if outbox.post.wheel.size > 0:
         _deliver_due(outbox, now)
+    empty(outbox.post.trays, outbox.post.knowledge, now)
 
 
 @inlined
 def next_event(outbox: Outbox, slot: int, limit: int) -> int:
     """The first slot from this one at whose end something may happen, up to `limit`."""
-    return next_occupied(outbox.post.wheel, slot, min(limit, outbox.next_batch))
+    limit = next_filled(outbox.post.trays, slot, min(limit, outbox.next_batch))
+    return next_occupied(outbox.post.wheel, slot, limit)
 
 
 @kernel
@@ -195,7 +198,8 @@ def _answer(outbox: Outbox, sender: int, peer: int, now: int) -> None:
         post.work += len(_arms_of(outbox, sender))
         # A pair can send twice in a slot, before and after the sender buffers. Each has its draw.
         key = subkey(post.keys[sender], now if outbox.last_buffered[sender] == now else -now)
-        due, kind = arrival(post, sender, peer, now, key), CALL
+        delay, kind = post.delays[sender, peer], CALL
+        due = NEVER if delay == NEVER else arrival(delay, post.jitter, post.loss, peer, now, key)
         for arm in _arms_of(outbox, sender):
             if outbox.counts[sender, peer, arm] > 0:
                 count, total = _unbuffer(outbox, sender, peer, arm)

@@ -1,0 +1,35 @@
+import math
+
+from baselines._bounds import ConfidenceParameters
+from fccma2b_env.policy import (
+    NO_ARM,
+    View,
+    best_arm,
+    compiled_policy,
+    confidence_radius,
+    random_below,
+)
+
+
+@compiled_policy
+class SoloUCB(ConfidenceParameters):
+    """A control that does not cooperate: UCB on the agent's own observations and local arms.
+
+    Its regret is linear for every agent that lacks the best arm. Without local arms it guesses.
+
+    Source: Auer, Cesa-Bianchi and Fischer, Machine Learning 2002, whose UCB1 has α = 4.
+    """
+
+    memory_rows = 2
+
+    def choose(self, view: View) -> int:
+        counts, sums = view.memory[0], view.memory[1]
+        if view.last_observed:
+            counts[view.last_arm] += 1
+            sums[view.last_arm] += view.last_reward
+        radius = confidence_radius(view, self.alpha, self.delta)
+        for arm in view.local_arms:
+            count = counts[arm]
+            view.scores[arm] = sums[arm] / count + radius / math.sqrt(count) if count else math.inf
+        arm = best_arm(view, view.local_arms, view.scores)
+        return random_below(view, view.n_arms) if arm == NO_ARM else arm

@@ -1,0 +1,16 @@
+from fccma2b_env.policy import View, compiled_policy, largest_posterior_draw
+
+
+@compiled_policy
+class Thompson:
+    """Thompson sampling on the shared statistics.
+
+    Draw from each arm's posterior Beta(1 + n·m, 1 + n − n·m), and pull the arm, local or not,
+    with the largest draw. A reward between 0 and 1 counts as that part of a success.
+
+    Source: Thompson, Biometrika 1933.
+    """
+
+    def choose(self, view: View) -> int:
+        arm, _ = largest_posterior_draw(view, view.all_arms)
+        return arm

@@ -1,0 +1,1 @@
+"""Figures, tables and a page, made from a study's results."""

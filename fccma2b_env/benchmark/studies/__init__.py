@@ -1,0 +1,1 @@
+"""Studies: what to compare, running it, and the folder that keeps the results."""

@@ -1,0 +1,58 @@
+"""From a study's `[problem]` table to a `Problem`."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from fccma2b_env.problem import checks
+from fccma2b_env.problem.lookup import as_problem
+from fccma2b_env.problem.problem import Problem
+from fccma2b_env.problem.settings import CHECKS
+
+SOURCES = ("scenario", "table", "graph")
+PROBLEM_KEYS = (*CHECKS, *SOURCES)
+
+
+def overlaid(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """A problem table with some keys changed. Sources replace each other, as periods and rates do."""
+    kept = dict(base)
+    for rivals in (SOURCES, ("periods", "rates")):
+        if not changes.keys().isdisjoint(rivals):
+            kept = {key: value for key, value in kept.items() if key not in rivals}
+    return kept | dict(changes)
+
+
+class ProblemBuilder:
+    """Builds a study's problems, reading each file once. Paths are relative to `folder`."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._read: dict[str, Problem] = {}
+
+    def build(self, table: Mapping[str, Any]) -> Problem:
+        settings = {key: value for key, value in table.items() if key not in SOURCES}
+        sources = [key for key in SOURCES if key in table]
+        if len(sources) > 1:
+            raise ValueError(f"Give {' or '.join(sources)}, not both.")
+        if sources in ([], ["scenario"]):
+            return as_problem(table.get("scenario"), **settings)
+        key = json.dumps({sources[0]: table[sources[0]]}, default=str)
+        if key not in self._read:
+            self._read[key] = self._from_file(sources[0], table[sources[0]])
+        return self._read[key].replace(**settings)
+
+    def _from_file(self, source: str, options: Any) -> Problem:
+        if not isinstance(options, Mapping) or not isinstance(options.get("path"), str | Path):
+            raise ValueError(f"{source} must be a table with a path; got {checks.shown(options)}.")
+        options = dict(options)
+        path = self.folder / options.pop("path")
+        if source == "graph":
+            from fccma2b_env.problem.networks import from_network
+
+            return from_network(path, **options)
+        from fccma2b_env.problem.tables import from_table
+
+        if isinstance(options.get("gold_file"), str):
+            options["gold_file"] = self.folder / options["gold_file"]
+        return from_table(path, **options)

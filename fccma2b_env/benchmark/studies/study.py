@@ -1,0 +1,78 @@
+"""A study as its author writes it: in a TOML file or in Python."""
+
+import codecs
+import dataclasses
+import re
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+from fccma2b_env.problem import checks
+
+BUILT_IN = {path.stem: path for path in sorted(Path(__file__).with_name("builtin").glob("*.toml"))}
+DEFAULT_POLICIES = ("aae-lcb", "aae-aae", "co-ucb", "random")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Study:
+    """Every policy, on every case, at every point of the sweep. The fields are a study file's keys.
+
+    Attributes:
+        problem: A `Problem`, a scenario's name, or a mapping of settings.
+        policies: By label: a policy, a name, or a mapping of parameters with an optional `use`.
+            A list stands for its members under their own names.
+        cases: By name: settings that are changed together, or a whole problem.
+        sweep: Lists of values, by problem setting, by parameter, or by "label.parameter".
+        runs: Episodes for each policy at each point, on the same seeds.
+        seed: The seed from which those are derived.
+        title: The heading of the report.
+        ranked: Also rank the policies by their geometric mean regret over the points.
+        folder: Where relative paths start.
+    """
+
+    problem: Any = field(default_factory=dict)
+    policies: Any = DEFAULT_POLICIES
+    cases: Mapping[str, Any] = field(default_factory=dict)
+    sweep: Mapping[str, Any] = field(default_factory=dict)
+    runs: int = 20
+    seed: int = 0
+    title: str = "Study"
+    ranked: bool = False
+    folder: Path = Path()
+
+    @classmethod
+    def load(cls, source: str | Path) -> Self:
+        """Read a study file, or a built-in study by its name."""
+        path = BUILT_IN.get(source) if isinstance(source, str) else None
+        path = path or Path(source)
+        if not path.is_file():
+            if path.suffix or len(path.parts) > 1:
+                raise FileNotFoundError(f"There is no study file {path}.")
+            from fccma2b_env.problem.scenarios import SCENARIOS
+
+            name = checks.choice("study or scenario", str(source), [*BUILT_IN, *SCENARIOS])
+            return cls(problem=name, title=name)
+        keys = _read_toml(path)
+        for key in keys:
+            valid = [field.name for field in dataclasses.fields(cls) if field.name != "folder"]
+            if key not in valid:
+                raise ValueError(f"{path}: {checks.unknown('key', key, valid)}")
+        return cls(**{"title": path.stem} | keys, folder=path.parent)
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    raw = path.read_bytes()
+    encoding = (
+        "utf-16" if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+    )
+    try:
+        keys = tomllib.loads(re.sub(r"\r\n?", "\n", raw.decode(encoding)))
+    except UnicodeDecodeError as error:
+        raise ValueError(f"{path} is not UTF-8 text, as TOML must be ({error}).") from None
+    except tomllib.TOMLDecodeError as error:
+        raise ValueError(f"{path} is not valid TOML: {error}.") from None
+    if not keys:
+        raise ValueError(f"{path} is empty. A study file has [problem] and [policies] tables.")
+    return keys

@@ -26,7 +26,9 @@ def run(*arguments, cwd, **variables):
     """Run a command as a user would."""
     environment = os.environ | {"COLUMNS": "200", "MPLBACKEND": "agg"} | variables
     command = [str(argument) for argument in arguments]
-    return subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True, timeout=280)
+    return subprocess.run(
+        command, cwd=cwd, env=environment, capture_output=True, text=True, timeout=280
+    )
 
 
 def play(policy, problem, seed, **options):
@@ -78,7 +80,11 @@ def problems(draw):
 
     timing = draw(st.sampled_from(["periods", "periods", "rates", "schedule"]))
     if timing == "schedule":
-        settings["schedule"] = np.random.default_rng(draw(st.integers(0, 9))).choice([0, 0.5, 1], (n_agents, horizon)).tolist()
+        settings["schedule"] = (
+            np.random.default_rng(draw(st.integers(0, 9)))
+            .choice([0, 0.5, 1], (n_agents, horizon))
+            .tolist()
+        )
     else:
         values = [1, 1, 2, 3, 7, 100] if timing == "periods" else [1.0, 0.9, 0.7, 1 / 3, 0.3, 0.1]
         settings[timing] = draw(several(st.sampled_from(values)))
@@ -89,13 +95,18 @@ def problems(draw):
         settings["delay"] = draw(slots if route == "delay" else several(several(slots)))
     else:
         graph = nx.empty_graph(n_agents, draw(st.sampled_from([nx.Graph, nx.DiGraph])))
-        node, data = st.integers(0, n_agents - 1), st.fixed_dictionaries({}, optional={"delay": slots})
+        node, data = (
+            st.integers(0, n_agents - 1),
+            st.fixed_dictionaries({}, optional={"delay": slots}),
+        )
         graph.add_edges_from(draw(st.lists(st.tuples(node, node, data), max_size=8)))
         shape = draw(st.sampled_from(["ring", "line", "star", "complete"]))
         settings["network"] = graph if route == "graph" else shape
         maybe(link_delay=st.integers(0, 3))
 
-    settings["sharing"] = draw(st.sampled_from(["immediate", "on-demand", "periodic", "doubling", "none"]))
+    settings["sharing"] = draw(
+        st.sampled_from(["immediate", "on-demand", "periodic", "doubling", "none"])
+    )
     if settings["sharing"] == "periodic":
         settings["sharing_period"] = draw(st.integers(1, 8))
     attack = st.sampled_from(["flip", "random", "promote"])

@@ -43,7 +43,9 @@ class Naive:
         if settings.get("delay_spread"):
             spread, drawn = settings["delay_spread"], instance.delays.tolist()
             for j, k in self.pairs():
-                assert max(0, self.delays[j][k] - spread) <= drawn[j][k] <= self.delays[j][k] + spread
+                assert (
+                    max(0, self.delays[j][k] - spread) <= drawn[j][k] <= self.delays[j][k] + spread
+                )
             self.delays = drawn
         self.slot, self.messages, self.n_lost = 1, 0, 0
         self.known = [[] for _ in self.agents]  # (sender, arm, value)
@@ -65,7 +67,10 @@ class Naive:
         if self.slot > self.get("horizon"):
             return False
         if self.get("schedule"):
-            return self.draw(Stream.ACTIVATIONS, agent, self.slot) < self.get("schedule")[agent][self.slot - 1]
+            return (
+                self.draw(Stream.ACTIVATIONS, agent, self.slot)
+                < self.get("schedule")[agent][self.slot - 1]
+            )
         if self.get("rates"):
             rate = Fraction(self.get("rates")[agent]).limit_denominator(10**9)
         else:
@@ -142,7 +147,9 @@ class Naive:
         early = self.get("sharing") == "on-demand" and self.told[sender][-1][0] != self.slot
         address = (Stream.NETWORK, sender, -self.slot if early else self.slot)
         jitter = self.get("jitter", 0)
-        shift = range(-jitter, jitter + 1)[int(self.draw(*address, 2 * receiver) * (2 * jitter + 1))]
+        shift = range(-jitter, jitter + 1)[
+            int(self.draw(*address, 2 * receiver) * (2 * jitter + 1))
+        ]
         delay = max(0, self.delays[sender][receiver] + shift)
         if self.draw(*address, 2 * receiver + 1) < self.get("loss", 0) or delay == math.inf:
             self.n_lost += 1
@@ -161,10 +168,16 @@ class Naive:
 
     def statistics(self, agent, senders):
         values = [
-            [value for sender, told, value in self.known[agent] if told == arm and sender in senders]
+            [
+                value
+                for sender, told, value in self.known[agent]
+                if told == arm and sender in senders
+            ]
             for arm in range(len(self.means))
         ]
-        return [len(v) for v in values], [min(1, max(0, sum(v) / len(v))) if v else 0 for v in values]
+        return [len(v) for v in values], [
+            min(1, max(0, sum(v) / len(v))) if v else 0 for v in values
+        ]
 
     def observation(self, agent):
         counts, means = self.statistics(agent, self.agents)
@@ -185,4 +198,7 @@ class Naive:
 
     def agent_regret(self):
         best = max(self.means)
-        return [sum(best - self.means[arm] for who, arm in self.history if who == agent) for agent in self.agents]
+        return [
+            sum(best - self.means[arm] for who, arm in self.history if who == agent)
+            for agent in self.agents
+        ]

@@ -15,7 +15,14 @@ from fccma2b_env.engine.messages.protocols import observations_buffered
 
 SEEDS = st.integers(0, 2**32)
 # Large teams keep their broadcasts in another way than small ones.
-LARGE = {"n_agents": 40, "n_arms": 2, "arms_per_agent": 1, "horizon": 12, "periods": [1, 2] * 20, "delay": 4}
+LARGE = {
+    "n_agents": 40,
+    "n_arms": 2,
+    "arms_per_agent": 1,
+    "horizon": 12,
+    "periods": [1, 2] * 20,
+    "delay": 4,
+}
 
 
 def episode_of(env):
@@ -31,14 +38,18 @@ def trace(slots, arm=0, seed=0, **settings):
 
 
 def test_the_generator_is_splitmix64():
-    assert splitmix(1234567, 1) == 6457827717110365317  # the reference implementation's first output
+    assert (
+        splitmix(1234567, 1) == 6457827717110365317
+    )  # the reference implementation's first output
 
 
 @given(problems(), SEEDS, st.sampled_from(["earned", "observed", "team"]), st.booleans())
 @example(LARGE, 0, "earned", False)
 @example(LARGE | {"delay_spread": 3, "jitter": 2, "loss": 0.2}, 1, "earned", False)
 def test_the_engine_agrees_with_the_naive_simulator(settings, seed, reward_mode, by_sender):
-    env = parallel_env(observation_mode="dict", reward_mode=reward_mode, by_sender=by_sender, **settings)
+    env = parallel_env(
+        observation_mode="dict", reward_mode=reward_mode, by_sender=by_sender, **settings
+    )
     observations, infos = env.reset(seed=seed)
     naive, rng = Naive(settings, env.instance), np.random.default_rng(seed)
     while True:
@@ -54,7 +65,9 @@ def test_the_engine_agrees_with_the_naive_simulator(settings, seed, reward_mode,
         if not env.agents:
             break
         actions = rng.integers(settings["n_arms"], size=settings["n_agents"]).tolist()
-        observations, rewards, ended, _, infos = env.step(dict(zip(env.agents, actions, strict=True)))
+        observations, rewards, ended, _, infos = env.step(
+            dict(zip(env.agents, actions, strict=True))
+        )
         assert list(rewards.values()) == pytest.approx(naive.step(actions, reward_mode))
         assert set(ended.values()) == {naive.slot > settings["horizon"]}
     assert all(naive.history.count(cell) == pulls for cell, pulls in np.ndenumerate(totals.pulls))
@@ -65,7 +78,9 @@ def test_the_engine_agrees_with_the_naive_simulator(settings, seed, reward_mode,
 def test_each_observation_is_delivered_buffered_or_in_flight(settings, seed):
     problem = Problem(**settings | {"loss": 0})
     if problem.sharing == "none" or np.isinf(problem.delays).any():
-        problem = problem.replace(sharing="doubling", sharing_period=None, network=None, link_delay=None)
+        problem = problem.replace(
+            sharing="doubling", sharing_period=None, network=None, link_delay=None
+        )
     env, rng = parallel_env(problem, observation_mode="dict"), np.random.default_rng(seed)
     env.reset(seed=seed)
     while env.agents:
@@ -81,7 +96,9 @@ def test_a_mean_shows_only_through_a_local_pull_that_has_arrived(settings, seed,
     problem = Problem(**settings | {"malicious": None, "outcomes": None})
     means = problem.instance(seed).means
     changed = [(means[0] + 0.5) % 1, *means[1:]]
-    envs = [parallel_env(problem, means=values, observation_mode=mode) for values in (means, changed)]
+    envs = [
+        parallel_env(problem, means=values, observation_mode=mode) for values in (means, changed)
+    ]
     naive = Naive(settings | {"malicious": {}, "outcomes": None}, problem.instance(seed))
     rng, steps = np.random.default_rng(seed), [env.reset(seed=seed) for env in envs]
     while envs[0].agents:
@@ -96,11 +113,15 @@ def test_a_mean_shows_only_through_a_local_pull_that_has_arrived(settings, seed,
 
 @pytest.mark.parametrize("sharing", ["immediate", "periodic", "doubling", "on-demand"])
 def test_external_pulls_change_no_count(sharing):
-    env = parallel_env(local_arms=[[0], [1], []], horizon=200, sharing=sharing, observation_mode="dict")
+    env = parallel_env(
+        local_arms=[[0], [1], []], horizon=200, sharing=sharing, observation_mode="dict"
+    )
     env.reset(seed=0)
     while env.agents:
         observations, *_ = env.step({"agent_0": 1, "agent_1": 0, "agent_2": 0})
-        assert not any(seen["counts"].any() or seen["last_reward"][0] for seen in observations.values())
+        assert not any(
+            seen["counts"].any() or seen["last_reward"][0] for seen in observations.values()
+        )
     assert env.stats().messages == 0
 
 
@@ -124,15 +145,30 @@ def test_an_observation_crosses_a_ring_of_six_in_three_links():
 
 def test_nothing_crosses_a_cut_or_goes_against_a_link():
     one_holder = {"local_arms": [[0], [], [], []]}
-    assert trace(50, network=nx.Graph([(0, 1), (2, 3)]), **one_holder)[-1].tolist() == [50, 49, 0, 0]
+    assert trace(50, network=nx.Graph([(0, 1), (2, 3)]), **one_holder)[-1].tolist() == [
+        50,
+        49,
+        0,
+        0,
+    ]
     one_way = nx.DiGraph([(3, 0), (0, 2), (2, 1)])
     assert trace(50, network=one_way, **one_holder)[-1].tolist() == [50, 48, 49, 0]
 
 
 def test_a_delay_longer_than_one_turn_of_the_wheel():
-    result = evaluate("aae-lcb", means=[1, 0], local_arms=[[0, 1], []], periods=1000, delay=70_000, horizon=200_000, runs=40)
+    result = evaluate(
+        "aae-lcb",
+        means=[1, 0],
+        local_arms=[[0, 1], []],
+        periods=1000,
+        delay=70_000,
+        horizon=200_000,
+        runs=40,
+    )
     # Agent 1 guesses until the first observation, of slot 1,000, is known in slot 71,001.
-    assert result.agent_regret[:, 1].mean() == pytest.approx(71 / 2 + 0.5, abs=4 * np.sqrt(71 / 4 / 40))
+    assert result.agent_regret[:, 1].mean() == pytest.approx(
+        71 / 2 + 0.5, abs=4 * np.sqrt(71 / 4 / 40)
+    )
 
 
 def test_spread_jitter_and_loss_have_their_distributions():
@@ -147,12 +183,16 @@ def test_spread_jitter_and_loss_have_their_distributions():
 
 
 def test_noise_is_added_once_and_the_sender_keeps_the_exact_value():
-    env = parallel_env(outcomes=[[0.5]], local_arms=[[0], [], []], noise=0.05, horizon=500, observation_mode="dict")
+    env = parallel_env(
+        outcomes=[[0.5]], local_arms=[[0], [], []], noise=0.05, horizon=500, observation_mode="dict"
+    )
     env.reset(seed=0)
     steps = [env.step(dict.fromkeys(env.agents, 0))[0] for _ in range(500)]
     own, one, other = np.array([[seen["means"][0] for seen in step.values()] for step in steps]).T
     assert (own == 0.5).all() and (one == other).all()
-    assert stats.kstest(np.diff(one * np.arange(1, 501), prepend=0), "norm", (0.5, 0.05)).pvalue > 1e-3
+    assert (
+        stats.kstest(np.diff(one * np.arange(1, 501), prepend=0), "norm", (0.5, 0.05)).pvalue > 1e-3
+    )
 
 
 def rewards_of(**settings):
@@ -181,13 +221,19 @@ def test_resampled_rewards_are_the_recorded_ones_in_proportion():
 
 def test_agents_and_slots_draw_independently():
     rewards = rewards_of(means=[0.5]) - 0.5
-    for products in (rewards[1:] * rewards[:-1], rewards[:, 1:] * rewards[:, :-1], rewards[1:, 1:] * rewards[:-1, :-1]):
+    for products in (
+        rewards[1:] * rewards[:-1],
+        rewards[:, 1:] * rewards[:, :-1],
+        rewards[1:, 1:] * rewards[:-1, :-1],
+    ):
         assert abs(products.mean()) < 4 * 0.25 / np.sqrt(products.size)
 
 
 def test_costs_and_liars_are_reported_apart_from_regret():
     plain = evaluate("co-ucb", n_arms=6, n_agents=3, horizon=300, runs=3, malicious={1: "flip"})
-    priced = evaluate("co-ucb", n_arms=6, n_agents=3, horizon=300, runs=3, malicious={1: "flip"}, message_cost=0.5)
+    priced = evaluate(
+        "co-ucb", n_arms=6, n_agents=3, horizon=300, runs=3, malicious={1: "flip"}, message_cost=0.5
+    )
     assert (plain.regret == priced.regret).all() and (plain.cost == 0).all()
     assert (priced.cost == priced.messages / 2).all() and priced.messages.all()
     assert priced.honest_regret == pytest.approx(priced.agent_regret[:, [0, 2]].sum(axis=1))

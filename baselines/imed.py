@@ -1,4 +1,4 @@
-from fccma2b_env.policy import View, best_arm, compiled_policy, divergences, log_counts
+from fccma2b_env.policy import View, best_arm, compiled_policy, divergences, log_count
 
 
 @compiled_policy
@@ -11,7 +11,7 @@ class IMED:
     """
 
     def choose(self, view: View) -> int:
-        evidence, log_n = divergences(view, view.means.max()), log_counts(view)
+        evidence = divergences(view, view.means.max())
         for arm in range(view.n_arms):
-            view.scores[arm] = -(evidence[arm] + log_n[arm])
+            view.scores[arm] = -(evidence[arm] + log_count(view, arm))
         return best_arm(view, view.all_arms, view.scores)

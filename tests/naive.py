@@ -14,8 +14,8 @@ from fccma2b_env.problem.seeds import Stream, keys
 WORD = 2**64
 
 
-def splitmix(key, number):
-    z = (key + number * 0x9E3779B97F4A7C15) % WORD
+def splitmix(key, slot, number=0):
+    z = (key + slot * 0x9E3779B97F4A7C15 + number * 0xD1B54A32D192ED03) % WORD
     z = (z ^ z >> 30) * 0xBF58476D1CE4E5B9 % WORD
     z = (z ^ z >> 27) * 0x94D049BB133111EB % WORD
     return z ^ z >> 31
@@ -61,7 +61,7 @@ class Naive:
 
     def draw(self, stream, agent, slot, number=0):
         key = int(keys(self.seed, stream, agent + 1)[agent])
-        return (splitmix(splitmix(key, slot), number) >> 11) / 2**53
+        return Fraction(splitmix(key, slot, number), WORD)
 
     def decides(self, agent):
         if self.slot > self.get("horizon"):

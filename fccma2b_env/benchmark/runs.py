@@ -12,8 +12,9 @@ from fccma2b_env.benchmark.results import N_CHECKPOINTS, Result, checkpoints, jo
 from fccma2b_env.engine.episode import require_room, stats_of
 from fccma2b_env.envs.match import Match, Player, wants_senders
 from fccma2b_env.envs.observations import new_table
-from fccma2b_env.policy.compiled import is_compiled, rule_of
+from fccma2b_env.policy.compiled import is_compiled
 from fccma2b_env.policy.contract import declared
+from fccma2b_env.policy.rules import rule_of
 from fccma2b_env.problem.limits import require_memory
 from fccma2b_env.problem.problem import Problem
 

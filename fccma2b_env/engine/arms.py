@@ -3,7 +3,7 @@
 import numpy as np
 
 from fccma2b_env.engine.compiling import inlined, kernel
-from fccma2b_env.engine.streams import below, beta, subkey, uniform
+from fccma2b_env.engine.streams import below, beta, in_slot, uniform
 from fccma2b_env.engine.structs import Floats, Ints, Keys, Struct
 from fccma2b_env.problem.instance import Instance
 from fccma2b_env.problem.seeds import Stream, keys
@@ -42,7 +42,7 @@ def new_arms(instance: Instance) -> Arms:
 
 @inlined
 def draw_reward(arms: Arms, agent: int, arm: int, slot: int) -> float:
-    key = subkey(arms.keys[agent], slot)
+    key = in_slot(arms.keys[agent], slot)
     if arms.distribution == _BERNOULLI:
         return np.float64(uniform(key, 0) < arms.means[arm])
     return _draw_graded_reward(arms, key, np.int64(arm))

@@ -6,7 +6,7 @@ from fractions import Fraction
 import numpy as np
 
 from fccma2b_env.engine.compiling import inlined
-from fccma2b_env.engine.streams import subkey, uniform
+from fccma2b_env.engine.streams import in_slot, uniform
 from fccma2b_env.engine.structs import Flags, Floats2D, Indices, Ints, Keys, Struct
 from fccma2b_env.problem.problem import Problem
 from fccma2b_env.problem.seeds import Stream, keys
@@ -92,7 +92,7 @@ def _draw_deciders(clock: Clock, slot: int) -> None:
     chances, active, deciders = clock.chances, clock.active, clock.deciders
     column, count = min(slot, chances.shape[1]) - 1, 0
     for agent in range(len(active)):
-        active[agent] = uniform(subkey(clock.keys[agent], slot), 0) < chances[agent, column]
+        active[agent] = uniform(in_slot(clock.keys[agent], slot), 0) < chances[agent, column]
         deciders[count] = agent
         count += int(active[agent])
     clock.n_deciders, clock.next_busy_slot = count, slot + 1

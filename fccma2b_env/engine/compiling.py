@@ -7,6 +7,7 @@ after an edit to a callee or a constant, and it raises when no folder is writabl
 import contextlib
 import functools
 import hashlib
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -36,9 +37,10 @@ def source_digest() -> str:
 
 
 class _StampedCache(FunctionCache):
-    def __init__(self, function: Callable[..., Any], stamp: str) -> None:
+    def __init__(self, function: Callable[..., Any], stamp: str, name: str | None) -> None:
         super().__init__(function)
-        name = self._impl.filename_base + "-checked" * bool(numba.config.BOUNDSCHECK)
+        name = f"{name}.{sys.implementation.cache_tag}" if name else self._impl.filename_base
+        name += "-checked" * bool(numba.config.BOUNDSCHECK)
         self._cache_file = IndexDataCacheFile(self._cache_path, name, (source_digest(), stamp))
 
     def load_overload(self, signature: Any, context: Any) -> Any:
@@ -54,15 +56,17 @@ class _StampedCache(FunctionCache):
             super().save_overload(signature, compiled)
 
 
-def compile_function(function: Function, stamp: str | None, **options: Any) -> Function:
+def compile_function(
+    function: Function, stamp: str | None, name: str | None = None, **options: Any
+) -> Function:
     """Compile on first call. `stamp` must change with all else that the function depends on.
 
-    With a stamp of None, nothing is cached.
+    With a stamp of None, nothing is cached. `name` names the files in the cache.
     """
     compiled = numba.njit(error_model="numpy", no_cfunc_wrapper=True, **options)(function)
     if JIT_ENABLED and stamp is not None:
         with contextlib.suppress(RuntimeError, OSError):  # no source file, or no writable folder
-            compiled._cache = _StampedCache(function, stamp)
+            compiled._cache = _StampedCache(function, stamp, name)
     return compiled
 
 

@@ -12,7 +12,15 @@ from numpy.typing import NDArray
 from fccma2b_env.engine.arms import Arms, draw_reward, new_arms
 from fccma2b_env.engine.clock import Clock, new_clock, open_slot
 from fccma2b_env.engine.compiling import inlined, kernel
-from fccma2b_env.engine.knowledge import Knowledge, all_know_the_same, learn, new_knowledge, row_of
+from fccma2b_env.engine.knowledge import (
+    Knowledge,
+    LastPulls,
+    all_know_the_same,
+    learn,
+    new_knowledge,
+    new_last_pulls,
+    row_of,
+)
 from fccma2b_env.engine.messages.post import count_broadcast, new_post, parcel_capacity
 from fccma2b_env.engine.messages.protocols import (
     Outbox,
@@ -23,15 +31,15 @@ from fccma2b_env.engine.messages.protocols import (
     share,
 )
 from fccma2b_env.engine.messages.reports import Reporter, new_reporter, report
-from fccma2b_env.engine.messages.wheel import PARCEL
-from fccma2b_env.engine.structs import Flags, Flags2D, Floats, Indices, Ints, Ints2D, Struct
+from fccma2b_env.engine.messages.wheel import PARCEL, places_for
+from fccma2b_env.engine.structs import Flags2D, Floats, Indices, Ints, Ints2D, Struct
 from fccma2b_env.problem.instance import Instance
 from fccma2b_env.problem.limits import require_memory, size_text
 from fccma2b_env.problem.problem import Problem
 
 REWARD_MODES = ("earned", "observed", "team")
 _OBSERVED, _TEAM = map(REWARD_MODES.index, ("observed", "team"))
-_MOST_PARCELS = 2**32 - 2
+_MOST_PARCELS = 3 * 10**9  # their places are numbered in 32 bits
 
 
 class Episode(Struct):
@@ -45,8 +53,7 @@ class Episode(Struct):
     local_starts: Ints
     actions: Ints  # the arms chosen for this slot
     earned: Floats  # by each agent's last pull, observed or not
-    last_arm: Ints
-    last_observed: Flags
+    last_pulls: LastPulls
     pulls: Ints2D
     regret: float
     agent_regret: Floats
@@ -100,9 +107,9 @@ def require_room(
     each = (
         8_000
         + agents * arms * (40 + 16 * buffers_per_agent(problem))
-        + rows * arms * (80 + 24 * agents * by_sender)
+        + rows * arms * (64 + 24 * agents * by_sender)
         + pairs * 56
-        + parcels * PARCEL.itemsize
+        + places_for(parcels) * PARCEL.itemsize
         + beside
     )
     what = f"An episode with {agents:,} agents and {arms:,} arms"
@@ -117,7 +124,9 @@ def require_room(
 def new_episode(instance: Instance, by_sender: bool) -> Episode:
     """An episode at slot 1. Call `require_room` first."""
     problem, n_agents = instance.problem, instance.problem.n_agents
-    knowledge = new_knowledge(problem, by_sender)
+    knowledge = new_knowledge(
+        n_agents, problem.n_arms, is_common=all_know_the_same(problem), by_sender=by_sender
+    )
     local_arms = instance.local.nonzero()[1].astype(np.uint32)
     local_starts = np.concatenate([[0], instance.local.sum(axis=1).cumsum()])
     episode = Episode(
@@ -131,8 +140,7 @@ def new_episode(instance: Instance, by_sender: bool) -> Episode:
         local_starts=local_starts,
         actions=np.full(n_agents, -1, dtype=np.int64),
         earned=np.zeros(n_agents),
-        last_arm=np.full(n_agents, -1, dtype=np.int64),
-        last_observed=np.zeros(n_agents, dtype=np.bool_),
+        last_pulls=new_last_pulls(n_agents),
         pulls=np.zeros(instance.local.shape, dtype=np.int64),
         agent_regret=np.zeros(n_agents),
         message_cost=problem.message_cost,
@@ -148,19 +156,17 @@ def is_arm(episode: Episode, arm: int) -> bool:
 
 
 @inlined
-def last_reward(episode: Episode, agent: int) -> float:
-    """What the agent saw of its last pull: nothing, if the arm was external."""
-    return episode.earned[agent] * episode.last_observed[agent]
-
-
-@inlined
 def play_turn(episode: Episode, agent: int) -> None:
     """A deciding agent pulls the arm in `actions`, which must be valid."""
     arm, slot, knowledge = np.uint32(episode.actions[agent]), episode.clock.slot, episode.knowledge
     reward, gap = draw_reward(episode.arms, agent, arm, slot), episode.arms.gaps[arm]
     observed = episode.local[agent, arm]
-    episode.earned[agent], episode.last_arm[agent] = reward, arm
-    episode.last_observed[agent] = observed
+    episode.earned[agent], last = reward, episode.last_pulls
+    last.arms[agent], last.observed[agent], last.rewards[agent] = (
+        arm,
+        observed,
+        reward if observed else 0.0,
+    )
     episode.pulls[agent, arm] += 1
     episode.regret += gap
     episode.agent_regret[agent] += gap
@@ -191,7 +197,7 @@ def pay(episode: Episode, mode: int, first_turn: int, end_turn: int, rewards: Fl
             for_all += episode.earned[agent] / len(rewards)
         else:
             rewards[agent] += (
-                last_reward(episode, agent) if mode == _OBSERVED else episode.earned[agent]
+                episode.last_pulls.rewards[agent] if mode == _OBSERVED else episode.earned[agent]
             )
     if for_all > 0:
         for anyone in range(len(rewards)):

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
+from numba.core import cgutils, errors
 from numba.extending import intrinsic
 
 from fccma2b_env.engine.compiling import JIT_ENABLED, Function
@@ -56,21 +56,41 @@ def call_rule(rule: int, parameters: int, view: Struct) -> int:
     return PYTHON_RULES[rule](BY_ADDRESS[parameters], view)
 
 
-def _larger(_: Any, one: Any, other: Any) -> Any:
+def _extreme(instruction: str) -> Callable[..., Any]:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         double = ir.DoubleType()
-        maximum = builder.module.declare_intrinsic(
-            "llvm.maxnum", [double], ir.FunctionType(double, [double] * 2)
+        function = builder.module.declare_intrinsic(
+            instruction, [double], ir.FunctionType(double, [double] * 2)
         )
-        return builder.call(maximum, arguments, fastmath=("nnan", "nsz"))
+        return builder.call(function, arguments, fastmath=("nnan", "nsz"))
 
-    return types.float64(types.float64, types.float64), generate
+    return lambda _, one, other: (types.float64(types.float64, types.float64), generate)
 
 
-@_compiled_as(_larger)
+@_compiled_as(_extreme("llvm.maxnum"))
 def larger(one: float, other: float) -> float:
     """The larger of two numbers that are not NaN. Exact, and unlike `max` it vectorises."""
     return max(one, other)
+
+
+@_compiled_as(_extreme("llvm.minnum"))
+def smaller(one: float, other: float) -> float:
+    return min(one, other)
+
+
+def _high_product(_: Any, one: Any, other: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        wide = ir.IntType(128)
+        product = builder.mul(*(builder.zext(word, wide) for word in arguments))
+        return builder.trunc(builder.lshr(product, wide(64)), ir.IntType(64))
+
+    return types.int64(types.uint64, types.uint64), generate
+
+
+@_compiled_as(_high_product)
+def high_product(one: Any, other: Any) -> int:
+    """The upper half of the 128-bit product of two words."""
+    return int(one) * int(other) >> 64
 
 
 def _lowest_bit(_: Any, word: Any) -> Any:
@@ -120,3 +140,68 @@ def _drop_bits_in_turn(word: Any, count: int) -> Any:
 
 
 drop_bits = _compiled_as(_drop_bits)(_drop_bits_in_turn)
+
+
+def _prefetch(_: Any, array: Any, position: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        item = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [item.type] + [cgutils.int32_t] * 3)
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [item, *map(cgutils.int32_t, (0, 3, 1))])
+
+    return types.none(array, types.int64), generate
+
+
+@_compiled_as(_prefetch)
+def prefetch(array: Any, position: int) -> None:
+    """Ask the CPU to bring an item near. A position past the end does no harm."""
+
+
+def _whole_arm(_: Any, arm: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return context.cast(builder, arguments[0], arm, types.int64)
+
+    if not isinstance(arm, types.Integer):  # or 1.5 would silently become arm 1
+        raise errors.TypingError(f"It must return an arm as an integer; it returns {arm}.")
+    return types.int64(arm), generate
+
+
+@_compiled_as(_whole_arm)
+def whole_arm(arm: Any) -> int:
+    if not isinstance(arm, int | np.integer):
+        raise TypeError(f"It must return an arm as an integer; it returns {arm}.")
+    return int(arm)
+
+
+BLOCK = 16
+
+
+def _block_reaching(_: Any, bases: Any, slopes: Any, start: Any, factor: Any, bar: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector = ir.VectorType(ir.DoubleType(), BLOCK)
+
+        def load(position: int) -> Any:
+            data = context.make_array(signature.args[position])(
+                context, builder, arguments[position]
+            ).data
+            return builder.load(
+                builder.bitcast(builder.gep(data, [arguments[2]]), vector.as_pointer()), align=8
+            )
+
+        def repeat(value: Any) -> Any:
+            first = builder.insert_element(vector(ir.Undefined), value, cgutils.int32_t(0))
+            return builder.shuffle_vector(first, first, ir.VectorType(cgutils.int32_t, BLOCK)(None))
+
+        sums = builder.fadd(load(0), builder.fmul(repeat(arguments[3]), load(1)))
+        reaching = builder.fcmp_ordered(">=", sums, repeat(arguments[4]))
+        return builder.zext(builder.bitcast(reaching, ir.IntType(BLOCK)), ir.IntType(64))
+
+    return types.uint64(bases, slopes, types.int64, types.float64, types.float64), generate
+
+
+@_compiled_as(_block_reaching)
+def block_reaching(bases: Any, slopes: Any, start: int, factor: float, bar: float) -> Any:
+    """For BLOCK items from `start`, one bit each: whether base + factor·slope reaches the bar."""
+    reaching = (bases + factor * slopes)[start : start + BLOCK] >= bar
+    return np.uint64(reaching @ 2 ** np.arange(BLOCK))

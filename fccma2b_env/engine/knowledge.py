@@ -1,18 +1,21 @@
 """What agents know: sufficient statistics for each arm, never the history."""
 
-import math
-from typing import Any
-
 import numpy as np
 
 from fccma2b_env.engine.compiling import inlined
-from fccma2b_env.engine.intrinsics import larger
-from fccma2b_env.engine.structs import Floats, Floats2D, Floats3D, Ints2D, Ints3D, Struct
+from fccma2b_env.engine.intrinsics import larger, smaller
+from fccma2b_env.engine.structs import (
+    Flags,
+    Floats,
+    Floats2D,
+    Floats3D,
+    Ints,
+    Ints2D,
+    Ints3D,
+    Struct,
+)
+from fccma2b_env.engine.tables import Tables, inverse_root, shared_tables
 from fccma2b_env.problem.problem import Problem
-
-
-# A look-up is three times as fast as a root and a division, and gives the same bits.
-_INVERSE_ROOTS = np.append(np.inf, 1 / np.sqrt(np.arange(1, 2**17)))
 
 
 class Knowledge(Struct):
@@ -21,17 +24,27 @@ class Knowledge(Struct):
     sums: Floats2D
     means: Floats2D
     inverse_roots: Floats2D
-    known_inverse_roots: Floats
+    tables: Tables
     by_sender: bool
     sender_counts: Ints3D  # [row, sender, arm]
     sender_sums: Floats3D
     sender_means: Floats3D
 
-    def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | {"known_inverse_roots": None}
 
-    def __setstate__(self, fields: dict[str, Any]) -> None:
-        super().__setstate__(fields | {"known_inverse_roots": _INVERSE_ROOTS})
+class LastPulls(Struct):
+    """What each agent saw of its last pull."""
+
+    arms: Ints  # −1 before the first
+    observed: Flags
+    rewards: Floats  # 0 if the arm was external
+
+
+def new_last_pulls(n_agents: int) -> LastPulls:
+    return LastPulls(
+        arms=np.full(n_agents, -1, dtype=np.int64),
+        observed=np.zeros(n_agents, dtype=np.bool_),
+        rewards=np.zeros(n_agents),
+    )
 
 
 def all_know_the_same(problem: Problem) -> bool:
@@ -40,20 +53,19 @@ def all_know_the_same(problem: Problem) -> bool:
     uneven = problem.delay_spread or problem.jitter or problem.sharing != "immediate"
     if problem.n_agents == 1 or distorted or uneven:
         return problem.n_agents == 1
-    return not np.any(problem.delays if problem.delay is None else problem.delay)
+    return problem.delay == 0 if isinstance(problem.delay, int) else not problem.delays.any()
 
 
-def new_knowledge(problem: Problem, by_sender: bool) -> Knowledge:
-    is_common = all_know_the_same(problem)
-    shape = (1 if is_common else problem.n_agents, problem.n_arms)
-    sender_shape = (shape[0], problem.n_agents * by_sender, problem.n_arms)
+def new_knowledge(n_agents: int, n_arms: int, *, is_common: bool, by_sender: bool) -> Knowledge:
+    shape = (1 if is_common else n_agents, n_arms)
+    sender_shape = (shape[0], n_agents * by_sender, n_arms)
     return Knowledge(
         is_common=is_common,
         counts=np.zeros(shape, dtype=np.int64),
         sums=np.zeros(shape),
         means=np.zeros(shape),
         inverse_roots=np.full(shape, np.inf),
-        known_inverse_roots=_INVERSE_ROOTS,
+        tables=shared_tables(),
         by_sender=by_sender,
         sender_counts=np.zeros(sender_shape, dtype=np.int64),
         sender_sums=np.zeros(sender_shape),
@@ -67,14 +79,9 @@ def row_of(knowledge: Knowledge, agent: int) -> int:
 
 
 @inlined
-def inverse_root(count: int) -> float:
-    return 1 / math.sqrt(count) if count > 0 else math.inf
-
-
-@inlined
 def _mean(total: float, count: int) -> float:
     """Noise can push an average out of [0, 1]. The sum is kept whole, so no bias builds up."""
-    return -larger(-larger(total / count, 0.0), -1.0)
+    return smaller(larger(total / count, 0.0), 1.0)
 
 
 @inlined
@@ -88,9 +95,7 @@ def add_to_cell(knowledge: Knowledge, cell: int, count: int, total: float) -> No
     count, total = knowledge.counts.flat[cell] + count, knowledge.sums.flat[cell] + total
     knowledge.counts.flat[cell], knowledge.sums.flat[cell] = count, total
     knowledge.means.flat[cell] = _mean(total, count)
-    known = knowledge.known_inverse_roots
-    root = known[np.uint64(count)] if count < len(known) else inverse_root(count)
-    knowledge.inverse_roots.flat[cell] = root
+    knowledge.inverse_roots.flat[cell] = inverse_root(knowledge.tables, count)
 
 
 @inlined

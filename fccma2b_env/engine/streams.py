@@ -1,7 +1,7 @@
 """Random draws by address: a draw is a pure function of (key, slot, draw number).
 
-A key stands for one seed, stream and agent. The function is SplitMix64 (Steele, Lea and Flood,
-2014), applied once to reach the slot and once to reach the draw.
+A key stands for one seed, stream and agent. The draw is the SplitMix64 mixer (Steele, Lea and
+Flood, 2014) applied to key + slot·A + number·B. The draws numbered 0 are SplitMix64's own sequence.
 """
 
 import math
@@ -10,17 +10,23 @@ from typing import Any
 import numpy as np
 
 from fccma2b_env.engine.compiling import inlined, kernel
+from fccma2b_env.engine.intrinsics import high_product
 
 # Rejection sampling uses a varying number of draws, so each variate gets a block of its own.
 DRAWS_PER_GAMMA = 1024
 
-_STEP = np.uint64(0x9E3779B97F4A7C15)
+_SLOT_STEP, _DRAW_STEP = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xD1B54A32D192ED03)
 
 
 @inlined
-def subkey(key: Any, number: int) -> Any:
-    """The 64 random bits at a position in a key's sequence; they serve as a key in turn."""
-    bits = np.uint64(key) + np.uint64(number) * _STEP
+def in_slot(key: Any, slot: int) -> Any:
+    """The key of a stream's draws in one slot."""
+    return np.uint64(key) + np.uint64(slot) * _SLOT_STEP
+
+
+@inlined
+def random_bits(key: Any, number: int) -> Any:
+    bits = np.uint64(key) + np.uint64(number) * _DRAW_STEP
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return bits ^ (bits >> np.uint64(31))
@@ -29,13 +35,13 @@ def subkey(key: Any, number: int) -> Any:
 @inlined
 def uniform(key: Any, number: int) -> float:
     """A draw from [0, 1)."""
-    return float(np.int64(subkey(key, number) >> np.uint64(11))) * 2.0**-53
+    return float(np.int64(random_bits(key, number) >> np.uint64(11))) * 2.0**-53
 
 
 @inlined
 def below(key: Any, number: int, count: int) -> int:
     """A whole number from 0 to count − 1."""
-    return int(uniform(key, number) * count)
+    return high_product(random_bits(key, number), np.uint64(count))
 
 
 @kernel

@@ -9,6 +9,7 @@ import ctypes
 import math
 import typing
 import weakref
+from collections.abc import Callable
 from typing import Annotated, Any, ClassVar
 
 import numba
@@ -16,7 +17,7 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.core.typing.templates import AttributeTemplate
+from numba.core.typing.templates import AttributeTemplate, signature
 from numba.extending import (
     NativeValue,
     infer_getattr,
@@ -26,6 +27,7 @@ from numba.extending import (
     register_model,
     unbox,
 )
+from numba.np.numpy_support import as_dtype
 from numpy.typing import NDArray
 
 from fccma2b_env.engine.compiling import JIT_ENABLED
@@ -44,8 +46,10 @@ Floats3D = Annotated[NDArray[np.float64], array_type(np.float64, 3)]
 Flags = Annotated[NDArray[np.bool_], array_type(np.bool_)]
 Flags2D = Annotated[NDArray[np.bool_], array_type(np.bool_, 2)]
 Keys = Annotated[NDArray[np.uint64], array_type(np.uint64)]
+Keys2D = Annotated[NDArray[np.uint64], array_type(np.uint64, 2)]
 Key = Annotated[Any, types.uint64]
 # Unsigned, so that Numba does not test each use for a negative index.
+Index = Annotated[Any, types.uint32]
 Indices = Annotated[NDArray[np.uint32], array_type(np.uint32)]
 Indices2D = Annotated[NDArray[np.uint32], array_type(np.uint32, 2)]
 
@@ -58,6 +62,7 @@ SCALARS = {
 }
 _C_TYPES = {
     types.int64: ctypes.c_int64,
+    types.uint32: ctypes.c_uint32,
     types.uint64: ctypes.c_uint64,
     types.float64: ctypes.c_double,
     types.boolean: ctypes.c_bool,
@@ -65,10 +70,13 @@ _C_TYPES = {
 }
 
 
-class StructType(types.Type):
-    """A struct as Numba sees it: each field's name, type and offset in bytes."""
+_Setter = Callable[[Any, dict[str, Any], Any], None]  # raw fields, Python attributes, value
 
-    def __init__(self, name: str, layout: tuple[tuple[str, Any, int], ...]) -> None:
+
+class StructType(types.Type):
+    """A struct as Numba sees it: each field's name, type and offset. A property has no offset."""
+
+    def __init__(self, name: str, layout: tuple[tuple[str, Any, int | None], ...]) -> None:
         self.layout = layout
         self.fields = {field: (kind, offset) for field, kind, offset in layout}
         super().__init__(name)
@@ -79,10 +87,15 @@ class StructType(types.Type):
 
 
 class Struct:
-    """Subclass this with annotated fields. A field that is not given is zero, or empty."""
+    """Subclass this with annotated fields. A field that is not given is zero, or empty.
+
+    Compiled code may set scalar fields and write in arrays. It may also read properties, which
+    are compiled in place and need a return annotation.
+    """
 
     _numba_type_: ClassVar[StructType]
     _raw_type: ClassVar[Any]
+    _setters: ClassVar[dict[str, _Setter]]
     _raw: Any
     address: int
 
@@ -90,43 +103,37 @@ class Struct:
         kinds = {name: _numba_type(hint) for name, hint in cls.__annotations__.items()}
         fields = [(name, _c_type(kind)) for name, kind in kinds.items()]
         cls._raw_type = type(cls.__name__, (ctypes.Structure,), {"_fields_": fields})
-        layout = tuple(
-            (name, kind, getattr(cls._raw_type, name).offset) for name, kind in kinds.items()
-        )
-        cls._numba_type_ = StructType(cls.__name__, layout)
+        layout = [(name, kind, getattr(cls._raw_type, name).offset) for name, kind in kinds.items()]
+        for name, member in vars(cls).items():
+            if isinstance(member, property):
+                _PROPERTIES[cls.__name__, name] = member.fget
+                layout.append((name, _numba_type(member.fget.__annotations__["return"]), None))
+        cls._numba_type_ = StructType(cls.__name__, tuple(layout))
+        cls._setters = {name: _setter(name, kind) for name, kind in kinds.items()}
         for name, kind in kinds.items():
             if kind in _C_TYPES:
                 setattr(cls, name, _scalar_reader(name, kind))
 
     def __init__(self, **fields: Any) -> None:
-        raw = self._raw_type()
-        vars(self).update(_raw=raw, address=ctypes.addressof(raw))
+        raw, own, setters = self._raw_type(), vars(self), self._setters
+        own.update(_raw=raw, address=ctypes.addressof(raw))
         if not JIT_ENABLED:
             BY_ADDRESS[self.address] = self
         for name, value in fields.items():
-            setattr(self, name, value)
+            setters[name](raw, own, value)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        kind, _ = self._numba_type_.fields[name]
-        if isinstance(kind, types.Array):
-            if numba.from_dtype(value.dtype) != kind.dtype or value.ndim != kind.ndim:
-                raise TypeError(f"{name} must be {kind}; got {value.ndim}-d {value.dtype}.")
-            value = vars(self)[name] = np.require(value, requirements="C")
-            value = (value.ctypes.data, *value.shape)
-        elif isinstance(kind, StructType):
-            vars(self)[name] = value
-            value = value.address
-        setattr(self._raw, name, math.nan if value is None else value)
+        self._setters[name](self._raw, vars(self), value)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {
-            name: getattr(self, name) for name in self._numba_type_.fields if hasattr(self, name)
-        }
+        names = (name for name, _ in self._raw_type._fields_)
+        return {name: getattr(self, name) for name in names if hasattr(self, name)}
 
     def __setstate__(self, fields: dict[str, Any]) -> None:
         Struct.__init__(self, **fields)
 
 
+_PROPERTIES: dict[tuple[str, str], Any] = {}
 # What stands behind an address when the JIT is off, as it is for coverage.
 BY_ADDRESS: weakref.WeakValueDictionary[int, Struct] = weakref.WeakValueDictionary()
 
@@ -141,6 +148,26 @@ def _c_type(kind: Any) -> Any:
     if isinstance(kind, types.Array):
         return ctypes.c_int64 * (1 + kind.ndim)
     return ctypes.c_int64 if isinstance(kind, StructType) else _C_TYPES[kind]
+
+
+def _setter(name: str, kind: Any) -> _Setter:
+    def set_scalar(raw: Any, _: dict[str, Any], value: Any) -> None:
+        setattr(raw, name, math.nan if value is None else value)
+
+    def set_struct(raw: Any, own: dict[str, Any], struct: Struct) -> None:
+        setattr(raw, name, struct.address)
+        own[name] = struct
+
+    def set_array(raw: Any, own: dict[str, Any], array: NDArray[Any]) -> None:
+        if array.dtype != dtype or array.ndim != kind.ndim:
+            raise TypeError(f"{name} must be {kind}; got {array.ndim}-d {array.dtype}.")
+        own[name] = array = array if array.flags.c_contiguous else array.copy()
+        setattr(raw, name, (array.ctypes.data, *array.shape))
+
+    if not isinstance(kind, types.Array):
+        return set_struct if isinstance(kind, StructType) else set_scalar
+    dtype = as_dtype(kind.dtype)
+    return set_array
 
 
 def _scalar_reader(name: str, kind: Any) -> property:
@@ -175,10 +202,7 @@ def _pointer(builder: Any, struct: Any, offset: int, to: Any) -> Any:
 
 
 def _load_fixed(builder: Any, struct: Any, offset: int, kind: Any) -> Any:
-    """Load an address or a length. Told that it is fixed, LLVM does not load it after each store.
-
-    So a compiled function that rebinds an array field must not read that field too.
-    """
+    """Load an address or a length. Told that it is fixed, LLVM does not reload it after stores."""
     value = builder.load(_pointer(builder, struct, offset, kind))
     value.set_metadata("invariant.load", builder.module.add_metadata([]))
     return value
@@ -187,6 +211,9 @@ def _load_fixed(builder: Any, struct: Any, offset: int, kind: Any) -> Any:
 @lower_getattr_generic(StructType)
 def _load_field(context: Any, builder: Any, struct_type: StructType, struct: Any, name: str) -> Any:
     kind, offset = struct_type.fields[name]
+    if offset is None:
+        getter = _PROPERTIES[struct_type.name, name]
+        return context.compile_internal(builder, getter, signature(kind, struct_type), [struct])
     if kind == _OPTIONAL_FLOAT:
         optional = context.make_helper(builder, kind)
         optional.data = builder.load(_pointer(builder, struct, offset, ir.DoubleType()))
@@ -215,18 +242,10 @@ def _load_field(context: Any, builder: Any, struct_type: StructType, struct: Any
 
 
 @lower_setattr_generic(StructType)
-def _store_field(context: Any, builder: Any, signature: Any, arguments: Any, name: str) -> None:
-    (struct_type, value_type), (struct, value) = signature.args, arguments
+def _store_field(context: Any, builder: Any, call: Any, arguments: Any, name: str) -> None:
+    (struct_type, value_type), (struct, value) = call.args, arguments
     kind, offset = struct_type.fields[name]
-    if kind == _OPTIONAL_FLOAT:
+    if offset is None or not isinstance(kind, types.Number | types.Boolean):
         raise numba.errors.NumbaTypeError(f"{name} cannot be set in compiled code.")
-    value = context.cast(builder, value, value_type, kind)
-    if not isinstance(kind, types.Array):
-        context.pack_value(
-            builder, kind, value, _pointer(builder, struct, offset, context.get_data_type(kind))
-        )
-        return
-    # This takes no reference, so the array must be part of one that another struct owns.
-    array = context.make_array(kind)(context, builder, value)
-    for word, part in enumerate([array.data, *cgutils.unpack_tuple(builder, array.shape)]):
-        builder.store(part, _pointer(builder, struct, offset + 8 * word, part.type))
+    pointer = _pointer(builder, struct, offset, context.get_data_type(kind))
+    context.pack_value(builder, kind, context.cast(builder, value, value_type, kind), pointer)

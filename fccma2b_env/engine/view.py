@@ -1,13 +1,31 @@
 """All that a compiled rule can see of an episode."""
 
 import math
+from collections.abc import Sequence
 from typing import Annotated, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fccma2b_env.engine.compiling import inlined
-from fccma2b_env.engine.structs import Floats, Floats2D, Key, Keys, Struct, array_type
+from fccma2b_env.engine.intrinsics import whole_arm
+from fccma2b_env.engine.knowledge import Knowledge, LastPulls
+from fccma2b_env.engine.streams import in_slot
+from fccma2b_env.engine.structs import (
+    Flags2D,
+    Floats,
+    Floats2D,
+    Floats3D,
+    Index,
+    Indices,
+    Ints,
+    Key,
+    Keys,
+    Keys2D,
+    Struct,
+    array_type,
+)
+from fccma2b_env.engine.tables import log
 
 _Ints = Annotated[NDArray[np.int64], array_type(np.int64, readonly=True)]
 _Ints2D = Annotated[NDArray[np.int64], array_type(np.int64, 2, readonly=True)]
@@ -15,85 +33,212 @@ _Floats = Annotated[NDArray[np.float64], array_type(np.float64, readonly=True)]
 _Floats2D = Annotated[NDArray[np.float64], array_type(np.float64, 2, readonly=True)]
 _Flags = Annotated[NDArray[np.bool_], array_type(np.bool_, readonly=True)]
 
-MEMO_ROWS = 4
+_MEMO_ROWS = 2
 
 
 class View(Struct):
     """One agent's observation, as a compiled rule gets it.
 
-    Attributes:
-        counts: Observations available, by arm.
-        means: Their means; 0 where there are none.
-        inverse_roots: 1/√count; infinite where there are none.
-        local: Whether each arm is local.
-        local_arms: The local arms, in rising order.
-        all_arms: 0 to K − 1.
-        slot: The slot being decided, from 1.
-        log_slot: Its natural logarithm.
-        last_arm: The agent's last arm; −1 at first.
-        last_reward: What it saw of that pull; 0 if the arm was external.
-        last_observed: Whether that arm was local.
-        sender_counts: M×K counts by sender, if the policy sets `by_sender`.
-        sender_means: The means that go with them.
-        scores: K numbers to write in freely. Nothing is kept between decisions.
-        memory: `memory_rows`×K numbers of the agent's own, kept for the episode; 0 at first.
+    A rule may write in `scores`, K numbers of work space that hold anything when a decision
+    starts, and in `memory`. All else is read-only. Names with an underscore are not for rules.
     """
 
-    counts: _Ints
-    means: _Floats
-    inverse_roots: _Floats
-    local: _Flags
-    local_arms: _Ints
-    all_arms: _Ints
-    index: int
-    n_arms: int
-    n_agents: int
-    horizon: int
-    slot: int
-    log_slot: float
-    last_arm: int
-    last_reward: float
-    last_observed: bool
-    sender_counts: _Ints2D
-    sender_means: _Floats2D
     scores: Floats
-    memory: Floats2D
+    all_arms: _Ints
 
-    # The rest serves the primitives. No result depends on what these remember.
+    # A view serves several agents, each in a seat, so that turning to one costs next to nothing.
+    _seat: Index
+    _row: Index
+    _first_index: int
+    _n_agents: int
+    _horizon: int
+    _slot: int
+    _log_slot: float
+    _knowledge: Knowledge
+    _last_pulls: LastPulls
+    _local: Flags2D
+    _local_bits: Keys2D
+    _local_arms: Ints
+    _local_starts: Ints
+    _memories: Floats3D
+    _memory_rows: Ints
+    _keys: Keys
     _key: Key
     _n_draws: int
-    _local_bits: Keys
+    _first_draw: int
+    # A rule is called once for a stretch of a slot's turns, and leaves each seat's arm here.
+    _seats: Indices
+    _turn: int
+    _end_turn: int
+    _chosen: Ints
+
+    # Work that the primitives save themselves. No result depends on what is remembered here.
+    _radius: float
+    _radius_alpha: float  # NaN once the slot has changed
     _candidate_bits: Keys
     _candidates_radius: float  # NaN once the statistics have changed
+    _leader_bits: Keys
+    _leaders_radius: float  # likewise
+    _n_leaders: int
+    _tied_bits: Keys
     _divergences: Floats
-    _memo: Floats2D  # logarithms, each beside the statistic that it was taken of
+    _memos: Floats3D  # [row]: means, and the entropies that go with them
+
+    @property
+    def counts(self) -> _Ints:
+        """The observations available, by arm."""
+        return self._knowledge.counts[self._row]
+
+    @property
+    def means(self) -> _Floats:
+        """Their means; 0 where there are none."""
+        return self._knowledge.means[self._row]
+
+    @property
+    def inverse_roots(self) -> _Floats:
+        """1/√count; infinite where there are none."""
+        return self._knowledge.inverse_roots[self._row]
+
+    @property
+    def sender_counts(self) -> _Ints2D:
+        """M×K counts by sender, if the policy sets `by_sender`."""
+        return self._knowledge.sender_counts[self._row]
+
+    @property
+    def sender_means(self) -> _Floats2D:
+        return self._knowledge.sender_means[self._row]
+
+    @property
+    def local(self) -> _Flags:
+        return self._local[self._seat]
+
+    @property
+    def local_arms(self) -> _Ints:
+        return self._local_arms[self._local_starts[self._seat] : self._local_starts[self._seat + 1]]
+
+    @property
+    def index(self) -> int:
+        return self._first_index + self._seat
+
+    @property
+    def n_arms(self) -> int:
+        return len(self.all_arms)
+
+    @property
+    def n_agents(self) -> int:
+        return self._n_agents
+
+    @property
+    def horizon(self) -> int:
+        return self._horizon
+
+    @property
+    def slot(self) -> int:
+        """The slot being decided, from 1."""
+        return self._slot
+
+    @property
+    def log_slot(self) -> float:
+        return self._log_slot
+
+    @property
+    def last_arm(self) -> int:
+        """−1 before the first pull."""
+        return self._last_pulls.arms[self._seat]
+
+    @property
+    def last_reward(self) -> float:
+        """0 if the last arm was external."""
+        return self._last_pulls.rewards[self._seat]
+
+    @property
+    def last_observed(self) -> bool:
+        return self._last_pulls.observed[self._seat]
+
+    @property
+    def memory(self) -> Floats2D:
+        """`memory_rows`×K numbers of the agent's own, kept for the episode; 0 at first."""
+        return self._memories[self._seat][: self._memory_rows[self._seat]]
+
+    @property
+    def _memo(self) -> Floats2D:
+        return self._memos[self._row]
 
 
-def as_bits(local: NDArray[np.bool_]) -> NDArray[Any]:
-    """Flags packed along the last axis: arm i is bit i % 64 of word i // 64."""
-    padded = np.zeros((*local.shape[:-1], -(-local.shape[-1] // 64) * 64), dtype=np.bool_)
-    padded[..., : local.shape[-1]] = local
-    return np.packbits(padded, axis=-1, bitorder="little").view("<u8")
+def _as_bits(flags: NDArray[np.bool_]) -> NDArray[Any]:
+    """Each row packed into words: arm i is bit i % 64 of word i // 64."""
+    padded = np.zeros((len(flags), -(-flags.shape[1] // 64) * 64), dtype=np.bool_)
+    padded[:, : flags.shape[1]] = flags
+    return np.packbits(padded, axis=1, bitorder="little").view("<u8")
 
 
-def new_view(n_arms: int, n_agents: int, horizon: int) -> View:
-    """A view with its work space, not yet of any agent."""
+def new_view(
+    knowledge: Knowledge,
+    last_pulls: LastPulls,
+    local: Flags2D,
+    keys: Sequence[int],
+    memories: Sequence[Floats2D],
+    *,
+    seats: Indices,
+    chosen: Ints,
+    n_agents: int,
+    horizon: int,
+    first_index: int = 0,
+) -> View:
+    """A view with one seat for each row of `local`. The memories are copied."""
+    n_arms, local_bits = local.shape[1], _as_bits(local)
+    stacked = np.zeros((len(local), max(map(len, memories)), n_arms))
+    for seat, memory in enumerate(memories):
+        stacked[seat, : len(memory)] = memory
     return View(
-        all_arms=np.arange(n_arms),
-        n_arms=n_arms,
-        n_agents=n_agents,
-        horizon=horizon,
         scores=np.zeros(n_arms),
-        _candidate_bits=as_bits(np.zeros(n_arms, dtype=np.bool_)),
+        all_arms=np.arange(n_arms),
+        _seats=seats,
+        _chosen=chosen,
+        _first_index=first_index,
+        _n_agents=n_agents,
+        _horizon=horizon,
+        _knowledge=knowledge,
+        _last_pulls=last_pulls,
+        _local=local,
+        _local_bits=local_bits,
+        _local_arms=local.nonzero()[1],
+        _local_starts=np.concatenate([[0], local.sum(axis=1).cumsum()]),
+        _memories=stacked,
+        _memory_rows=np.array([len(memory) for memory in memories], dtype=np.int64),
+        _keys=np.array(keys, dtype=np.uint64),
+        _candidate_bits=np.zeros_like(local_bits[0]),
+        _leader_bits=np.zeros_like(local_bits[0]),
+        _tied_bits=np.zeros_like(local_bits[0]),
         _divergences=np.zeros(n_arms),
+        _memos=np.zeros((len(knowledge.counts), _MEMO_ROWS, n_arms)),
     )
 
 
 @inlined
 def show_slot(view: View, slot: int) -> None:
-    view.slot, view.log_slot = slot, math.log(slot)
+    view._slot, view._log_slot = slot, log(view._knowledge.tables, slot)
+    view._radius_alpha = view._candidates_radius = view._leaders_radius = math.nan
 
 
-@inlined
-def note_new_statistics(view: View) -> None:
-    view._candidates_radius = math.nan
+def choose(parameters: Any, view: View) -> int:
+    """Stands for a policy's rule: each gets a copy of `decide` in which this name means it."""
+    raise NotImplementedError
+
+
+def decide(parameters: Any, view: View) -> int:
+    """Choose the arms of a stretch of turns. Returns 1 on meeting an invalid one, else 0.
+
+    The rule is compiled into this loop, which saves a call for each decision.
+    """
+    for turn in range(view._turn, view._end_turn):
+        seat = view._seats[np.uint32(turn)]
+        view._seat, view._n_draws = seat, view._first_draw
+        view._key = in_slot(view._keys[seat], view._slot)
+        if not view._knowledge.is_common:
+            view._row = seat
+            view._candidates_radius = view._leaders_radius = math.nan
+        view._chosen[seat] = arm = whole_arm(choose(parameters, view))
+        if not 0 <= arm < view.n_arms:
+            return 1
+    return 0

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fccma2b_env.policy.compiled import invalid_arm
+from fccma2b_env.policy.contract import invalid_arm
 
 
 def agent_name(index: int) -> str:

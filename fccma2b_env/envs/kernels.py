@@ -1,6 +1,5 @@
 """What the environments do in compiled code: check actions, step, and write flat observations."""
 
-import math
 from typing import Annotated, Any
 
 import numpy as np
@@ -12,13 +11,13 @@ from fccma2b_env.engine.episode import (
     charge,
     end_slot,
     is_arm,
-    last_reward,
     pay,
     play_turn,
 )
 from fccma2b_env.engine.intrinsics import struct_at
 from fccma2b_env.engine.knowledge import row_of
 from fccma2b_env.engine.structs import Flags2D, Floats, Floats2D, Ints, Ints2D, Struct, array_type
+from fccma2b_env.engine.tables import log
 
 ALL_VALID = -1
 N_SCALARS = 5
@@ -42,10 +41,10 @@ class Table(Struct):
 @inlined
 def _scale_counts(table: Table, row: int) -> None:
     counts, before = table.episode.knowledge.counts[row], table.counts_scaled[row]
-    scaled = table.scaled_counts[row]
+    scaled, tables = table.scaled_counts[row], table.episode.knowledge.tables
     for arm in range(len(counts)):
         if counts[arm] != before[arm]:
-            before[arm], scaled[arm] = counts[arm], math.log(1 + counts[arm]) * table.count_scale
+            before[arm], scaled[arm] = counts[arm], log(tables, 1 + counts[arm]) * table.count_scale
 
 
 @inlined
@@ -69,14 +68,14 @@ def write_flat(table: Table, first_agent: int, out: Singles2D) -> None:
         _copy(episode.local[agent], flat, 2 * n_arms)
         flat[scalars] = clock.active[agent]
         flat[scalars + 1] = (clock.slot - 1) / clock.horizon
-        flat[scalars + 2] = (episode.last_arm[agent] + 1) / n_arms
-        flat[scalars + 3] = last_reward(episode, agent)
-        flat[scalars + 4] = episode.last_observed[agent]
+        flat[scalars + 2] = (episode.last_pulls.arms[agent] + 1) / n_arms
+        flat[scalars + 3] = episode.last_pulls.rewards[agent]
+        flat[scalars + 4] = episode.last_pulls.observed[agent]
         for sender in range(n_agents * knowledge.by_sender):
             start = scalars + N_SCALARS + 2 * n_arms * sender
             _copy(knowledge.sender_means[row, sender], flat, start)
             for arm, count in enumerate(knowledge.sender_counts[row, sender]):
-                flat[start + n_arms + arm] = math.log(1 + count) * table.count_scale
+                flat[start + n_arms + arm] = log(knowledge.tables, 1 + count) * table.count_scale
 
 
 @inlined

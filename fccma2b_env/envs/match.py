@@ -8,12 +8,13 @@ import numpy as np
 
 from fccma2b_env.engine import team as engine
 from fccma2b_env.engine.clock import NEVER
-from fccma2b_env.engine.view import MEMO_ROWS, as_bits, new_view
+from fccma2b_env.engine.view import new_view
 from fccma2b_env.envs.actions import agent_name, as_arm
 from fccma2b_env.envs.kernels import Table
 from fccma2b_env.envs.observations import OBSERVATION_MODES, observe
-from fccma2b_env.policy.compiled import RuleAgent, invalid_arm, rule_of
-from fccma2b_env.policy.contract import declared, new_agent
+from fccma2b_env.policy.contract import declared, invalid_arm, new_agent
+from fccma2b_env.policy.rule_agent import RuleAgent
+from fccma2b_env.policy.rules import rule_of
 from fccma2b_env.problem import checks
 from fccma2b_env.problem.instance import Instance
 
@@ -52,28 +53,28 @@ class Match:
             for index, player in enumerate(players)
             if player is not None and type(player.agent) is RuleAgent
         }
-        keys, rows = np.zeros(n_agents, dtype=np.uint64), np.zeros(n_agents, dtype=np.int64)
-        for index, agent in self._compiled.items():
-            keys[index], rows[index] = agent.key, len(agent.memory)
-        memory = np.zeros((n_agents, rows.max(), n_arms))
-        for index, agent in self._compiled.items():
-            memory[index, : rows[index]] = agent.memory
+        compiled = [self._compiled.get(index) for index in range(n_agents)]
+        view = new_view(
+            episode.knowledge,
+            episode.last_pulls,
+            episode.local,
+            [0 if agent is None else agent.key for agent in compiled],
+            [np.zeros((0, n_arms)) if agent is None else agent.memory for agent in compiled],
+            seats=episode.clock.deciders,
+            chosen=episode.actions,
+            n_agents=n_agents,
+            horizon=episode.clock.horizon,
+        )
         self.team = engine.Team(
-            shown=new_view(n_arms, n_agents, episode.clock.horizon),
+            shown=view,
             has_outsiders=len(self._compiled) < n_agents,
-            keys=keys,
-            local_arms=episode.local_arms.astype(np.int64),
-            local_bits=as_bits(episode.local),
-            memory=memory,
-            memory_rows=rows,
-            memos=np.zeros((len(episode.knowledge.counts), MEMO_ROWS, n_arms)),
             checkpoints=np.append(np.asarray(checkpoints, dtype=np.int64), NEVER),
             curve=np.zeros(len(checkpoints)),
             is_paid=None in players,
             reward_mode=table.reward_mode,
             rewards=table.rewards,
         )
-        self._budget = 64
+        self._budget = 256
         self._link_rules()
 
     def _link_rules(self) -> None:
@@ -82,6 +83,8 @@ class Match:
             rule = rule_of(agent.policy)
             rules[index], parameters[index] = rule.address, rule.parameters.address
         self.team.rules, self.team.parameters = rules, parameters
+        ends = np.flatnonzero(np.append(parameters[1:] != parameters[:-1], True))
+        self.team.last_alike = ends[ends.searchsorted(np.arange(len(rules)))].astype(np.uint32)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -103,7 +106,7 @@ class Match:
                     agent_name(agent), episode.actions[agent], team.shown.n_arms, episode.clock.slot
                 )
             if status == engine.PAUSED:
-                growth = min(4.0, _SECONDS_PER_CALL / max(now - started, 1e-9))
+                growth = min(16.0, _SECONDS_PER_CALL / max(now - started, 1e-9))
                 self._budget = min(_MOST_WORK_PER_CALL, 1 + int(self._budget * growth))
             elif any(self.players[agent] is None for agent in self._deciders()):
                 return

@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import NDArray
 
-from fccma2b_env.engine.episode import last_reward, new_episode
+from fccma2b_env.engine.episode import new_episode
 from fccma2b_env.envs.kernels import N_SCALARS, Table, write_flat
 from fccma2b_env.problem.instance import Instance
 from fccma2b_env.problem.problem import Problem
@@ -84,9 +84,9 @@ def observe(table: Table, agent: int, mode: str, by_sender: bool) -> Any:
         "local": episode.local[agent].astype(np.int8),
         "active": episode.clock.active[own].astype(np.int8),
         "slot": np.array([episode.clock.slot], dtype=np.int64),
-        "last_arm": episode.last_arm[own].copy(),
-        "last_reward": np.array([last_reward(episode, agent)]),
-        "last_observed": episode.last_observed[own].astype(np.int8),
+        "last_arm": episode.last_pulls.arms[own].copy(),
+        "last_reward": episode.last_pulls.rewards[own].copy(),
+        "last_observed": episode.last_pulls.observed[own].astype(np.int8),
     }
     if by_sender:
         observation["sender_counts"] = knowledge.sender_counts[row].copy()

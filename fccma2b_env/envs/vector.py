@@ -14,7 +14,7 @@ from fccma2b_env.envs import kernels
 from fccma2b_env.envs.actions import agent_name
 from fccma2b_env.envs.base import METADATA, BaseEnv
 from fccma2b_env.envs.observations import flat_size
-from fccma2b_env.policy.compiled import invalid_arm
+from fccma2b_env.policy.contract import invalid_arm
 from fccma2b_env.problem import checks
 from fccma2b_env.problem.instance import Instance
 from fccma2b_env.problem.problem import Problem

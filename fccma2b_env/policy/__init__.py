@@ -17,7 +17,7 @@ from fccma2b_env.policy.kl import (
     divergences,
     kl_lower_bound,
     kl_upper_bound,
-    log_counts,
+    log_count,
 )
 from fccma2b_env.policy.posterior import largest_posterior_draw
 
@@ -26,7 +26,7 @@ __all__ = [
     "divergences",
     "kl_lower_bound",
     "kl_upper_bound",
-    "log_counts",
+    "log_count",
     "largest_posterior_draw",
     "NO_ARM",
     "Agent",

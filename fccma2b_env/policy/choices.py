@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from fccma2b_env.engine.compiling import inlined, kernel
-from fccma2b_env.engine.intrinsics import count_bits, drop_bits, lowest_bit
+from fccma2b_env.engine.intrinsics import count_bits, drop_bits, high_product, lowest_bit
+from fccma2b_env.engine.streams import random_bits
 from fccma2b_env.engine.view import View
-from fccma2b_env.policy.draws import random_below
+from fccma2b_env.policy.draws import random_below, reserve_draws
 
 NO_ARM = -1
 
@@ -20,13 +21,24 @@ def takes_tie(view: View, n_tied: int) -> bool:
 
 
 @inlined
-def take_from_word(view: View, chosen: int, word: int, tied: Any, n_tied: int) -> int:
-    """The same for up to 64 arms at once: the bits of `tied` are the latest of `n_tied` arms."""
-    rank = random_below(view, n_tied)
-    is_latest = rank < count_bits(tied)
-    # Computed either way, which is cheaper than a branch that is taken at random.
-    arm = 64 * word + lowest_bit(drop_bits(tied, rank * is_latest) | np.uint64(2**63))
-    return arm if is_latest else chosen
+def draw_for_tie(view: View) -> Any:
+    """Drawn before the tie is known, these bits are ready when it is."""
+    key, number = reserve_draws(view, 1)
+    return random_bits(key, number)
+
+
+@inlined
+def any_tied_arm(words: Any, first_word: int, n_tied: int, luck: Any) -> int:
+    """One of the `n_tied` arms whose bits are set in the words from `first_word` on."""
+    if n_tied == 0:
+        return NO_ARM
+    rank = high_product(luck, np.uint64(n_tied))
+    word, bits, place = 0, np.uint64(0), 0
+    for later in range(np.uint64(first_word), np.uint64(len(words))):
+        if rank >= 0:
+            word, bits, place = np.int64(later), words[later], rank
+        rank -= count_bits(words[later])
+    return 64 * word + lowest_bit(drop_bits(bits, place))
 
 
 @inlined

@@ -12,7 +12,7 @@ def reserve_draws(view: View, count: int) -> tuple[Any, int]:
     """This decision's key, and the first of `count` unused draw numbers."""
     number = view._n_draws
     view._n_draws = number + count
-    return streams.subkey(view._key, view.slot), number
+    return view._key, number
 
 
 @inlined

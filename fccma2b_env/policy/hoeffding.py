@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from fccma2b_env.engine.compiling import inlined
-from fccma2b_env.engine.intrinsics import count_bits, larger, lowest_bit
+from fccma2b_env.engine.intrinsics import BLOCK, block_reaching, count_bits, larger, lowest_bit
 from fccma2b_env.engine.view import View
-from fccma2b_env.policy.choices import NO_ARM, take_from_word
+from fccma2b_env.policy.choices import any_tied_arm, draw_for_tie
 
 _NONE, _ONE = np.uint64(0), np.uint64(1)
 
@@ -25,12 +25,16 @@ def confidence_level(view: View, delta: float | None) -> float:
 @inlined
 def confidence_radius(view: View, alpha: float, delta: float | None) -> float:
     """The width c of an arm with one observation."""
-    return math.sqrt(alpha * confidence_level(view, delta) / 2)
+    if delta is not None:
+        return math.sqrt(alpha * confidence_level(view, delta) / 2)
+    if alpha != view._radius_alpha:  # all else waits for this root, so a slot takes it once
+        view._radius_alpha, view._radius = alpha, math.sqrt(alpha * view.log_slot / 2)
+    return view._radius
 
 
 @inlined
 def _usable(radius: float) -> float:
-    if not 0 <= radius < math.inf:
+    if not 0 <= radius <= 1e300:
         raise ValueError("A confidence radius must be finite and at least 0.")
     return larger(radius, 1e-300)  # in slot 1 it is 0, and 0·∞ is no bound
 
@@ -45,23 +49,31 @@ def _largest_bound(view: View, signed_radius: float) -> float:
 
 @inlined
 def _bounds_reaching(view: View, word: int, signed_radius: float, bar: float) -> Any:
-    """One bit for each of a word's 64 arms. In this form the loop vectorises."""
-    means, inverse_roots, bits = view.means, view.inverse_roots, np.uint64(0)
-    for bit in range(min(64, len(means) - 64 * word)):
-        arm = np.uint64(64 * word + bit)
-        reaches = means[arm] + signed_radius * inverse_roots[arm] >= bar
-        bits |= np.uint64(reaches) << np.uint64(bit)
+    """One bit for each of a word's 64 arms."""
+    means, inverse_roots, bits = view.means, view.inverse_roots, _NONE
+    first, n_arms = 64 * word, len(means)
+    if n_arms < BLOCK:
+        for arm in range(n_arms):
+            reaches = means[arm] + signed_radius * inverse_roots[arm] >= bar
+            bits |= np.uint64(reaches) << np.uint64(arm)
+        return bits
+    for offset in range(0, min(64, n_arms - first), BLOCK):
+        start = min(first + offset, n_arms - BLOCK)  # the last block overlaps the one before
+        block = block_reaching(means, inverse_roots, start, signed_radius, bar)
+        bits |= block >> np.uint64(first + offset - start) << np.uint64(offset)
     return bits
 
 
 @inlined
 def _arm_with_largest_bound(view: View, signed_radius: float) -> int:
-    largest, chosen, n_tied = _largest_bound(view, signed_radius), NO_ARM, 0
-    for word in range(len(view._candidate_bits)):
-        tied = _bounds_reaching(view, word, signed_radius, largest)
-        n_tied += count_bits(tied)
-        chosen = take_from_word(view, chosen, word, tied, n_tied)
-    return chosen
+    luck, leaders = draw_for_tie(view), view._leader_bits
+    if signed_radius != view._leaders_radius:  # agents that know the same find the same leaders
+        largest, n_leaders = _largest_bound(view, signed_radius), 0
+        for word in range(len(leaders)):
+            leaders[word] = tied = _bounds_reaching(view, word, signed_radius, largest)
+            n_leaders += count_bits(tied)
+        view._leaders_radius, view._n_leaders = signed_radius, n_leaders
+    return any_tied_arm(leaders, 0, view._n_leaders, luck)
 
 
 @inlined
@@ -79,15 +91,16 @@ def arm_with_largest_lower_bound(view: View, radius: float) -> int:
 @inlined
 def least_observed_candidate(view: View, radius: float, local_only: bool) -> int:
     """The least-observed arm whose m + c reaches the largest m − c of all arms, or NO_ARM."""
-    radius, candidates = _usable(radius), view._candidate_bits
+    luck, candidates = draw_for_tie(view), view._candidate_bits
     if radius != view._candidates_radius:  # agents that know the same find the same candidates
+        view._candidates_radius, radius = radius, _usable(radius)
         bar = _largest_bound(view, -radius)
         for word in range(len(candidates)):
             candidates[word] = _bounds_reaching(view, word, radius, bar)
-        view._candidates_radius = radius
-    counts, chosen, n_tied, fewest = view.counts, NO_ARM, 0, 2**62
+    counts, local = view.counts, view._local_bits[view._seat]
+    first_word, n_tied, fewest = 0, 0, 2**62
     for word in range(len(candidates)):
-        bits = candidates[word] & view._local_bits[word] if local_only else candidates[word]
+        bits = candidates[word] & local[word] if local_only else candidates[word]
         tied, fewest_before = np.uint64(0), fewest
         while bits:
             count, rest = counts[np.uint64(64 * word + lowest_bit(bits))], bits & (bits - _ONE)
@@ -95,6 +108,7 @@ def least_observed_candidate(view: View, radius: float, local_only: bool) -> int
                 bits ^ rest if count <= fewest else _NONE
             )
             fewest, bits = min(fewest, count), rest
-        n_tied = count_bits(tied) + (n_tied if fewest == fewest_before else 0)
-        chosen = take_from_word(view, chosen, word, tied, n_tied)
-    return chosen
+        view._tied_bits[word] = tied
+        first_word, n_tied = (first_word, n_tied) if fewest == fewest_before else (word, 0)
+        n_tied += count_bits(tied)
+    return any_tied_arm(view._tied_bits, first_word, n_tied, luck)

@@ -9,10 +9,11 @@ import numpy as np
 
 from fccma2b_env.engine.compiling import inlined, kernel
 from fccma2b_env.engine.structs import Floats
+from fccma2b_env.engine.tables import log
 from fccma2b_env.engine.view import View
-from fccma2b_env.policy.choices import takes_tie
+from fccma2b_env.policy.choices import checked_arm, takes_tie
 
-_MEAN, _ENTROPY, _COUNT_PLUS_ONE, _LOG_COUNT = range(4)  # the rows of a view's memo
+_MEAN, _ENTROPY = range(2)  # the rows of a view's memo
 _EDGE = 1e-6  # nearer to 0 or 1, the divergence is too steep to compare bounds by
 
 
@@ -58,15 +59,10 @@ def divergences(view: View, reference: float) -> Floats:
     return out
 
 
-@kernel
-def log_counts(view: View) -> Floats:
-    """ln n for each arm; −∞ for one that was never observed. Do not write in the array."""
-    counts, seen, logs = view.counts, view._memo[_COUNT_PLUS_ONE], view._memo[_LOG_COUNT]
-    for arm in range(len(counts)):
-        if seen[arm] != counts[arm] + 1:
-            seen[arm] = counts[arm] + 1
-            logs[arm] = math.log(counts[arm]) if counts[arm] > 0 else -math.inf
-    return logs
+@inlined
+def log_count(view: View, arm: int) -> float:
+    """ln n of an arm; −∞ if it was never observed."""
+    return log(view._knowledge.tables, view.counts[checked_arm(view, arm)])
 
 
 @kernel

@@ -15,7 +15,7 @@ from fccma2b_env.engine.compiling import inlined, kernel
 from fccma2b_env.engine.knowledge import Knowledge, cell_of, learn
 from fccma2b_env.engine.messages.trays import N_TRAYS, Trays, new_trays, put
 from fccma2b_env.engine.messages.wheel import Wheel, free_place, hang, new_wheel, take_place
-from fccma2b_env.engine.streams import below, subkey, uniform
+from fccma2b_env.engine.streams import below, in_slot, uniform
 from fccma2b_env.engine.structs import Indices2D, Ints, Ints2D, Keys, Struct
 from fccma2b_env.problem.instance import Instance
 from fccma2b_env.problem.problem import Problem
@@ -24,6 +24,7 @@ from fccma2b_env.problem.seeds import Stream, keys
 # The kinds of parcel. The receiver of a CALL is told that it has landed.
 BROADCAST, DIRECT, CALL = range(3)
 _SMALL_TEAM = 32
+_NO_WHEEL, _NO_TRAYS = new_wheel(0, 0), new_trays(0)
 
 
 class Post(Struct):
@@ -39,7 +40,6 @@ class Post(Struct):
     route_delays: Ints2D
     route_lengths: Ints  # how many of them can be reached
     lookahead: int
-    dues: Ints  # work space
     sent: Ints  # messages, by sender
     n_overdue: int  # observations still on their way at the horizon, which need no parcel
     work: int  # grows with the time spent, so that a long call can stop in time
@@ -79,16 +79,12 @@ def new_post(instance: Instance, knowledge: Knowledge) -> Post:
     problem = instance.problem
     post = Post(knowledge=knowledge, sent=np.zeros(problem.n_agents, dtype=np.int64))
     if knowledge.is_common or problem.sharing == "none":
-        post.wheel, post.trays = new_wheel(0, 0), new_trays(0)
+        post.wheel, post.trays = _NO_WHEEL, _NO_TRAYS
         return post
     post.wheel = new_wheel(parcel_capacity(problem), _longest_delay(problem))
-    # The trays hold single observations and forget their senders.
-    has_trays = (
-        problem.n_agents <= _SMALL_TEAM
-        and problem.sharing == "immediate"
-        and not knowledge.by_sender
-    )
-    post.trays = new_trays(2 * problem.n_agents**2 * has_trays)
+    is_binary = problem.reward_distribution == "bernoulli" and not problem.noise
+    is_plain = is_binary and problem.sharing == "immediate" and not knowledge.by_sender
+    post.trays = new_trays(2 * problem.n_agents**2 * (is_plain and problem.n_agents <= _SMALL_TEAM))
     post.horizon, post.jitter, post.loss = problem.horizon, problem.jitter, problem.loss
     post.keys = keys(instance.seed, Stream.NETWORK, problem.n_agents)
     post.delays = np.minimum(instance.delays, NEVER).astype(np.int64)
@@ -96,7 +92,7 @@ def new_post(instance: Instance, knowledge: Knowledge) -> Post:
     post.routes = post.delays.argsort(axis=1, kind="stable").astype(np.uint32)
     post.route_delays = np.sort(post.delays, axis=1)
     post.route_lengths = (post.delays < NEVER).sum(axis=1, dtype=np.int64)
-    post.lookahead, post.dues = _lookahead(problem), np.zeros(problem.n_agents, dtype=np.int64)
+    post.lookahead = _lookahead(problem)
     return post
 
 
@@ -160,15 +156,18 @@ def spread(
         _hold(post, sender, arm, count, total, sent, end)
     post.work += end - position
 
-    # Drawing first and storing afterwards lets the processor overlap the draws.
-    key, jitter, loss, dues = subkey(post.keys[sender], sent), post.jitter, post.loss, post.dues
-    stops = range(np.uint32(position), np.uint32(end))
-    for stop in stops:
-        dues[stop] = arrival(delays[stop], jitter, loss, route[stop], sent, key)
-    trays, knowledge = post.trays, post.knowledge
-    for stop in stops:
-        if not put(trays, cell_of(knowledge, route[stop], arm), total, now, dues[stop]):
-            carry(post, DIRECT, sender, route[stop], arm, count, total, now, dues[stop])
+    key, jitter, loss = in_slot(post.keys[sender], sent), post.jitter, post.loss
+    stop, last, due = np.uint64(position), np.uint64(end), 0
+    while stop < last:
+        # The inner loop is the hot one, and is kept free of all else.
+        while stop < last:
+            due = arrival(delays[stop], jitter, loss, route[stop], sent, key)
+            if not put(post.trays, cell_of(post.knowledge, route[stop], arm), int(total), now, due):
+                break
+            stop += np.uint64(1)
+        if stop < last:
+            carry(post, DIRECT, sender, route[stop], arm, count, total, now, due)
+            stop += np.uint64(1)
 
 
 @inlined
@@ -208,8 +207,7 @@ def land(post: Post, place: Any, now: int) -> None:
 
 def observations_in_flight(post: Post) -> int:
     """Observations that are on their way, counted once for each receiver."""
-    parcels = post.wheel.parcels[: post.wheel.n_touched + 1]
-    parcels = parcels[parcels.count > 0]
+    parcels = post.wheel.parcels[post.wheel.parcels.count > 0]
     singles = post.n_overdue + int(post.trays.filled.sum())
     if len(parcels) == 0:
         return singles

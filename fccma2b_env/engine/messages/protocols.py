@@ -20,7 +20,7 @@ from fccma2b_env.engine.messages.post import (
 )
 from fccma2b_env.engine.messages.trays import empty, next_filled
 from fccma2b_env.engine.messages.wheel import NONE, detach, hang, next_occupied
-from fccma2b_env.engine.streams import subkey
+from fccma2b_env.engine.streams import in_slot
 from fccma2b_env.engine.structs import Flags2D, Floats3D, Indices, Ints, Ints2D, Ints3D, Struct
 from fccma2b_env.problem.problem import Problem
 from fccma2b_env.problem.settings import SHARING
@@ -197,7 +197,7 @@ def _answer(outbox: Outbox, sender: int, peer: int, now: int) -> None:
         post.sent[sender] += 1
         post.work += len(_arms_of(outbox, sender))
         # A pair can send twice in a slot, before and after the sender buffers. Each has its draw.
-        key = subkey(post.keys[sender], now if outbox.last_buffered[sender] == now else -now)
+        key = in_slot(post.keys[sender], now if outbox.last_buffered[sender] == now else -now)
         delay, kind = post.delays[sender, peer], CALL
         due = NEVER if delay == NEVER else arrival(delay, post.jitter, post.loss, peer, now, key)
         for arm in _arms_of(outbox, sender):

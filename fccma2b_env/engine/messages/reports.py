@@ -3,7 +3,7 @@
 import numpy as np
 
 from fccma2b_env.engine.compiling import inlined
-from fccma2b_env.engine.streams import normal, subkey, uniform
+from fccma2b_env.engine.streams import in_slot, normal, uniform
 from fccma2b_env.engine.structs import Indices, Ints, Keys, Struct
 from fccma2b_env.problem.instance import Instance
 from fccma2b_env.problem.seeds import Stream, keys
@@ -47,9 +47,9 @@ def report(reporter: Reporter, agent: int, slot: int, arm: int, value: float) ->
         if attack == _FLIP:
             value = 1 - value
         elif attack == _RANDOM:
-            value = np.float64(uniform(subkey(reporter.attack_keys[agent], slot), 0) < 0.5)
+            value = np.float64(uniform(in_slot(reporter.attack_keys[agent], slot), 0) < 0.5)
         elif attack == _PROMOTE:
             arm, value = reporter.worst_local_arm[agent], 1.0
     if reporter.noise > 0:
-        value += reporter.noise * normal(subkey(reporter.noise_keys[agent], slot), 0)
+        value += reporter.noise * normal(in_slot(reporter.noise_keys[agent], slot), 0)
     return arm, value

@@ -5,13 +5,14 @@ from typing import Annotated, Any
 import numpy as np
 
 from fccma2b_env.engine.compiling import inlined
-from fccma2b_env.engine.structs import Indices, Struct, array_type
+from fccma2b_env.engine.intrinsics import prefetch
+from fccma2b_env.engine.structs import Index, Indices, Struct, array_type
 
 PARCEL = np.dtype(
     [
         ("due", np.int64),
         ("sent", np.int64),
-        ("count", np.int64),
+        ("count", np.int64),  # 0 in a free place
         ("total", np.float64),
         ("next", np.uint32),
         ("sender", np.uint32),
@@ -29,38 +30,39 @@ class Wheel(Struct):
     parcels: Annotated[Any, array_type(PARCEL)]
     spokes: Indices  # the first parcel of each slot's list
     size: int
-    first_free: int
-    n_touched: int  # places beyond these were never used, and so take up no real memory
+    last_taken: Index
+
+
+def places_for(n_parcels: int) -> int:
+    """Spare places keep the search for a free one short."""
+    return n_parcels + n_parcels // 4 + 2
 
 
 def new_wheel(capacity: int, longest_wait: int) -> Wheel:
     return Wheel(
-        parcels=np.zeros(capacity + 1, dtype=PARCEL).view(np.recarray),
+        parcels=np.zeros(places_for(capacity), dtype=PARCEL).view(np.recarray),
         spokes=np.zeros(min(_MOST_SPOKES, 2 ** longest_wait.bit_length()), dtype=np.uint32),
     )
 
 
 @inlined
 def take_place(wheel: Wheel) -> Any:
-    """A free place in the pool."""
-    place = np.uint32(wheel.first_free)
-    if place == NONE:
-        if wheel.n_touched + 1 >= len(wheel.parcels):
-            raise AssertionError("More parcels are in flight than the problem allows.")
-        wheel.n_touched += 1
-        place = np.uint32(wheel.n_touched)
-    else:
-        wheel.first_free = wheel.parcels[place].next
-    wheel.size += 1
-    return place
+    """The next free place. Parcels sent together then lie together, which the CPU's cache likes."""
+    parcels, place = wheel.parcels, wheel.last_taken
+    if wheel.size + 1 >= len(parcels):
+        raise AssertionError("More parcels are in flight than the problem allows.")
+    while True:
+        place = np.uint32(place + 1 if place + 1 < len(parcels) else 1)
+        if parcels[place].count == 0:
+            wheel.size, wheel.last_taken = wheel.size + 1, place
+            return place
 
 
 @inlined
 def free_place(wheel: Wheel, place: Any) -> None:
-    parcel = wheel.parcels[place]
-    parcel.next, parcel.count = wheel.first_free, 0
-    wheel.first_free = place
+    wheel.parcels[place].count = 0
     wheel.size -= 1
+    prefetch(wheel.parcels, place + 128)  # sent a little later, so due a little later
 
 
 @inlined

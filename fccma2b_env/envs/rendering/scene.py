@@ -49,7 +49,7 @@ def scene_of(instance: Instance, episode: Episode) -> Scene:
         instance=instance,
         slot=episode.clock.slot,
         deciding=episode.clock.active.copy(),
-        last_arm=episode.last_arm.copy(),
+        last_arm=episode.last_pulls.arms.copy(),
         # When all agents know the same, the engine keeps one row.
         counts=np.broadcast_to(knowledge.counts.copy(), shape),
         means=np.broadcast_to(knowledge.means.copy(), shape),

@@ -196,9 +196,9 @@ def test_noise_is_added_once_and_the_sender_keeps_the_exact_value():
 
 
 def rewards_of(**settings):
-    env = parallel_env(n_agents=50, horizon=100, **settings)
+    env = parallel_env(n_agents=50, horizon=2000, **settings)
     env.reset(seed=0)
-    return np.array([list(env.step(dict.fromkeys(env.agents, 0))[1].values()) for _ in range(100)])
+    return np.array([list(env.step(dict.fromkeys(env.agents, 0))[1].values()) for _ in range(2000)])
 
 
 @pytest.mark.parametrize(("mean", "concentration"), [(0.3, 10), (0.9, 2), (0.5, 1), (0.01, 500)])
@@ -216,7 +216,7 @@ def test_certain_rewards(mean, distribution):
 
 def test_resampled_rewards_are_the_recorded_ones_in_proportion():
     values, times = np.unique(rewards_of(outcomes=[[0.7, 0.1, 0.7, 0.7], [1]]), return_counts=True)
-    assert values.tolist() == [0.1, 0.7] and stats.binomtest(times[0], 5000, 0.25).pvalue > 1e-3
+    assert values.tolist() == [0.1, 0.7] and stats.binomtest(times[0], 100_000, 0.25).pvalue > 1e-3
 
 
 def test_agents_and_slots_draw_independently():

@@ -94,9 +94,7 @@ def play_batch(
                 Player(policy, instance, index) for index, policy in enumerate(batch.policies)
             ]
             match = Match(new_table(instance, wants_senders(players)), players, slots)
-            match.advance(
-                problem.horizon, lambda slot, done=done: on_progress(done + slot / problem.horizon)
-            )
+            match.advance(problem.horizon, lambda slot: on_progress(done + slot / problem.horizon))  # noqa: B023
         except (Exception, SystemExit) as error:
             slot = 0 if match is None else match.table.episode.clock.slot
             message = f"{type(error).__name__}: {error}"

@@ -60,7 +60,7 @@ def play_batches(
 
 
 def _packed(batch: Batch) -> bytes:
-    """A batch with the user's own code inside it, as workers may lack that code or hold old code."""
+    """A batch with the user's code inside it, as workers may lack that code or hold old code."""
     ours = {"fccma2b_env", "baselines", *cloudpickle.list_registry_pickle_by_value()}
     own_modules = [
         module

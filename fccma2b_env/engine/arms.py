@@ -4,7 +4,7 @@ import numpy as np
 
 from fccma2b_env.engine.compiling import inlined, kernel
 from fccma2b_env.engine.streams import below, beta, in_slot, uniform
-from fccma2b_env.engine.structs import Floats, Ints, Keys, Struct
+from fccma2b_env.engine.structs import Floats, Ints, Keys, Struct, as_int
 from fccma2b_env.problem.instance import Instance
 from fccma2b_env.problem.seeds import Stream, keys
 from fccma2b_env.problem.settings import DISTRIBUTIONS
@@ -45,7 +45,7 @@ def draw_reward(arms: Arms, agent: int, arm: int, slot: int) -> float:
     key = in_slot(arms.keys[agent], slot)
     if arms.distribution == _BERNOULLI:
         return np.float64(uniform(key, 0) < arms.means[arm])
-    return _draw_graded_reward(arms, key, np.int64(arm))
+    return _draw_graded_reward(arms, key, as_int(arm))
 
 
 @kernel

@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 
 import numba
 from numba.core.caching import FunctionCache, IndexDataCacheFile
+from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -78,3 +79,8 @@ def kernel(function: Function) -> Function:
 def inlined(function: Function) -> Function:
     """Compile a small function into each compiled caller."""
     return compile_function(function, "", forceinline=True)
+
+
+def compiled_as(definition: Callable[..., Any]) -> Callable[[Function], Function]:
+    """Replace a function by an intrinsic that means the same, unless the JIT is off."""
+    return lambda meaning: intrinsic(definition) if JIT_ENABLED else meaning

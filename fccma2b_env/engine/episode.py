@@ -32,7 +32,15 @@ from fccma2b_env.engine.messages.protocols import (
 )
 from fccma2b_env.engine.messages.reports import Reporter, new_reporter, report
 from fccma2b_env.engine.messages.wheel import PARCEL, places_for
-from fccma2b_env.engine.structs import Flags2D, Floats, Indices, Ints, Ints2D, Struct
+from fccma2b_env.engine.structs import (
+    Flags2D,
+    Floats,
+    Indices,
+    Ints,
+    Ints2D,
+    Struct,
+    as_index,
+)
 from fccma2b_env.problem.instance import Instance
 from fccma2b_env.problem.limits import require_memory, size_text
 from fccma2b_env.problem.problem import Problem
@@ -158,7 +166,7 @@ def is_arm(episode: Episode, arm: int) -> bool:
 @inlined
 def play_turn(episode: Episode, agent: int) -> None:
     """A deciding agent pulls the arm in `actions`, which must be valid."""
-    arm, slot, knowledge = np.uint32(episode.actions[agent]), episode.clock.slot, episode.knowledge
+    arm, slot, knowledge = as_index(episode.actions[agent]), episode.clock.slot, episode.knowledge
     reward, gap = draw_reward(episode.arms, agent, arm, slot), episode.arms.gaps[arm]
     observed = episode.local[agent, arm]
     episode.earned[agent], last = reward, episode.last_pulls

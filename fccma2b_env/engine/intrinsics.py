@@ -1,59 +1,14 @@
-"""The few machine-level operations that Numba lacks, each beside its meaning in Python."""
+"""The few arithmetic instructions that Numba lacks, each beside its meaning in Python."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils, errors
-from numba.extending import intrinsic
+from numba.core import cgutils
 
-from fccma2b_env.engine.compiling import JIT_ENABLED, Function
-from fccma2b_env.engine.structs import BY_ADDRESS, Struct
-
-AnyStruct = TypeVar("AnyStruct", bound=Struct)
-
-PYTHON_RULES: dict[int, Callable[[Any, Any], int]] = {}  # by id, when the JIT is off
-
-
-def _compiled_as(definition: Callable[..., Any]) -> Callable[[Function], Function]:
-    return lambda meaning: intrinsic(definition) if JIT_ENABLED else meaning
-
-
-def _struct_at(_: Any, address: Any, like: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.inttoptr(arguments[0], cgutils.voidptr_t)
-
-    return like(types.int64, like), generate
-
-
-@_compiled_as(_struct_at)
-def struct_at(address: int, like: AnyStruct) -> AnyStruct:
-    """The struct at an address, which must be of the same class as `like`."""
-    return BY_ADDRESS[address]  # type: ignore[return-value]
-
-
-def _call_rule(_: Any, rule: Any, parameters: Any, view: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        convention, argument_types = context.call_conv, (types.voidptr, view)
-        function_type = convention.get_function_type(types.int64, argument_types)
-        function = builder.inttoptr(arguments[0], function_type.as_pointer())
-        values = (builder.inttoptr(arguments[1], cgutils.voidptr_t), arguments[2])
-        status, arm = convention.call_function(
-            builder, function, types.int64, argument_types, values
-        )
-        with cgutils.if_unlikely(builder, status.is_error):
-            convention.return_status_propagate(builder, status)
-        return arm
-
-    return types.int64(types.int64, types.int64, view), generate
-
-
-@_compiled_as(_call_rule)
-def call_rule(rule: int, parameters: int, view: Struct) -> int:
-    """Call a compiled rule by its address, so that one cached engine serves every rule."""
-    return PYTHON_RULES[rule](BY_ADDRESS[parameters], view)
+from fccma2b_env.engine.compiling import compiled_as
 
 
 def _extreme(instruction: str) -> Callable[..., Any]:
@@ -67,13 +22,13 @@ def _extreme(instruction: str) -> Callable[..., Any]:
     return lambda _, one, other: (types.float64(types.float64, types.float64), generate)
 
 
-@_compiled_as(_extreme("llvm.maxnum"))
+@compiled_as(_extreme("llvm.maxnum"))
 def larger(one: float, other: float) -> float:
     """The larger of two numbers that are not NaN. Exact, and unlike `max` it vectorises."""
     return max(one, other)
 
 
-@_compiled_as(_extreme("llvm.minnum"))
+@compiled_as(_extreme("llvm.minnum"))
 def smaller(one: float, other: float) -> float:
     return min(one, other)
 
@@ -87,7 +42,7 @@ def _high_product(_: Any, one: Any, other: Any) -> Any:
     return types.int64(types.uint64, types.uint64), generate
 
 
-@_compiled_as(_high_product)
+@compiled_as(_high_product)
 def high_product(one: Any, other: Any) -> int:
     """The upper half of the 128-bit product of two words."""
     return int(one) * int(other) >> 64
@@ -100,7 +55,7 @@ def _lowest_bit(_: Any, word: Any) -> Any:
     return types.int64(types.uint64), generate
 
 
-@_compiled_as(_lowest_bit)
+@compiled_as(_lowest_bit)
 def lowest_bit(word: Any) -> int:
     """The position of the lowest set bit of a word that has one."""
     return (int(word) & -int(word)).bit_length() - 1
@@ -113,7 +68,7 @@ def _count_bits(_: Any, word: Any) -> Any:
     return types.int64(types.uint64), generate
 
 
-@_compiled_as(_count_bits)
+@compiled_as(_count_bits)
 def count_bits(word: Any) -> int:
     return int(word).bit_count()
 
@@ -139,7 +94,7 @@ def _drop_bits_in_turn(word: Any, count: int) -> Any:
     return word
 
 
-drop_bits = _compiled_as(_drop_bits)(_drop_bits_in_turn)
+drop_bits = compiled_as(_drop_bits)(_drop_bits_in_turn)
 
 
 def _prefetch(_: Any, array: Any, position: Any) -> Any:
@@ -153,25 +108,9 @@ def _prefetch(_: Any, array: Any, position: Any) -> Any:
     return types.none(array, types.int64), generate
 
 
-@_compiled_as(_prefetch)
+@compiled_as(_prefetch)
 def prefetch(array: Any, position: int) -> None:
     """Ask the CPU to bring an item near. A position past the end does no harm."""
-
-
-def _whole_arm(_: Any, arm: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return context.cast(builder, arguments[0], arm, types.int64)
-
-    if not isinstance(arm, types.Integer):  # or 1.5 would silently become arm 1
-        raise errors.TypingError(f"It must return an arm as an integer; it returns {arm}.")
-    return types.int64(arm), generate
-
-
-@_compiled_as(_whole_arm)
-def whole_arm(arm: Any) -> int:
-    if not isinstance(arm, int | np.integer):
-        raise TypeError(f"It must return an arm as an integer; it returns {arm}.")
-    return int(arm)
 
 
 BLOCK = 16
@@ -200,7 +139,7 @@ def _block_reaching(_: Any, bases: Any, slopes: Any, start: Any, factor: Any, ba
     return types.uint64(bases, slopes, types.int64, types.float64, types.float64), generate
 
 
-@_compiled_as(_block_reaching)
+@compiled_as(_block_reaching)
 def block_reaching(bases: Any, slopes: Any, start: int, factor: float, bar: float) -> Any:
     """For BLOCK items from `start`, one bit each: whether base + factor·slope reaches the bar."""
     reaching = (bases + factor * slopes)[start : start + BLOCK] >= bar

@@ -13,6 +13,8 @@ from fccma2b_env.engine.structs import (
     Ints2D,
     Ints3D,
     Struct,
+    as_index,
+    as_int,
 )
 from fccma2b_env.engine.tables import Tables, inverse_root, shared_tables
 from fccma2b_env.problem.problem import Problem
@@ -75,7 +77,7 @@ def new_knowledge(n_agents: int, n_arms: int, *, is_common: bool, by_sender: boo
 
 @inlined
 def row_of(knowledge: Knowledge, agent: int) -> int:
-    return np.uint32(0 if knowledge.is_common else agent)  # type: ignore[return-value]
+    return as_index(0 if knowledge.is_common else agent)
 
 
 @inlined
@@ -92,7 +94,7 @@ def cell_of(knowledge: Knowledge, row: int, arm: int) -> int:
 
 @inlined
 def add_to_cell(knowledge: Knowledge, cell: int, count: int, total: float) -> None:
-    count, total = knowledge.counts.flat[cell] + count, knowledge.sums.flat[cell] + total
+    count, total = as_int(knowledge.counts.flat[cell]) + count, knowledge.sums.flat[cell] + total
     knowledge.counts.flat[cell], knowledge.sums.flat[cell] = count, total
     knowledge.means.flat[cell] = _mean(total, count)
     knowledge.inverse_roots.flat[cell] = inverse_root(knowledge.tables, count)

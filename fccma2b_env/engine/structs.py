@@ -48,8 +48,11 @@ Flags2D = Annotated[NDArray[np.bool_], array_type(np.bool_, 2)]
 Keys = Annotated[NDArray[np.uint64], array_type(np.uint64)]
 Keys2D = Annotated[NDArray[np.uint64], array_type(np.uint64, 2)]
 Key = Annotated[Any, types.uint64]
-# Unsigned, so that Numba does not test each use for a negative index.
-Index = Annotated[Any, types.uint32]
+# An index is unsigned, so that Numba does not test each use for a negative one. `as_int` keeps
+# Numba from compiling a callee again for a literal or for another width.
+as_index = typing.cast(Callable[[Any], int], np.uint32)
+as_int = typing.cast(Callable[[Any], int], np.int64)
+Index = Annotated[int, types.uint32]
 Indices = Annotated[NDArray[np.uint32], array_type(np.uint32)]
 Indices2D = Annotated[NDArray[np.uint32], array_type(np.uint32, 2)]
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from fccma2b_env.engine.calls import call_rule
 from fccma2b_env.engine.compiling import inlined, kernel
 from fccma2b_env.engine.episode import (
     Episode,
@@ -10,8 +11,7 @@ from fccma2b_env.engine.episode import (
     pay,
     play_turn,
 )
-from fccma2b_env.engine.intrinsics import call_rule
-from fccma2b_env.engine.structs import Floats, Indices, Ints, Struct
+from fccma2b_env.engine.structs import Floats, Indices, Ints, Struct, as_index, as_int
 from fccma2b_env.engine.view import View, show_slot
 
 # Why `play` returned.
@@ -51,10 +51,10 @@ def _decide(episode: Episode, team: Team) -> bool:
     view, turn = team.shown, 0
     show_slot(view, clock.slot)
     while turn < clock.n_deciders:
-        agent = clock.deciders[np.uint32(turn)]
+        agent = clock.deciders[as_index(turn)]
         view._turn, last_alike = turn, team.last_alike[agent]
         turn = clock.n_deciders
-        if last_alike < clock.deciders[np.uint32(turn - 1)]:
+        if last_alike < clock.deciders[as_index(turn - 1)]:
             turn = np.searchsorted(clock.deciders[:turn], last_alike, side="right")
         view._end_turn = turn
         if team.rules[agent] != 0 and call_rule(team.rules[agent], team.parameters[agent], view):
@@ -83,7 +83,7 @@ def play(episode: Episode, team: Team, last_slot: int, budget: int) -> int:
         for turn in range(n_deciders):
             play_turn(episode, clock.deciders[turn])
         if team.is_paid:
-            pay(episode, team.reward_mode, np.int64(0), n_deciders, team.rewards)
+            pay(episode, team.reward_mode, as_int(0), n_deciders, team.rewards)
         end_slot(episode, last_slot + 1)
         if team.is_paid:
             charge(episode, team.rewards)

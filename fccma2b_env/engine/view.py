@@ -7,8 +7,8 @@ from typing import Annotated, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fccma2b_env.engine.calls import whole_arm
 from fccma2b_env.engine.compiling import inlined
-from fccma2b_env.engine.intrinsics import whole_arm
 from fccma2b_env.engine.knowledge import Knowledge, LastPulls
 from fccma2b_env.engine.streams import in_slot
 from fccma2b_env.engine.structs import (
@@ -24,6 +24,7 @@ from fccma2b_env.engine.structs import (
     Keys2D,
     Struct,
     array_type,
+    as_index,
 )
 from fccma2b_env.engine.tables import log
 
@@ -232,7 +233,7 @@ def decide(parameters: Any, view: View) -> int:
     The rule is compiled into this loop, which saves a call for each decision.
     """
     for turn in range(view._turn, view._end_turn):
-        seat = view._seats[np.uint32(turn)]
+        seat = view._seats[as_index(turn)]
         view._seat, view._n_draws = seat, view._first_draw
         view._key = in_slot(view._keys[seat], view._slot)
         if not view._knowledge.is_common:

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fccma2b_env.engine.calls import struct_at
 from fccma2b_env.engine.compiling import inlined, kernel
 from fccma2b_env.engine.episode import (
     Episode,
@@ -14,9 +15,18 @@ from fccma2b_env.engine.episode import (
     pay,
     play_turn,
 )
-from fccma2b_env.engine.intrinsics import struct_at
 from fccma2b_env.engine.knowledge import row_of
-from fccma2b_env.engine.structs import Flags2D, Floats, Floats2D, Ints, Ints2D, Struct, array_type
+from fccma2b_env.engine.structs import (
+    Flags2D,
+    Floats,
+    Floats2D,
+    Ints,
+    Ints2D,
+    Struct,
+    array_type,
+    as_index,
+    as_int,
+)
 from fccma2b_env.engine.tables import log
 
 ALL_VALID = -1
@@ -59,7 +69,7 @@ def write_flat(table: Table, first_agent: int, out: Singles2D) -> None:
     episode, knowledge, clock = table.episode, table.episode.knowledge, table.episode.clock
     n_agents, n_arms = episode.local.shape
     for offset in range(len(out)):
-        agent, flat = np.uint32(first_agent + offset), out[offset]
+        agent, flat = as_index(first_agent + offset), out[offset]
         row, scalars = row_of(knowledge, agent), 3 * n_arms
         if offset == 0 or not knowledge.is_common:
             _scale_counts(table, row)
@@ -89,7 +99,7 @@ def _first_invalid(episode: Episode) -> int:
 
 @kernel
 def play_turns(table: Table, first_turn: int, end_turn: int, latest: int) -> None:
-    """Play some turns of the slot, and end it after its last. `table.rewards` gets what they pay."""
+    """Play some turns, and end the slot after its last. `table.rewards` gets what they pay."""
     episode, clock = table.episode, table.episode.clock
     table.rewards[:] = 0
     for turn in range(first_turn, end_turn):
@@ -103,7 +113,7 @@ def play_turns(table: Table, first_turn: int, end_turn: int, latest: int) -> Non
 @kernel
 def step(table: Table, observations: Singles2D) -> int:
     """Play one slot. If a deciding agent has no valid action, return that agent instead."""
-    clock, first = table.episode.clock, np.int64(0)
+    clock, first = table.episode.clock, as_int(0)
     invalid = _first_invalid(table.episode)
     if invalid == ALL_VALID:
         play_turns(table, first, clock.n_deciders, clock.slot + 1)

@@ -43,7 +43,7 @@ class Match:
         self,
         table: Table,
         players: Sequence[Player | None],
-        checkpoints: Sequence[int] = (),
+        checkpoints: Any = (),
     ) -> None:
         self.table, self.players = table, players
         episode = table.episode

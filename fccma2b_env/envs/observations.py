@@ -27,7 +27,7 @@ def observation_space(problem: Problem, mode: str, by_sender: bool) -> spaces.Sp
     if mode == "flat":
         return spaces.Box(0, 1, (flat_size(problem, by_sender),), np.float32)
     arms, most = (problem.n_arms,), _most_observations(problem)
-    parts = [
+    parts: list[tuple[str, spaces.Space[Any]]] = [
         ("counts", spaces.Box(0, most, arms, np.int64)),
         ("means", spaces.Box(0, 1, arms, np.float64)),
         ("local", spaces.Box(0, 1, arms, np.int8)),

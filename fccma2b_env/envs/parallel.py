@@ -66,7 +66,7 @@ class ParallelBandit(MultiAgentEnv, ParallelEnv):  # type: ignore[misc]
         """The quick way, for a dict of integers. The engine checks their range."""
         try:
             values = (self._no_actions | actions).values()
-            struct.pack_into(self._packed_actions, table.episode.actions, 0, *values)
+            struct.pack_into(self._packed_actions, table.episode.actions.data, 0, *values)
         except (TypeError, struct.error):
             return False
         return bool not in map(type, values)

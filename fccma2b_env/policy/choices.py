@@ -8,6 +8,7 @@ import numpy as np
 from fccma2b_env.engine.compiling import inlined, kernel
 from fccma2b_env.engine.intrinsics import count_bits, drop_bits, high_product, lowest_bit
 from fccma2b_env.engine.streams import random_bits
+from fccma2b_env.engine.structs import as_index, as_int
 from fccma2b_env.engine.view import View
 from fccma2b_env.policy.draws import random_below, reserve_draws
 
@@ -36,7 +37,7 @@ def any_tied_arm(words: Any, first_word: int, n_tied: int, luck: Any) -> int:
     word, bits, place = 0, np.uint64(0), 0
     for later in range(np.uint64(first_word), np.uint64(len(words))):
         if rank >= 0:
-            word, bits, place = np.int64(later), words[later], rank
+            word, bits, place = as_int(later), words[later], rank
         rank -= count_bits(words[later])
     return 64 * word + lowest_bit(drop_bits(bits, place))
 
@@ -45,7 +46,7 @@ def any_tied_arm(words: Any, first_word: int, n_tied: int, luck: Any) -> int:
 def checked_arm(view: View, arm: int) -> Any:
     if not 0 <= arm < len(view.counts):
         raise IndexError("A rule passed on an arm that does not exist.")
-    return np.uint32(arm)
+    return as_index(arm)
 
 
 @kernel

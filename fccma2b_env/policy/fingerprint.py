@@ -104,7 +104,7 @@ class _Walk:
         self.digest.update(repr(parts).encode())
 
     def is_new(self, thing: Any, key: Any = None) -> bool:
-        """Whether this is the first visit. Holding on to the thing keeps its id from being reused."""
+        """Whether this is the first visit. Holding the thing keeps its id from being reused."""
         size = len(self.seen)
         self.write(self.seen.setdefault((id(thing), key), (size, thing))[0])
         return len(self.seen) > size
@@ -184,7 +184,7 @@ class _Walk:
         self.add_named(function.__globals__, names)
 
     def add_import(self, name: str, package: str | None, names: tuple[str, ...]) -> None:
-        """A module that is imported inside a function: by its name, or beside the function's own."""
+        """A module that a function imports: by its name, or beside the function's own."""
         for full_name in (name, package and f"{package}.{name}".rstrip(".")):
             try:
                 if full_name and importlib.util.find_spec(full_name):

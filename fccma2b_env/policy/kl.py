@@ -116,10 +116,10 @@ def arm_with_largest_kl_bound(view: View, level: float, upper: bool) -> int:
     """
     refresh_entropies(view)
     means, counts = view.means, view.counts
-    solved = np.argmax(counts)
+    solved = int(np.argmax(counts))
     best = bound = _kl_bound(view, solved, level, upper)
     logs, slack = logs_of(_inside(best)), 1e-6 * (1 + level) + 1e-14 * counts[solved]
-    chosen, n_tied = int(solved), 0
+    chosen, n_tied = solved, 0
     for arm in range(len(means)):
         if upper:
             if means[arm] < _inside(best) and divergence(view, arm, logs) > level + slack:

@@ -12,6 +12,7 @@ import numpy as np
 
 from fccma2b_env.engine import streams
 from fccma2b_env.engine.compiling import inlined, kernel
+from fccma2b_env.engine.structs import as_index
 from fccma2b_env.engine.view import View
 from fccma2b_env.policy.choices import NO_ARM, checked_arm
 from fccma2b_env.policy.draws import random_beta, random_uniform, reserve_draws
@@ -29,7 +30,7 @@ def _draw(view: View, arm: int) -> float:
 
 @kernel
 def tangent(count: float, mean: float, point: float) -> tuple[float, float]:
-    """The rate and the mass of the exponential that touches the density at a point past its mode."""
+    """The rate and mass of the exponential that touches the density at a point past its mode."""
     wins, losses = count * mean, count * (1 - mean)
     log_scale = math.lgamma(count + 2) - math.lgamma(wins + 1) - math.lgamma(losses + 1)
     rate = count * (point - mean) / (point * (1 - point))
@@ -69,11 +70,11 @@ def largest_posterior_draw(view: View, arms: Any) -> tuple[int, float]:
     logs = logs_of(best)
     key, number = reserve_draws(view, len(arms))
     for position in range(len(arms)):
-        arm = np.uint32(arms[position])
+        arm = as_index(arms[position])
         evidence = divergence(view, arm, logs) if means[arm] < best else 0.0
         if evidence >= _FAR:
             luck = streams.uniform(key, number + position)
-            if luck >= MOST_MASS[np.uint32(min(evidence, len(MOST_MASS) - 1))] or arm == first:
+            if luck >= MOST_MASS[as_index(min(evidence, len(MOST_MASS) - 1))] or arm == first:
                 continue
             draw = _draw_above(view, arm, best, luck)
         elif arm != first:

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from fccma2b_env.engine.calls import call_rule
 from fccma2b_env.engine.compiling import kernel
-from fccma2b_env.engine.intrinsics import call_rule
 from fccma2b_env.engine.knowledge import new_knowledge, new_last_pulls
 from fccma2b_env.engine.tables import inverse_root
 from fccma2b_env.engine.view import View, new_view, show_slot

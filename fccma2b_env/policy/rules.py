@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import numba
 
 from fccma2b_env.engine import view
+from fccma2b_env.engine.calls import PYTHON_RULES
 from fccma2b_env.engine.compiling import JIT_ENABLED, compile_function
-from fccma2b_env.engine.intrinsics import PYTHON_RULES
 from fccma2b_env.engine.structs import SCALARS, Struct
 from fccma2b_env.policy.fingerprint import fingerprint
 
@@ -33,6 +33,8 @@ def parameter_types(cls: Any) -> dict[str, Any]:
     hints = typing.get_type_hints(cls)
     kinds = {field.name: hints[field.name] for field in dataclasses.fields(cls)}
     for name, kind in kinds.items():
+        if name == "address" or name.startswith("_"):
+            raise TypeError(f"{cls.__name__} cannot have a parameter named {name}.")
         if kind not in SCALARS:
             raise TypeError(f"{cls.__name__}.{name} must be a float, int, bool or float | None.")
     return kinds

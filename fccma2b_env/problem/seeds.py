@@ -71,7 +71,7 @@ def run_seeds(seed: int, runs: int) -> NDArray[np.int64]:
 
 
 def episode_seed(given: Any, last: int | None) -> int:
-    """The seed that a reset plays: the given one, else the next after the last, else a fresh one."""
+    """The seed that a reset plays: the given one, the next after the last, or a fresh one."""
     if given is not None:
         return checked_seed(given)
     if last is None:

@@ -77,7 +77,7 @@ def route_delays(network: Any, link_delay: int, n_agents: int) -> NDArray[np.flo
     """Delays [sender][receiver] along the quickest routes; infinite where there is none."""
     require_memory(32 * n_agents**2, f"A network of {n_agents:,} agents", "Use fewer agents.")
     if isinstance(network, str):
-        return _shape_hops(network, n_agents) * float(link_delay)
+        return _shape_hops(network, n_agents).astype(np.float64) * link_delay
 
     from scipy.sparse import csgraph
 

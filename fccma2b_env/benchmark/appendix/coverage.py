@@ -1,5 +1,7 @@
 """Lemma 1: how often all of an agent's local intervals hold their means, against the bound."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy.stats import binom
@@ -47,6 +49,7 @@ def lemma_1(runs: int) -> Finding:
     rows: list[dict[str, float]] = [{"slot": slot, "runs": runs} for slot in _SLOTS]
     is_respected = True
     for series, alpha in enumerate(_ALPHAS):
+        dotted: dict[str, Any] = drawing.style(series) | {"linestyle": ":"}
         held = _intervals_hold(problem, alpha, runs).sum(axis=0)
         bounds = [
             max(0.0, theory.coverage_bound(problem.instance(0), 0, slot, alpha)) for slot in _SLOTS
@@ -63,7 +66,7 @@ def lemma_1(runs: int) -> Finding:
             _SLOTS,
             bounds,
             label=f" α={alpha:g}, bound",
-            **drawing.style(series) | {"linestyle": ":"},
+            **dotted,
         )
         for row, share, bound in zip(rows, held / runs, bounds, strict=True):
             row |= {f"α={alpha:g}": float(share), f"α={alpha:g} bound": bound}

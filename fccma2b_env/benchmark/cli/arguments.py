@@ -13,7 +13,7 @@ _WORDS = {"None": None, "True": True, "False": False}
 
 
 def _value(key: str, text: str) -> Any:
-    """A TOML value, or else plain text. `none` drops a setting, but is one of `sharing`'s values."""
+    """A TOML value, or else plain text. `none` drops a setting, except `sharing`."""
     if text.capitalize() in _WORDS and key != "sharing":
         return _WORDS[text.capitalize()]
     for form in (text, f"[{text}]", re.sub(r"^\.", "0.", text)):

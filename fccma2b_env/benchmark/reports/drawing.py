@@ -88,7 +88,7 @@ def draw_means(
 ) -> list[float]:
     """Each sample's mean with its interval. Returns the means."""
     means, lows, _ = np.array([interval(sample) for sample in samples]).T
-    look = style(series, marked=True) | ({} if joined else {"linestyle": "none"})
+    look: dict[str, Any] = style(series, marked=True) | ({} if joined else {"linestyle": "none"})
     plot.plot(places, means, label=" " + as_text(label), **look)
     plot.vlines(places, lows, 2 * means - lows, color=look["color"], linewidth=1)
     return list(means)
@@ -98,7 +98,7 @@ def name_places(plot: Axes, names: Sequence[Any]) -> None:
     """Put names at x = 0, 1, 2, ..., thinned out until they can be read."""
     places = range(0, len(names), math.ceil(len(names) / 20))
     texts = [as_text(names[place], 24) for place in places]
-    slanted = (
+    slanted: dict[str, Any] = (
         {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
         if sum(map(len, texts)) > 36
         else {}
@@ -110,8 +110,8 @@ def name_places(plot: Axes, names: Sequence[Any]) -> None:
 
 def add_legend(figure: Figure) -> Figure:
     # Labels start with a space, since Matplotlib would hide one that starts with an underscore.
-    handles = {line.get_label(): line for plot in figure.axes for line in plot.lines}
-    handles = {str(label): line for label, line in handles.items() if str(label).startswith(" ")}
+    lines = (line for plot in figure.axes for line in plot.lines)
+    handles = {label: line for line in lines if (label := str(line.get_label())).startswith(" ")}
     if handles:
         longest = max(len(line) for label in handles for line in label.splitlines())
         columns = max(1, int(figure.get_figwidth() / (0.7 + 0.075 * longest)))

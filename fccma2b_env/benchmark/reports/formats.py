@@ -60,7 +60,7 @@ def _csv_cell(value: Any) -> Any:
 
 def as_csv(rows: Rows) -> str:
     text = io.StringIO()
-    lines = [rows[0].keys(), *(row.values() for row in rows)]
+    lines: list[Any] = [rows[0].keys(), *(row.values() for row in rows)]
     csv.writer(text, lineterminator="\n").writerows(map(_csv_cell, line) for line in lines)
     return text.getvalue()
 
@@ -83,6 +83,6 @@ def as_latex(rows: list[dict[str, str]]) -> str:
     columns = "".join("r" if is_numeric(rows, column) else "l" for column in rows[0])
     body = "".join(line(row.values()) for row in rows)
     return (
-        f"% Needs the booktabs package.\n\\begin{{tabular}}{{{columns}}}\n\\toprule\n{line(rows[0])}"
-        f"\\midrule\n{body}\\bottomrule\n\\end{{tabular}}\n"
+        f"% Needs the booktabs package.\n\\begin{{tabular}}{{{columns}}}\n\\toprule\n"
+        f"{line(rows[0])}\\midrule\n{body}\\bottomrule\n\\end{{tabular}}\n"
     )

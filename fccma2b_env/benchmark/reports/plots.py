@@ -122,7 +122,8 @@ def agent_plots(results: StudyResults) -> Iterator[Plot]:
 def message_plot(results: StudyResults) -> Iterator[Plot]:
     array, measure = _measure(results)
     figure, (plot,) = drawing.panels([""], "Messages", measure)
-    messages, means = [], []
+    messages: list[float] = []
+    means: list[float] = []
     for series, cells in enumerate(zip(*results._by_point(), strict=True)):
         done = [(cell, cell.result) for cell in cells if cell.result]
         if not done:
@@ -134,9 +135,14 @@ def message_plot(results: StudyResults) -> Iterator[Plot]:
             for order, at in enumerate(np.argsort(places)):
                 text, above = drawing.as_text(point_name(done[at][0].values), 20), order % 2 == 0
                 plot.annotate(
-                    text, (places[at], heights[at]), (0, 9 if above else -9), textcoords="offset points",
-                    ha="center", va="bottom" if above else "top", fontsize=7,
-                )  # fmt: skip
+                    text,
+                    (places[at], heights[at]),
+                    (0, 9 if above else -9),
+                    textcoords="offset points",
+                    ha="center",
+                    va="bottom" if above else "top",
+                    fontsize=7,
+                )
         messages, means = messages + places, means + heights
     plot.margins(0.12)
     drawing.scale(plot, "x", messages)

@@ -134,7 +134,7 @@ def _targets(key: str, entries: Mapping[str, Entry]) -> list[tuple[str, str]]:
 
 
 def _axes(sweep: Any, entries: Mapping[str, Entry]) -> dict[str, list[Any]]:
-    axes = {}
+    axes: dict[str, Any] = {}
     for key, values in _table("[sweep]", sweep).items():
         # TOML reads the key aae-lcb.alpha as a table inside a table.
         nested = key in entries and isinstance(values, Mapping)

@@ -15,7 +15,7 @@ PROBLEM_KEYS = (*CHECKS, *SOURCES)
 
 
 def overlaid(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    """A problem table with some keys changed. Sources replace each other, as periods and rates do."""
+    """A problem table with some changes. Sources replace each other, as periods and rates do."""
     kept = dict(base)
     for rivals in (SOURCES, ("periods", "rates")):
         if not changes.keys().isdisjoint(rivals):

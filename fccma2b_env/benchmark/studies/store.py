@@ -43,7 +43,8 @@ def write_atomically(path: Path, content: bytes | str) -> None:
             else error.strerror
         )
         raise OSError(
-            f"Cannot write {path}: {cause}. What was saved is kept; run the same command again to go on."
+            f"Cannot write {path}: {cause}. "
+            "What was saved is kept; run the same command again to go on."
         ) from error
     finally:
         with contextlib.suppress(OSError):

@@ -59,7 +59,8 @@ class Study:
             valid = [field.name for field in dataclasses.fields(cls) if field.name != "folder"]
             if key not in valid:
                 raise ValueError(f"{path}: {checks.unknown('key', key, valid)}")
-        return cls(**{"title": path.stem} | keys, folder=path.parent)
+        keys.setdefault("title", path.stem)
+        return cls(**keys, folder=path.parent)
 
 
 def _read_toml(path: Path) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from fccma2b_env.engine.knowledge import Knowledge, cell_of, learn
 from fccma2b_env.engine.messages.trays import N_TRAYS, Trays, new_trays, put
 from fccma2b_env.engine.messages.wheel import Wheel, free_place, hang, new_wheel, take_place
 from fccma2b_env.engine.streams import below, in_slot, uniform
-from fccma2b_env.engine.structs import Indices2D, Ints, Ints2D, Keys, Struct
+from fccma2b_env.engine.structs import Indices2D, Ints, Ints2D, Keys, Struct, as_index, as_int
 from fccma2b_env.problem.instance import Instance
 from fccma2b_env.problem.problem import Problem
 from fccma2b_env.problem.seeds import Stream, keys
@@ -151,8 +151,8 @@ def spread(
     nearly due, and leave the rest waiting as one parcel."""
     route, delays, end = post.routes[sender], post.route_delays[sender], post.route_lengths[sender]
     reach = now + post.lookahead - sent + post.jitter
-    if position < end and delays[np.uint32(end - 1)] > reach:
-        end = np.searchsorted(delays, reach, side="right")
+    if position < end and delays[as_index(end - 1)] > reach:
+        end = as_int(np.searchsorted(delays, reach, side="right"))
         _hold(post, sender, arm, count, total, sent, end)
     post.work += end - position
 
@@ -174,7 +174,7 @@ def spread(
 def _hold(
     post: Post, sender: int, arm: int, count: int, total: float, sent: int, position: int
 ) -> None:
-    earliest = sent + post.route_delays[sender, np.uint32(position)] - post.jitter
+    earliest = sent + post.route_delays[sender, as_index(position)] - post.jitter
     if earliest > post.horizon:
         post.n_overdue += count * (post.route_lengths[sender] - position)
     else:
@@ -187,9 +187,9 @@ def _hold(
 def broadcast(post: Post, sender: int, arm: int, count: int, total: float, now: int) -> None:
     """Send one arm's observations to everyone. The caller counts the message."""
     if post.jitter + post.lookahead < post.route_delays[sender, 0] < NEVER:
-        _hold(post, sender, arm, count, total, now, np.int64(0))
+        _hold(post, sender, arm, count, total, now, as_int(0))
     else:
-        spread(post, sender, arm, count, total, now, now, np.int64(0))
+        spread(post, sender, arm, count, total, now, now, as_int(0))
 
 
 @inlined
@@ -199,7 +199,7 @@ def land(post: Post, place: Any, now: int) -> None:
     count = parcel.count
     free_place(post.wheel, place)
     if parcel.kind == BROADCAST:
-        position = np.int64(parcel.receiver)
+        position = as_int(parcel.receiver)
         spread(post, parcel.sender, parcel.arm, count, parcel.total, parcel.sent, now, position)
     else:
         learn(post.knowledge, parcel.receiver, parcel.sender, parcel.arm, count, parcel.total)

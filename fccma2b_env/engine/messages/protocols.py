@@ -21,7 +21,17 @@ from fccma2b_env.engine.messages.post import (
 from fccma2b_env.engine.messages.trays import empty, next_filled
 from fccma2b_env.engine.messages.wheel import NONE, detach, hang, next_occupied
 from fccma2b_env.engine.streams import in_slot
-from fccma2b_env.engine.structs import Flags2D, Floats3D, Indices, Ints, Ints2D, Ints3D, Struct
+from fccma2b_env.engine.structs import (
+    Flags2D,
+    Floats3D,
+    Indices,
+    Ints,
+    Ints2D,
+    Ints3D,
+    Struct,
+    as_index,
+    as_int,
+)
 from fccma2b_env.problem.problem import Problem
 from fccma2b_env.problem.settings import SHARING
 
@@ -81,7 +91,7 @@ def observations_buffered(outbox: Outbox) -> int:
 def share(outbox: Outbox, sender: int, arm: int, value: float, now: int) -> None:
     if outbox.protocol == _IMMEDIATE:
         count_broadcast(outbox.post, sender)
-        broadcast(outbox.post, sender, arm, np.int64(1), value, now)
+        broadcast(outbox.post, sender, arm, as_int(1), value, now)
     elif outbox.protocol == _PERIODIC:
         _keep_for_batch(outbox, sender, arm, value, now)
     elif outbox.protocol == _DOUBLING:
@@ -152,7 +162,7 @@ def _send_batches(outbox: Outbox, now: int) -> None:
     outbox.next_batch = NEVER
     outbox.post.work += len(outbox.local_arms)
     for agent in range(len(outbox.counts)):
-        sender, has_news = np.uint32(agent), False
+        sender, has_news = as_index(agent), False
         for arm in _arms_of(outbox, sender):
             if outbox.counts[sender, 0, arm] > 0:
                 count, total = _unbuffer(outbox, sender, 0, arm)
@@ -179,7 +189,7 @@ def _share_on_demand(outbox: Outbox, sender: int, arm: int, value: float, now: i
     outbox.last_buffered[sender] = now
     outbox.post.work += len(outbox.counts)
     for agent in range(len(outbox.counts)):
-        peer = np.uint32(agent)
+        peer = as_index(agent)
         if peer != sender:
             _buffer(outbox, sender, peer, arm, value)
             outbox.n_unsent[sender, peer] += 1

@@ -8,7 +8,7 @@ import numpy as np
 
 from fccma2b_env.engine.compiling import inlined
 from fccma2b_env.engine.knowledge import Knowledge, add_to_cell
-from fccma2b_env.engine.structs import Indices, Indices2D, Struct
+from fccma2b_env.engine.structs import Indices, Indices2D, Struct, as_index
 
 N_TRAYS = 32
 
@@ -27,8 +27,8 @@ def new_trays(room: int) -> Trays:
 
 
 @inlined
-def _tray(slot: int) -> np.uint32:
-    return np.uint32(slot & (N_TRAYS - 1))
+def _tray(slot: int) -> int:
+    return as_index(slot & (N_TRAYS - 1))
 
 
 @inlined

@@ -6,7 +6,7 @@ import numpy as np
 
 from fccma2b_env.engine.compiling import inlined
 from fccma2b_env.engine.intrinsics import prefetch
-from fccma2b_env.engine.structs import Index, Indices, Struct, array_type
+from fccma2b_env.engine.structs import Index, Indices, Struct, array_type, as_index
 
 PARCEL = np.dtype(
     [
@@ -52,7 +52,7 @@ def take_place(wheel: Wheel) -> Any:
     if wheel.size + 1 >= len(parcels):
         raise AssertionError("More parcels are in flight than the problem allows.")
     while True:
-        place = np.uint32(place + 1 if place + 1 < len(parcels) else 1)
+        place = as_index(place + 1 if place + 1 < len(parcels) else 1)
         if parcels[place].count == 0:
             wheel.size, wheel.last_taken = wheel.size + 1, place
             return place
@@ -67,7 +67,7 @@ def free_place(wheel: Wheel, place: Any) -> None:
 
 @inlined
 def _spoke(wheel: Wheel, slot: int) -> Any:
-    return np.uint32(slot & (len(wheel.spokes) - 1))
+    return as_index(slot & (len(wheel.spokes) - 1))
 
 
 @inlined

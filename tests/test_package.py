@@ -1,0 +1,124 @@
+"""Importing, the compile cache, the examples and the code in the docs."""
+
+import re
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+from helpers import ROOT, run
+
+import baselines
+import fccma2b_env.policy
+
+RULE = """
+import numba, constants
+from fccma2b_env import compiled_policy, evaluate
+
+@numba.njit
+def callee():
+    return constants.ARM
+
+@compiled_policy
+class Rule:
+    def choose(self, view):
+        return callee()
+
+with numba.core.event.install_recorder("numba:compile") as compiled:
+    result = evaluate(Rule, means=[1, 0.5, 0], n_agents=1, horizon=10, runs=1)
+print(result.regret[0], bool(compiled.buffer))
+"""
+DRAW = "from fccma2b_env.engine.streams import *; print(below(np.uint64(1), 0, 10**6))"
+
+
+def python(code, cwd, **variables):
+    (cwd / "script.py").write_text(code)
+    done = run(sys.executable, "-B", "script.py", cwd=cwd, **variables)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip()
+
+
+@pytest.fixture
+def copy_of_package(tmp_path):
+    """A folder whose scripts import a copy of the package, which has no cache yet."""
+    source = Path(fccma2b_env.__file__).parent
+    shutil.copytree(source, tmp_path / "fccma2b_env", ignore=shutil.ignore_patterns("__pycache__"))
+    return tmp_path
+
+
+def test_importing_and_help_are_light(tmp_path):
+    code = """
+import sys, fccma2b_env
+from fccma2b_env.benchmark.cli import app
+def loaded():
+    heavy = {"numba", "pandas", "matplotlib", "networkx", "baselines"}
+    print("loaded:", *sorted(heavy & sys.modules.keys()))
+app(["--help"], standalone_mode=False)
+loaded()
+fccma2b_env.parallel_env("routing")
+loaded()
+"""
+    assert python(code, tmp_path).splitlines()[-2:] == ["loaded:", "loaded: numba"]
+
+
+def test_every_public_name_exists():
+    for package in (fccma2b_env, baselines, fccma2b_env.policy):
+        assert all(getattr(package, name) is not None for name in package.__all__)
+
+
+def test_a_module_that_shadows_the_baselines_is_named(tmp_path):
+    (tmp_path / "baselines.py").write_text("")
+    (tmp_path / "script.py").write_text("import fccma2b_env\nfccma2b_env.evaluate('aae-lcb')")
+    message = run(sys.executable, "script.py", cwd=tmp_path).stderr
+    assert "'baselines' clashes" in message and str(tmp_path / "baselines.py") in message
+
+
+def test_a_rule_is_cached_until_anything_it_uses_is_edited(tmp_path):
+    outputs = []
+    for arm in (1, 1, 2):
+        (tmp_path / "constants.py").write_text(f"ARM = {arm}")
+        outputs.append(python(RULE, tmp_path))
+    assert outputs == ["5.0 True", "5.0 False", "10.0 True"]
+
+
+def test_the_engine_is_not_stale_after_an_edit_to_a_callee(copy_of_package):
+    before, callee = (
+        python(DRAW, copy_of_package),
+        copy_of_package / "fccma2b_env/engine/intrinsics.py",
+    )
+    assert list(copy_of_package.rglob("*.nbi"))
+    callee.write_text(callee.read_text().replace("wide(64)", "wide(65)"))
+    assert int(python(DRAW, copy_of_package)) == int(before) // 2
+
+
+def test_no_cache_folder_is_writable(copy_of_package):
+    blocker = copy_of_package / "file"  # files stop even root from making folders
+    blocker.touch()
+    for folder in list((copy_of_package / "fccma2b_env").glob("**/")):
+        (folder / "__pycache__").touch()
+    homes = dict.fromkeys(("HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"), str(blocker / "cache"))
+    code = "import baselines, fccma2b_env.envs.parallel\n" + DRAW
+    assert python(code, copy_of_package, **homes).isdecimal()
+    assert not list(copy_of_package.rglob("*.nbi"))
+
+
+EXAMPLES = [
+    path for path in sorted(ROOT.glob("examples/*.py")) if not re.match("train_|rllib_", path.name)
+]
+
+
+@pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.name)
+def test_an_example_prints_regrets(tmp_path, path):
+    output = python(path.read_text(encoding="utf-8"), tmp_path)
+    assert re.search(r"(aae-lcb|regret).*[1-9]", output, re.IGNORECASE) and not re.search(
+        r"\bnan\b", output
+    )
+
+
+def test_the_readmes_code_runs(tmp_path):
+    blocks = re.findall(
+        r"```python\n(.*?)```", (ROOT / "README.md").read_text(encoding="utf-8"), re.DOTALL
+    )
+    assert (
+        all(float(line) > 0 for line in python("\n".join(blocks), tmp_path).splitlines()) and blocks
+    )

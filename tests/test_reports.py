@@ -1,0 +1,98 @@
+import csv
+import shutil
+import subprocess
+from html.parser import HTMLParser
+
+import pytest
+
+from fccma2b_env import Study, run_study
+from fccma2b_env.benchmark.appendix import reproduce_all
+from fccma2b_env.benchmark.reports import plots
+from fccma2b_env.benchmark.studies.runner import Watcher
+
+LABELS = ["<b>", "=1+1", "$x_1$", "50%", "_a|b", r"$\oops$ & {#}"]
+
+
+@pytest.fixture(scope="module")
+def results(tmp_path_factory):
+    study = Study(
+        title="<script>alert(1)</script>",
+        problem={"n_arms": 4, "agent_labels": LABELS, "horizon": 60, "message_cost": 0.5},
+        policies=dict.fromkeys(LABELS, "aae-lcb"),
+        cases={"@x": {}, "$y^$": {"malicious": {0: "flip"}}},
+        sweep={"delay": [0, 5]},
+        runs=3,
+        ranked=True,
+    )
+    results = run_study(study, tmp_path_factory.mktemp("labels"))
+    results.report(theory=True)
+    return results
+
+
+def test_every_figure_and_table_is_written(results):
+    names = {path.name for path in (results.folder / "report").iterdir()}
+    figures = ("regret", "agents", "messages", "sweep-1-case", "sweep-2-delay")
+    expected = {f"{name}.{kind}" for name in figures for kind in ("png", "pdf")}
+    tables = ("summary", "differences", "agents", "ranking")
+    assert names == expected | {f"{t}.{kind}" for t in tables for kind in ("csv", "md", "tex")} | {
+        "index.html"
+    }
+
+
+def test_labels_stay_text_on_a_page_that_needs_no_other_file(results):
+    class Page(HTMLParser):
+        def handle_starttag(self, tag, attributes):
+            tags.add(tag)
+            links.extend(value for name, value in attributes if name in ("src", "href"))
+
+        def handle_data(self, data):
+            texts.add(data)
+
+    tags, links, texts = set(), [], set()
+    Page().feed((results.folder / "report/index.html").read_text(encoding="utf-8"))
+    assert {*LABELS, results.study["title"]} <= texts and not tags & {"b", "script"}
+    assert links and all(link.startswith("data:image/png") for link in links)
+
+
+def test_labels_stay_text_in_tables(results):
+    for path in (results.folder / "summary.csv", results.folder / "report/summary.csv"):
+        rows = list(csv.DictReader(path.read_text().splitlines()))
+        assert [row["policy"] for row in rows[:4]] == ["<b>", "'=1+1", "$x_1$", "50%"]
+        assert (
+            rows[0]["case"] == "'@x"
+            and float(rows[0]["cost_mean"]) == float(rows[0]["messages_mean"]) / 2
+        )
+        assert float(rows[-1]["honest_regret_mean"]) < float(rows[-1]["regret_mean"])
+    latex, markdown = (
+        (results.folder / f"report/summary.{kind}").read_text() for kind in ("tex", "md")
+    )
+    assert all(
+        text in latex for text in (r"\textless{}b\textgreater{} &", r"\$x\_1\$ &", r"50\% &")
+    )
+    assert all(text in markdown for text in (r"| \<b\> |", r"| \$x\_1\$ |", r"| \_a\|b |"))
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs LaTeX")
+def test_the_latex_table_compiles(results):
+    document = r"\documentclass{article}\usepackage{booktabs}"
+    document += r"\begin{document}\input{report/agents}\end{document}"
+    done = subprocess.run(
+        ["pdflatex", "-halt-on-error", document], cwd=results.folder, capture_output=True
+    )
+    assert done.returncode == 0, done.stdout
+
+
+def test_a_plot_shows_the_results_under_their_labels(results):
+    figure = next(plots.regret_curves(results, theory=True)).figure
+    shown = [text.get_text().strip().replace(r"\$", "$") for text in figure.legends[0].get_texts()]
+    assert shown[2:] == LABELS and "asymptotic shape" in shown[0] and "upper bound" in shown[1]
+    expected = results.result("<b>", case="@x", delay=5).regret_curve.mean(axis=0)
+    assert figure.axes[1].lines[2].get_ydata() == pytest.approx(expected)
+
+
+def test_reproduce(tmp_path):
+    delay, poor, best, lemma = reproduce_all(tmp_path, runs=4, workers=1, watcher=Watcher())
+    assert "no" not in f"{delay.verdict} {poor.verdict} {lemma.verdict}".replace(".", " ").split()
+    assert "aae-lcb grows as the holder slows: yes" in best.verdict
+    assert poor.rows[-1]["aae-aae"] > 10 * poor.rows[-1]["aae-lcb"]
+    assert len(list(tmp_path.glob("*.png"))) == 4

@@ -6,6 +6,7 @@ from baselines.aae_lcb import AAELCB
 from baselines.co_ucb import COUCB
 from baselines.imed import IMED
 from baselines.kl_ucb import KLUCB
+from baselines.local_first import LocalFirst
 from baselines.oracle import Oracle
 from baselines.robust_aae import RobustAAE
 from baselines.solo_ucb import SoloUCB
@@ -19,6 +20,7 @@ __all__ = [
     "COUCB",
     "IMED",
     "KLUCB",
+    "LocalFirst",
     "Oracle",
     "Random",
     "RobustAAE",

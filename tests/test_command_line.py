@@ -274,8 +274,8 @@ def test_a_memory_cap_is_heeded(tmp_path):
             "--graph topology/zoo_Abilene.graphml --source Seattle --target Atlanta",
             ["Best arm: Seattle"],
         ),
-        ("--graph topology/zoo_Geant2012.gml --source PT --target FI", ["BY, MD, UA"]),
-        ("--graph topology/zoo_Geant2012.graphml --source PT --target FI", ["BY, MD, UA"]),
+        ("--graph topology/zoo_Geant2012.gml --source PT --target FI", ["'BY', 'MD', 'UA'"]),
+        ("--graph topology/zoo_Geant2012.graphml --source PT --target FI", ["'BY', 'MD', 'UA'"]),
         ("--graph topology/zoo_AttMpls.gml --source NY54 --target SNFN --read paths=7", ["7 arms"]),
     ],
 )

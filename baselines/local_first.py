@@ -22,7 +22,7 @@ class LocalFirst:
     run stays on a wrong arm.
     """
 
-    exploration: float = 0.5
+    exploration: float = 0.6
 
     memory_rows = 2
 

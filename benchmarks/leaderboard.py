@@ -1,0 +1,53 @@
+"""The tables of docs/leaderboard.md.
+
+Run: python benchmarks/leaderboard.py    It reuses the runs of `fccma2b run leaderboard`.
+"""
+
+import numpy as np
+
+from fccma2b_env import evaluate, run_study
+from fccma2b_env.benchmark.reports.formats import as_markdown, number
+from fccma2b_env.benchmark.statistics import interval, paired_differences
+
+OURS, PAPERS = "local-first", ["aae-lcb", "aae-aae", "co-ucb"]
+
+results = run_study("leaderboard", "results/leaderboard")
+cases = [point["case"] for point in results.points]
+means = results.summary().pivot(index="policy", columns="case", values="regret_mean")[cases]
+means = means.drop("oracle")
+overall = np.exp(np.log(means).mean(axis=1)).sort_values()
+rows = [
+    {"Policy": policy, "Geometric mean": number(score)} | dict(means.loc[policy].map(number))
+    for policy, score in overall.items()
+]
+print(as_markdown(rows))
+
+rows = []
+for case in cases:
+    ours, rivals = results.result(OURS, case=case), []
+    for rival in means.index[means[case] < means[case][OURS]]:
+        is_clear = interval(paired_differences(ours, results.result(rival, case=case))).low > 0
+        rivals.append(rival + " (clearly)" * bool(is_clear))
+    band = interval(ours.regret)
+    rows.append(
+        {
+            "Scenario": case,
+            "95% interval": f"{number(band.low)} to {number(band.high)}",
+            "Median run": number(float(np.median(ours.regret))),
+            "Worst run": number(ours.regret.max()),
+            "Loses to": ", ".join(rivals),
+        }
+    )
+print(as_markdown(rows))
+
+for name, suffix in (("at default α", ""), ("when tuned", "-tuned")):
+    best = means.loc[[policy + suffix for policy in PAPERS]].min()
+    ratio = np.exp(np.log(means.loc[OURS] / best).mean())
+    print(f"Against each scenario's best of the paper's three {name}: {ratio:.3f}")
+
+short, long = (
+    evaluate(OURS, horizon=horizon, runs=100, workers=2).regret for horizon in (30_000, 300_000)
+)
+print(
+    f"Equal rates: {short.mean():.0f} at T=30,000; {long.mean():.0f} at T=300,000, worst run {long.max():,.0f}"
+)

@@ -49,5 +49,6 @@ short, long = (
     evaluate(OURS, horizon=horizon, runs=100, workers=2).regret for horizon in (30_000, 300_000)
 )
 print(
-    f"Equal rates: {short.mean():.0f} at T=30,000; {long.mean():.0f} at T=300,000, worst run {long.max():,.0f}"
+    f"Equal rates: {short.mean():.0f} at T=30,000; "
+    f"{long.mean():.0f} at T=300,000, worst run {long.max():,.0f}"
 )

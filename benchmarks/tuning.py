@@ -26,6 +26,4 @@ for policy in sys.argv[1:] or GRIDS:
     summary = run_study(study, f"results/tuning/{policy}").summary()
     scores = np.exp(np.log(summary.regret_mean).groupby(summary[parameter]).mean())
     listed = ", ".join(f"{value:g}: {score:,.0f}" for value, score in scores.items())
-    print(
-        f"{policy}: best {parameter} = {scores.idxmin():g}. Geometric mean regret by value: {listed}"
-    )
+    print(f"{policy}: best {parameter} = {scores.idxmin():g}. Geometric means: {listed}")

@@ -337,3 +337,13 @@ def test_steps_out_of_order_and_misspelt_options():
         parallel_env(rewardmode="team")
     with pytest.raises(ValueError, match="seed"):
         parallel_env().reset(seed=-1)
+
+
+def test_what_sizes_the_buffers_cannot_be_changed():
+    for env, name in (
+        (parallel_env(), "by_sender"),
+        (parallel_env(), "problem"),
+        (vector_env(2), "n_copies"),
+    ):
+        with pytest.raises(AttributeError, match="cannot be changed"):
+            setattr(env, name, getattr(env, name))

@@ -15,7 +15,7 @@ RULE = """
 import numba, constants
 from fccma2b_env import compiled_policy, evaluate
 
-@numba.njit
+@numba.njit(cache=True)
 def callee():
     return constants.ARM
 
@@ -81,6 +81,23 @@ def test_a_rule_is_cached_until_anything_it_uses_is_edited(tmp_path):
     assert outputs == ["5.0 True", "5.0 False", "10.0 True"]
 
 
+def test_a_cache_write_that_was_cut_short_serves_no_old_code(tmp_path):
+    cache = {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+    code = """
+from fccma2b_env.engine.compiling import compile_function
+VALUE = {0}
+def constant():
+    return VALUE
+print(compile_function(constant, "stamp {0}")())
+"""
+    python(code.format(1), tmp_path, **cache)
+    (data,) = tmp_path.rglob("*.nbc")
+    old = data.read_bytes()
+    python(code.format(2), tmp_path, **cache)
+    data.write_bytes(old)  # as if only the index had been written
+    assert python(code.format(2), tmp_path, **cache) == "2"
+
+
 def test_the_engine_is_not_stale_after_an_edit_to_a_callee(copy_of_package):
     before, callee = (
         python(DRAW, copy_of_package),
@@ -116,9 +133,7 @@ def test_an_example_prints_regrets(tmp_path, path):
 
 
 def test_the_readmes_code_runs(tmp_path):
-    blocks = re.findall(
-        r"```python\n(.*?)```", (ROOT / "README.md").read_text(encoding="utf-8"), re.DOTALL
-    )
-    assert (
-        all(float(line) > 0 for line in python("\n".join(blocks), tmp_path).splitlines()) and blocks
-    )
+    readme = (ROOT / "README.md").read_text(encoding="utf-8")
+    agent, script = re.findall(r"```python\n(.*?)```", readme, re.DOTALL)
+    (tmp_path / "my_agents.py").write_text(agent)
+    assert [float(line) > 0 for line in python(script, tmp_path).splitlines()] == [True] * 3

@@ -290,7 +290,7 @@ def test_rules_that_cannot_be_right_are_refused():
             return best_arm(view, view.all_arms, view.means / view.counts)
 
     for policy, message in (
-        (Fractional, "must return an arm"),
+        (Fractional, "must be an integer; got float"),
         (Vandal, "cannot compile"),
         (Undefined, "NaN"),
     ):
@@ -307,7 +307,7 @@ def test_rules_that_cannot_be_right_are_refused():
         (lambda: AAELCB(delta=1), "delta"),
         (lambda: EpsilonGreedy(patience=1.5), "patience"),
         (lambda: evaluate("aae-lbc"), "Did you mean 'aae-lcb'"),
-        (lambda: evaluate(["aae-lcb"] * 2), "one policy per agent: 10"),
+        (lambda: evaluate(["aae-lcb"] * 2), "one policy per agent.*: 10"),
         (lambda: evaluate(lambda context: 3), "no act"),
         (lambda: evaluate("random", runs=0), "runs"),
     ],
@@ -315,3 +315,59 @@ def test_rules_that_cannot_be_right_are_refused():
 def test_bad_policies_are_refused(make, message):
     with pytest.raises((ValueError, TypeError), match=message):
         make()
+
+
+def test_slips_that_would_give_wrong_runs_are_refused():
+    @compiled_policy
+    class Counter:
+        turns: int = 0
+
+        def choose(self, view):
+            self.turns += 1
+            return 0
+
+    @compiled_policy
+    class FlagsForArms:
+        def choose(self, view):
+            return best_arm(view, view.local, view.means)
+
+    @compiled_policy
+    class Unseeded:
+        def choose(self, view):
+            return np.random.randint(view.n_arms)  # noqa: NPY002
+
+    @compiled_policy
+    class Bold(AAELCB):
+        alpha = 0.1
+
+    slips = {
+        Counter: "view.memory",
+        FlagsForArms: "integer; got bool",
+        Unseeded: "global generator",
+        Bold: "would be ignored",
+    }
+    for policy, message in slips.items():
+        with pytest.raises(TypeError, match=message):
+            evaluate(policy, **SMALL)
+
+
+def test_an_edit_in_a_notebook_reaches_a_compiled_helper_and_a_wrapped_rule():
+    notebook = {"__name__": "notebook"}
+    cell = """
+import numba, fccma2b_env
+@numba.njit("int64()")
+def pick():
+    return ARM
+@fccma2b_env.compiled_policy
+class Rule:
+    def choose(self, view):
+        return pick()
+rule = Rule()
+"""
+    exec("ARM = 0" + cell, notebook)
+    for arm, regret in ((0, 0), (1, 10)):
+        notebook["ARM"] = arm
+        wrapped = evaluate(
+            lambda context: notebook["rule"](context), means=[1, 0], n_agents=1, horizon=10
+        )
+        assert (wrapped.regret == regret).all()

@@ -5,6 +5,7 @@ import functools
 import json
 import os
 import shutil
+import sys
 
 import numpy as np
 import pandas as pd
@@ -311,3 +312,56 @@ def test_study_files_as_windows_saves_them(tmp_path, encoding):
 def test_built_in_studies_resolve_and_can_be_resumed(name):
     cells = make_plan(Study.load(name)).cells
     assert cells and all(cell.is_reusable for cell in cells)
+
+
+def test_no_table_shows_a_value_that_was_not_played():
+    swept = study(sweep={"aae-lcb.alpha": [0.1, 3], "periods": [1, 10]})
+    plan = make_plan(swept, {"alpha": 1, "rates": 0.5})
+    assert [point.values for point in plan.points] == [
+        {}
+    ] and "alpha = 1, rates = 0.5" in plan.title
+    with pytest.raises(ValueError, match="alpha is also set"):
+        make_plan(study(sweep={"alpha": [0.1, 3]}), {"co-ucb.alpha": 1})
+    with pytest.raises(ValueError, match="label names alpha"):
+        make_plan(study(policies={"alpha=2": AAELCB(2)}), {"alpha": 1})
+
+
+def test_a_teams_parameter_goes_to_the_members_that_have_it():
+    (cell,) = make_plan(
+        study(policies={"team": ["aae-lcb", "random", "co-ucb"]}), {"alpha": 1}
+    ).cells
+    assert [getattr(policy, "alpha", None) for policy in cell.policies] == [1, None, 1]
+
+
+def test_wrappers_and_environment_variables_count(monkeypatch):
+    def from_environment(context):
+        return Fixed(context, int(os.environ["ARM"]))
+
+    keys = set()
+    for arm in (0, 1):
+        monkeypatch.setenv("ARM", str(arm))
+        wrapped = functools.update_wrapper(functools.partial(Fixed, arm=arm), Fixed, updated=())
+        cells = make_plan(study(policies={"a": wrapped, "b": from_environment})).cells
+        keys |= {cell.key for cell in cells if cell.is_reusable}
+    assert len(keys) == 4
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_each_study_plays_the_files_beside_it_as_they_are_now(tmp_path, monkeypatch, workers):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    source = "class P:\n def __init__(self, c): pass\n"
+    source += " def act(self, o):\n  import choice\n  return choice.ARM + {}"
+    problem = {"means": [1, 0.5, 0.25, 0], "n_agents": 1, "horizon": 4}
+    for name, offset, arm, regret in (
+        ("a", 0, 0, 0),
+        ("a", 0, 1, 2),
+        ("a", 2, 1, 4),
+        ("b", 1, 1, 3),
+    ):
+        (tmp_path / name).mkdir(exist_ok=True)
+        (tmp_path / name / "agents.py").write_text(source.format("+1" * offset or 0))
+        (tmp_path / name / "choice.py").write_text("ARM = 0" + "+1" * arm)  # or a .pyc would pass
+        one = study(problem=problem, policies={"p": "agents:P"}, folder=tmp_path / name)
+        assert (
+            run_study(one, tmp_path / "out", workers=workers).result("p").regret == regret
+        ).all()

@@ -43,7 +43,9 @@ def evaluate(
     runs, workers = checks.whole("runs", runs, 1), checks.whole("workers", workers, 1)
     playing.require_room_for_results(runs, problem.n_agents)
     playing.require_room_to_play(policies, problem, min(workers, runs))
-    seeds = run_seeds(seed, checks.whole("runs", runs, 1, MAX_RUNS))
+    if runs > MAX_RUNS:  # asked after the memory, so that a refusal gives the size
+        raise ValueError(f"runs is {runs:,}, above the limit of {MAX_RUNS:,}.")
+    seeds = run_seeds(seed, runs)
 
     batches, parts = playing.batches(policies, problem, seeds.tolist(), workers), []
     with contextlib.closing(play_batches(batches, workers, stop_at_failure=True)) as outcomes:

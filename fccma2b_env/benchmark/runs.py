@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from fccma2b_env.benchmark.results import N_CHECKPOINTS, Result, checkpoints, joined
+from fccma2b_env.engine.compiling import source_digest
 from fccma2b_env.engine.episode import require_room, stats_of
 from fccma2b_env.envs.match import Match, Player, wants_senders
 from fccma2b_env.envs.observations import new_table
@@ -21,6 +22,15 @@ from fccma2b_env.problem.problem import Problem
 # A batch is about a third of a second of work: little to lose, and worth sending to a worker.
 _DECISIONS_PER_BATCH = {"compiled": 3_000_000, "python": 30_000}
 _SET_UP_IN_DECISIONS = 500  # of one agent, for each run
+
+
+def rules_digest() -> str:
+    """A digest of everything, besides the problem and the policy, that decides a run's result."""
+    problem = (
+        f"problem/{name}.py" for name in ("instance", "outcomes", "problem", "seeds", "topology")
+    )
+    playing = ("envs/observations.py", "envs/match.py", "benchmark/runs.py", "benchmark/results.py")
+    return f"{source_digest(*problem, *playing)} with NumPy {np.__version__}"
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,12 @@
 import concurrent.futures
 import contextlib
 import dataclasses
+import functools
+import importlib
 import itertools
 import os
 import pickle
+import platform
 import signal
 import sys
 import tempfile
@@ -15,12 +18,12 @@ import uuid
 from collections.abc import Callable, Generator, Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import cloudpickle
 
-from fccma2b_env.benchmark.runs import Batch, Outcome, play_batch, warm_up
-from fccma2b_env.policy.fingerprint import is_installed
+from fccma2b_env.benchmark.runs import Batch, Outcome, play_batch, rules_digest, warm_up
+from fccma2b_env.policy.fingerprint import users_modules
 
 _SECONDS_PER_REPORT = 0.2
 
@@ -41,6 +44,7 @@ def play_batches(
         return
     if client is None:
         warm_up(policy for batch in batches for policy in batch.policies)
+    sender = _Sender(uuid.uuid4().hex, _this_process(), rules_digest(), tuple(sys.path))
     with _local_pool(workers) if client is None else _dask_pool(client) as pool:
         waiting = iter(enumerate(batches))
         running: dict[concurrent.futures.Future[Outcome], int] = {}
@@ -48,7 +52,9 @@ def play_batches(
             for index, batch in itertools.islice(waiting, max(0, 3 * pool.size() - len(running))):
                 report = partial(pool.send_progress, index)
                 running[
-                    pool.executor.submit(_play_packed, _packed(batch), report, stop_at_failure)
+                    pool.executor.submit(
+                        _play_packed, sender, _packed(batch), report, stop_at_failure
+                    )
                 ] = index
             if not running:
                 return
@@ -61,12 +67,11 @@ def play_batches(
 
 def _packed(batch: Batch) -> bytes:
     """A batch with the user's code inside it, as workers may lack that code or hold old code."""
-    ours = {"fccma2b_env", "baselines", *cloudpickle.list_registry_pickle_by_value()}
+    registered = cloudpickle.list_registry_pickle_by_value()
     own_modules = [
         module
-        for name, module in list(sys.modules.items())
-        if name not in ours and "." not in name and vars(module or sys).get("__name__") == name
-        if ({"__file__", "__path__"} & vars(module).keys()) and not is_installed(module)
+        for name, module in users_modules().items()
+        if "." not in name and name not in registered
     ]
     for module in own_modules:
         cloudpickle.register_pickle_by_value(module)
@@ -81,7 +86,37 @@ def _packed(batch: Batch) -> bytes:
             cloudpickle.unregister_pickle_by_value(module)
 
 
-def _play_packed(packed: bytes, report: Callable[[float], None], stop_at_failure: bool) -> Outcome:
+class _Sender(NamedTuple):
+    call: str
+    process: tuple[str, int]
+    rules: str
+    path: tuple[str, ...]
+
+
+def _this_process() -> tuple[str, int]:
+    return platform.node(), os.getpid()
+
+
+@functools.lru_cache(maxsize=1)
+def _start_working_for(sender: _Sender) -> None:
+    if sender.rules != rules_digest():
+        raise RuntimeError(
+            "A worker has another version of fccma2b_env or NumPy, so its results could differ. "
+            "Install the same versions everywhere, and restart the workers."
+        )
+    if sender.process != _this_process():
+        # A worker outlives a call, and a policy may import inside a function what was since edited.
+        for name in users_modules():
+            del sys.modules[name]
+        if sender.process == (platform.node(), os.getppid()):
+            sys.path[:] = sender.path
+        importlib.invalidate_caches()
+
+
+def _play_packed(
+    sender: _Sender, packed: bytes, report: Callable[[float], None], stop_at_failure: bool
+) -> Outcome:
+    _start_working_for(sender)
     next_report = time.monotonic() + _SECONDS_PER_REPORT
 
     def report_sometimes(runs: float) -> None:

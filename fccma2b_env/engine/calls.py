@@ -55,12 +55,12 @@ def _whole_arm(_: Any, arm: Any) -> Any:
         return context.cast(builder, arguments[0], arm, types.int64)
 
     if not isinstance(arm, types.Integer):  # or 1.5 would silently become arm 1
-        raise errors.TypingError(f"It must return an arm as an integer; it returns {arm}.")
+        raise errors.TypingError(f"An arm must be an integer; got {arm}.")
     return types.int64(arm), generate
 
 
 @compiled_as(_whole_arm)
 def whole_arm(arm: Any) -> int:
     if not isinstance(arm, int | np.integer):
-        raise TypeError(f"It must return an arm as an integer; it returns {arm}.")
+        raise TypeError(f"An arm must be an integer; got {arm}.")
     return int(arm)

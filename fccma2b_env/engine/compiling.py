@@ -20,21 +20,29 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 JIT_ENABLED = not numba.config.DISABLE_JIT
 
-_DECIDING_FILES = (
-    "engine/**/*.py",
-    "policy/*.py",
-    "envs/kernels.py",
-    *(f"problem/{name}.py" for name in ("instance", "seeds", "settings", "topology")),
-)
+_COMPILED_FILES = ("engine/**/*.py", "policy/*.py", "envs/kernels.py", "problem/settings.py")
 
 
 @functools.cache
-def source_digest() -> str:
-    """A digest of all the source that decides what a seed plays."""
+def source_digest(*more_files: str) -> str:
+    """A digest of the source of all compiled code, and of any more of the package's files."""
     package, digest = Path(__file__).parents[1], hashlib.sha256()
-    for path in sorted(path for pattern in _DECIDING_FILES for path in package.glob(pattern)):
-        digest.update(path.read_bytes())
+    for pattern in (*_COMPILED_FILES, *more_files):
+        for path in sorted(package.glob(pattern)):
+            digest.update(path.read_bytes())
     return digest.hexdigest()
+
+
+class _StampedFiles(IndexDataCacheFile):
+    """Each data file carries its stamp and key. The index alone cannot be trusted: it is written
+    first, so after a kill or a full disk it may point at older code."""
+
+    def save(self, key: Any, data: Any) -> None:
+        super().save(key, (self._source_stamp, key, data))
+
+    def load(self, key: Any) -> Any:
+        saved = super().load(key)
+        return saved[2] if saved and saved[:2] == (self._source_stamp, key) else None
 
 
 class _StampedCache(FunctionCache):
@@ -42,7 +50,7 @@ class _StampedCache(FunctionCache):
         super().__init__(function)
         name = f"{name}.{sys.implementation.cache_tag}" if name else self._impl.filename_base
         name += "-checked" * bool(numba.config.BOUNDSCHECK)
-        self._cache_file = IndexDataCacheFile(self._cache_path, name, (source_digest(), stamp))
+        self._cache_file = _StampedFiles(self._cache_path, name, (source_digest(), stamp))
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:

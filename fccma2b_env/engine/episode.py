@@ -35,7 +35,6 @@ from fccma2b_env.engine.messages.wheel import PARCEL, places_for
 from fccma2b_env.engine.structs import (
     Flags2D,
     Floats,
-    Indices,
     Ints,
     Ints2D,
     Struct,
@@ -57,8 +56,6 @@ class Episode(Struct):
     reporter: Reporter
     outbox: Outbox
     local: Flags2D
-    local_arms: Indices  # agent j's are from local_starts[j] to local_starts[j + 1]
-    local_starts: Ints
     actions: Ints  # the arms chosen for this slot
     earned: Floats  # by each agent's last pull, observed or not
     last_pulls: LastPulls
@@ -135,17 +132,13 @@ def new_episode(instance: Instance, by_sender: bool) -> Episode:
     knowledge = new_knowledge(
         n_agents, problem.n_arms, is_common=all_know_the_same(problem), by_sender=by_sender
     )
-    local_arms = instance.local.nonzero()[1].astype(np.uint32)
-    local_starts = np.concatenate([[0], instance.local.sum(axis=1).cumsum()])
     episode = Episode(
         clock=new_clock(problem, instance.seed),
         arms=new_arms(instance),
         knowledge=knowledge,
         reporter=new_reporter(instance),
-        outbox=new_outbox(problem, new_post(instance, knowledge), local_arms, local_starts),
+        outbox=new_outbox(instance, new_post(instance, knowledge)),
         local=instance.local,
-        local_arms=local_arms,
-        local_starts=local_starts,
         actions=np.full(n_agents, -1, dtype=np.int64),
         earned=np.zeros(n_agents),
         last_pulls=new_last_pulls(n_agents),

@@ -6,6 +6,7 @@ from fccma2b_env.engine.compiling import inlined
 from fccma2b_env.engine.intrinsics import larger, smaller
 from fccma2b_env.engine.structs import (
     Flags,
+    Flags2D,
     Floats,
     Floats2D,
     Floats3D,
@@ -47,6 +48,11 @@ def new_last_pulls(n_agents: int) -> LastPulls:
         observed=np.zeros(n_agents, dtype=np.bool_),
         rewards=np.zeros(n_agents),
     )
+
+
+def listed_by_row(local: Flags2D) -> tuple[Ints, Ints]:
+    """All agents' local arms end to end, and where each agent's start."""
+    return local.nonzero()[1], np.concatenate([[0], local.sum(axis=1).cumsum()])
 
 
 def all_know_the_same(problem: Problem) -> bool:

@@ -79,14 +79,16 @@ _Setter = Callable[[Any, dict[str, Any], Any], None]  # raw fields, Python attri
 class StructType(types.Type):
     """A struct as Numba sees it: each field's name, type and offset. A property has no offset."""
 
-    def __init__(self, name: str, layout: tuple[tuple[str, Any, int | None], ...]) -> None:
-        self.layout = layout
+    def __init__(
+        self, name: str, layout: tuple[tuple[str, Any, int | None], ...], frozen: bool
+    ) -> None:
+        self.layout, self.frozen = layout, frozen
         self.fields = {field: (kind, offset) for field, kind, offset in layout}
         super().__init__(name)
 
     @property
     def key(self) -> Any:
-        return self.name, self.layout
+        return self.name, self.layout, self.frozen
 
 
 class Struct:
@@ -102,7 +104,7 @@ class Struct:
     _raw: Any
     address: int
 
-    def __init_subclass__(cls) -> None:
+    def __init_subclass__(cls, frozen: bool = False) -> None:
         kinds = {name: _numba_type(hint) for name, hint in cls.__annotations__.items()}
         fields = [(name, _c_type(kind)) for name, kind in kinds.items()]
         cls._raw_type = type(cls.__name__, (ctypes.Structure,), {"_fields_": fields})
@@ -111,7 +113,7 @@ class Struct:
             if isinstance(member, property):
                 _PROPERTIES[cls.__name__, name] = member.fget
                 layout.append((name, _numba_type(member.fget.__annotations__["return"]), None))
-        cls._numba_type_ = StructType(cls.__name__, tuple(layout))
+        cls._numba_type_ = StructType(cls.__name__, tuple(layout), frozen)
         cls._setters = {name: _setter(name, kind) for name, kind in kinds.items()}
         for name, kind in kinds.items():
             if kind in _C_TYPES:
@@ -248,6 +250,11 @@ def _load_field(context: Any, builder: Any, struct_type: StructType, struct: Any
 def _store_field(context: Any, builder: Any, call: Any, arguments: Any, name: str) -> None:
     (struct_type, value_type), (struct, value) = call.args, arguments
     kind, offset = struct_type.fields[name]
+    if struct_type.frozen:
+        raise numba.errors.NumbaTypeError(
+            f"The parameter {name} is shared by all agents and runs, and cannot be set. "
+            "Keep state in view.memory, with memory_rows = 1."
+        )
     if offset is None or not isinstance(kind, types.Number | types.Boolean):
         raise numba.errors.NumbaTypeError(f"{name} cannot be set in compiled code.")
     pointer = _pointer(builder, struct, offset, context.get_data_type(kind))

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from fccma2b_env.engine.calls import whole_arm
 from fccma2b_env.engine.compiling import inlined
-from fccma2b_env.engine.knowledge import Knowledge, LastPulls
+from fccma2b_env.engine.knowledge import Knowledge, LastPulls, listed_by_row
 from fccma2b_env.engine.streams import in_slot
 from fccma2b_env.engine.structs import (
     Flags2D,
@@ -159,6 +159,8 @@ class View(Struct):
     @property
     def memory(self) -> Floats2D:
         """`memory_rows`×K numbers of the agent's own, kept for the episode; 0 at first."""
+        if self._memory_rows[self._seat] == 0:
+            raise ValueError("To use view.memory, give the policy's class memory_rows = 1 or more.")
         return self._memories[self._seat][: self._memory_rows[self._seat]]
 
     @property
@@ -188,6 +190,7 @@ def new_view(
 ) -> View:
     """A view with one seat for each row of `local`. The memories are copied."""
     n_arms, local_bits = local.shape[1], _as_bits(local)
+    local_arms, local_starts = listed_by_row(local)
     stacked = np.zeros((len(local), max(map(len, memories)), n_arms))
     for seat, memory in enumerate(memories):
         stacked[seat, : len(memory)] = memory
@@ -203,8 +206,8 @@ def new_view(
         _last_pulls=last_pulls,
         _local=local,
         _local_bits=local_bits,
-        _local_arms=local.nonzero()[1],
-        _local_starts=np.concatenate([[0], local.sum(axis=1).cumsum()]),
+        _local_arms=local_arms,
+        _local_starts=local_starts,
         _memories=stacked,
         _memory_rows=np.array([len(memory) for memory in memories], dtype=np.int64),
         _keys=np.array(keys, dtype=np.uint64),

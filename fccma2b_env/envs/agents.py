@@ -21,7 +21,12 @@ class EpisodeAgent:
                 "This agent belongs to an earlier episode. Call make_agents after each reset()."
             )
         self._slot = slot
-        return self.unwrapped.act(observation)
+        try:
+            return self.unwrapped.act(observation)
+        except IndexError as error:
+            if not isinstance(observation, dict):
+                error.add_note('The observation is flat. For dicts, set observation_mode="dict".')
+            raise
 
     def __getattr__(self, name: str) -> Any:
         if name == "unwrapped" or name.startswith("__"):  # asked while a copy is still empty

@@ -20,7 +20,23 @@ from fccma2b_env.problem.settings import CHECKS
 RENDER_MODES = ("ansi", "rgb_array", "human")
 METADATA = {"name": "fccma2b_v0", "render_modes": list(RENDER_MODES), "render_fps": 10}
 
-_OPTIONS = ("observation_mode", "reward_mode", "by_sender", "max_cycles", "render_mode")
+_OPTIONS = ("problem", "observation_mode", "reward_mode", "by_sender", "max_cycles", "render_mode")
+
+
+class _SetOnce:
+    """An attribute from which buffers are sized, so that it must not change."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __set__(self, env: Any, value: Any) -> None:
+        if self.name in vars(env):
+            raise AttributeError(f"{self.name} cannot be changed. Build a new environment.")
+        vars(env)[self.name] = value
+
+
+def set_once() -> Any:
+    return _SetOnce()
 
 
 class BaseEnv:
@@ -34,6 +50,11 @@ class BaseEnv:
         max_cycles: Truncate after this many slots, if that is before the horizon.
         render_mode: None, "ansi", "rgb_array" or "human".
     """
+
+    problem: Problem = set_once()
+    observation_mode: str = set_once()
+    reward_mode: str = set_once()
+    by_sender: bool = set_once()
 
     def __init__(
         self,

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from fccma2b_env.engine.episode import Stats
 from fccma2b_env.envs import kernels
 from fccma2b_env.envs.actions import agent_name
-from fccma2b_env.envs.base import METADATA, BaseEnv
+from fccma2b_env.envs.base import METADATA, BaseEnv, set_once
 from fccma2b_env.envs.observations import flat_size
 from fccma2b_env.policy.contract import invalid_arm
 from fccma2b_env.problem import checks
@@ -25,6 +25,10 @@ class VectorBandit(VectorEnv[Any, Any, Any]):
     """Row `copy * n_agents + agent` is one agent. All copies end in the same step."""
 
     metadata = METADATA | {"autoreset_mode": AutoresetMode.NEXT_STEP}
+
+    problem: Problem = set_once()
+    n_copies: int = set_once()
+    num_envs: int = set_once()
 
     def __init__(self, n_copies: int, problem: Problem | str | None = None, **options: Any) -> None:
         self.n_copies = checks.whole("n_copies", n_copies, 1)

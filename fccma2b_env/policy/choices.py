@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from fccma2b_env.engine.calls import whole_arm
 from fccma2b_env.engine.compiling import inlined, kernel
 from fccma2b_env.engine.intrinsics import count_bits, drop_bits, high_product, lowest_bit
 from fccma2b_env.engine.streams import random_bits
@@ -44,7 +45,7 @@ def any_tied_arm(words: Any, first_word: int, n_tied: int, luck: Any) -> int:
 
 @inlined
 def checked_arm(view: View, arm: int) -> Any:
-    if not 0 <= arm < len(view.counts):
+    if not 0 <= whole_arm(arm) < len(view.counts):  # flags would pass for arms 0 and 1
         raise IndexError("A rule passed on an arm that does not exist.")
     return as_index(arm)
 

@@ -40,6 +40,12 @@ def compiled_policy(cls: Class) -> Class:
     own_check = getattr(cls, "__post_init__", None)
 
     def check(policy: Any) -> None:
+        for field in dataclasses.fields(policy):
+            if getattr(type(policy), field.name, field.default) != field.default:
+                raise TypeError(
+                    f"{type(policy).__name__}'s default for {field.name} would be ignored. "
+                    "It needs a type annotation, in a class with @compiled_policy."
+                )
         for name, kind in parameter_types(type(policy)).items():
             object.__setattr__(policy, name, _checked_parameter(name, getattr(policy, name), kind))
         if own_check is not None:

@@ -74,5 +74,5 @@ def new_agent(policy: Any, instance: Instance, index: int, seed: int) -> Agent:
 def invalid_arm(who: str, arm: Any, n_arms: int, slot: int) -> ValueError:
     return ValueError(
         f"{who} chose {checks.shown(arm)} in slot {slot}, which is not a valid action: "
-        f"an arm is a whole number from 0 to {n_arms - 1}."
+        f"an arm is an int from 0 to {n_arms - 1}."
     )

@@ -9,6 +9,7 @@ import functools
 import hashlib
 import importlib.util
 import inspect
+import os
 import site
 import sys
 import sysconfig
@@ -18,6 +19,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numba.extending import is_jitted
 
 from fccma2b_env.engine.compiling import source_digest
 
@@ -35,6 +37,7 @@ _PLAIN = (
     np.generic,
     np.dtype,
 )
+_CACHED_FUNCTION: Any = type(functools.cache(id))
 _BOOKKEEPING = {
     "__dict__",
     "__weakref__",
@@ -84,7 +87,30 @@ def is_installed(module: types.ModuleType) -> bool:
     """Whether a module is part of Python or of an installed library, not of the user's own code."""
     if module.__name__.partition(".")[0] in sys.builtin_module_names:
         return True
-    return (getattr(module, "__file__", None) or "").startswith(_library_folders())
+    return any(place.startswith(_library_folders()) for place in _places(module))
+
+
+def _places(module: types.ModuleType) -> list[str]:
+    file = vars(module).get("__file__")
+    return [file] if isinstance(file, str) else list(vars(module).get("__path__") or ())
+
+
+def users_modules() -> dict[str, types.ModuleType]:
+    """The loaded modules that are neither installed, nor ours, nor the running script."""
+    return {
+        name: module
+        for name, module in list(sys.modules.items())
+        if isinstance(module, types.ModuleType)
+        and name.partition(".")[0] not in ("fccma2b_env", "baselines", "__main__")
+        and vars(module).get("__name__") == name
+        and _places(module)
+        and not is_installed(module)
+    }
+
+
+def names_in(code: types.CodeType) -> tuple[str, ...]:
+    """The globals and attributes that some code names."""
+    return tuple(sorted({name for inner in _codes(code) for name in inner.co_names}))
 
 
 def _codes(code: types.CodeType) -> Iterator[types.CodeType]:
@@ -96,7 +122,8 @@ def _codes(code: types.CodeType) -> Iterator[types.CodeType]:
 
 class _Walk:
     def __init__(self, own_packages: set[str]) -> None:
-        self.own_packages = own_packages - {"builtins", "fccma2b_env"}
+        # Code that calls itself `baselines` may be ours or the user's, so it is always read.
+        self.own_packages = own_packages - {"builtins"} | {"baselines"}
         self.digest = hashlib.sha256()
         self.seen: dict[Any, tuple[int, Any]] = {}
 
@@ -142,8 +169,10 @@ class _Walk:
             self.add((thing.fget, thing.fset))
         elif isinstance(thing, functools.cached_property):
             self.add(thing.func)
-        elif hasattr(thing, "__wrapped__") and not inspect.ismethod(thing):
-            self.add(thing.__wrapped__)  # compiled, cached, static and class methods
+        elif is_jitted(thing):
+            self.add((thing.py_func, repr(thing.targetoptions.get("fastmath"))))
+        elif isinstance(thing, (staticmethod, classmethod, _CACHED_FUNCTION)):
+            self.add(thing.__wrapped__)
         elif inspect.ismemberdescriptor(thing):
             self.write(thing.__name__)
         else:
@@ -173,9 +202,16 @@ class _Walk:
         if self.added_as_library(function.__module__, function.__qualname__):
             return
         self.add((function.__defaults__, function.__kwdefaults__, vars(function)))
-        codes = list(_codes(function.__code__))
-        names = tuple(sorted({name for code in codes for name in code.co_names}))
-        for code in codes:
+        names = names_in(function.__code__)
+        for code in _codes(function.__code__):
+            if "environ" in names or "getenv" in names:
+                self.add(
+                    tuple(
+                        os.environ.get(c)
+                        for c in code.co_consts
+                        if isinstance(c, str) and c.isidentifier()
+                    )
+                )
             constants = (c for c in code.co_consts if not isinstance(c, types.CodeType))
             self.add((code.co_code, code.co_names, code.co_varnames, *constants))
             for step in dis.get_instructions(code):

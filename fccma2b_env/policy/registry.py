@@ -1,6 +1,5 @@
 """From a name, a class or an object, with parameters, to a policy that is ready to play."""
 
-import copy
 import dataclasses
 import functools
 import importlib.machinery
@@ -10,8 +9,8 @@ from collections.abc import Mapping
 from importlib import metadata
 from typing import Any
 
-from fccma2b_env.policy.compiled import is_compiled
 from fccma2b_env.policy.contract import name_of
+from fccma2b_env.policy.rules import look_for_edits
 from fccma2b_env.problem import checks
 
 GROUP = "fccma2b.policies"
@@ -23,7 +22,12 @@ def registered() -> dict[str, metadata.EntryPoint]:
 
 
 def load_registered(name: str) -> Any:
-    entry = registered()[checks.choice("policy", name, registered())]
+    if name not in registered():
+        raise ValueError(
+            f"{checks.unknown('policy', name, registered())} For your own, or with parameters, "
+            "give module:Object,KEY=VALUE on the command line, and the object itself in Python."
+        )
+    entry = registered()[name]
     if entry.module == "baselines":
         _refuse_shadow()
     return entry.load()
@@ -63,6 +67,7 @@ def parameter_names(policy: Any) -> list[str] | None:
 
 def as_policy(policy: Any, parameters: Mapping[str, Any] | None = None) -> Any:
     """A callable that takes a context."""
+    look_for_edits()
     if isinstance(policy, str):
         policy = load_registered(policy)
     if not callable(policy):
@@ -76,8 +81,7 @@ def as_policy(policy: Any, parameters: Mapping[str, Any] | None = None) -> Any:
     if _is_factory(policy):
         return policy(**parameters or {})
     if not parameters:
-        # A copy looks its rule up again, and so notices an edit made in a notebook.
-        return copy.copy(policy) if is_compiled(policy) else policy
+        return policy
     if dataclasses.is_dataclass(policy) and not inspect.isclass(policy):
         return dataclasses.replace(policy, **parameters)  # type: ignore[type-var]
     return functools.partial(policy, **parameters)
@@ -88,6 +92,8 @@ def as_team(policy: Any, n_agents: int) -> list[Any]:
     if not isinstance(policy, list | tuple):
         return [as_policy(policy)] * n_agents
     if len(policy) != n_agents:
-        raise ValueError(f"A list needs one policy per agent: {n_agents}; got {len(policy)}.")
+        raise ValueError(
+            f"A list needs one policy per agent that it plays: {n_agents}; got {len(policy)}."
+        )
     ready = {key: as_policy(member) for key, member in {id(p): p for p in policy}.items()}
     return [ready[id(member)] for member in policy]

@@ -80,10 +80,10 @@ class RuleAgent:
         self._show(observation)
         rule, view, slot = rule_of(self.policy), self._view, int(observation["slot"][0])
         # Asking a sleeping agent must not change what it does later.
-        kept = None if observation["active"][0] else view.memory.copy()
+        kept = None if observation["active"][0] else view._memories.copy()
         is_invalid = _choose(rule.address, rule.parameters.address, view, slot)
         if kept is not None:
-            view.memory[...] = kept
+            view._memories[...] = kept
         if is_invalid:
             raise invalid_arm(type(self.policy).__name__, view._chosen[0], view.n_arms, slot)
         return int(view._chosen[0])

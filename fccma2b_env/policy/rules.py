@@ -16,6 +16,7 @@ from fccma2b_env.engine.calls import PYTHON_RULES
 from fccma2b_env.engine.compiling import JIT_ENABLED, compile_function
 from fccma2b_env.engine.structs import SCALARS, Struct
 from fccma2b_env.policy.fingerprint import fingerprint
+from fccma2b_env.policy.helpers import with_fresh_helpers
 
 
 class Rule(NamedTuple):
@@ -40,28 +41,37 @@ def parameter_types(cls: Any) -> dict[str, Any]:
     return kinds
 
 
-# Machine code is never freed, so neither is what owns it.
+# A running episode knows a rule by its addresses alone, so what owns them is never freed.
 _COMPILED: dict[Any, tuple[int, type[Struct], Any]] = {}
+_RULES: dict[Any, Rule] = {}
+_checked_at = object()
+
+
+def look_for_edits() -> None:
+    """Have every policy check its code again, which a notebook may have changed."""
+    global _checked_at
+    _checked_at = object()
 
 
 def rule_of(policy: Any) -> Rule:
     """Compile a policy's rule, unless the same code has been compiled before."""
-    if "_rule" not in vars(policy):
-        cls, kinds = type(policy), parameter_types(type(policy))
+    if vars(policy).get("_checked_at") is not _checked_at:
+        cls, kinds, values = type(policy), parameter_types(type(policy)), parameter_values(policy)
         stamp = fingerprint(cls.choose)
-        key = (cls.__name__, tuple(kinds.items()), stamp or object())
-        if key not in _COMPILED:
-            struct = type(cls.__name__, (Struct,), {"__annotations__": kinds})
+        code = (cls.__name__, *kinds.items(), stamp or object())
+        if code not in _COMPILED:
+            struct = type(cls.__name__, (Struct,), {"__annotations__": kinds}, frozen=True)
             address, owner = _compile(cls, struct, stamp)
-            _COMPILED[key] = address, struct, owner
-        address, struct, _ = _COMPILED[key]
-        vars(policy)["_rule"] = Rule(address, struct(**parameter_values(policy)))
+            _COMPILED[code] = address, struct, owner
+        address, struct, _ = _COMPILED[code]
+        rule = _RULES.setdefault((code, *values.values()), Rule(address, struct(**values)))
+        vars(policy).update(_rule=rule, _checked_at=_checked_at)
     return vars(policy)["_rule"]
 
 
 def _deciding_with(rule: Any, stamp: str | None) -> Any:
     """A copy of the engine's `decide` that calls this rule, under a name of its own."""
-    choose = compile_function(rule, None, boundscheck=True, forceinline=True)
+    choose = compile_function(with_fresh_helpers(rule), None, boundscheck=True, forceinline=True)
     function = types.FunctionType(view.decide.__code__, vars(view) | {"choose": choose})
     place = hashlib.sha256(f"{rule.__code__.co_filename} {rule.__qualname__}".encode()).hexdigest()
     # Numba names machine code after its function, and two loaded from the cache must not clash.
@@ -86,6 +96,12 @@ def _compile(cls: Any, parameters: type[Struct], stamp: str | None) -> tuple[int
 
 def _cause(error: Exception) -> str:
     """Numba's message, without its account of the passes and of our own frames."""
-    lines = re.split(r'File "[^"]*view.py"', str(error))[0].splitlines()
+    text = re.split(r'File "[^"]*view.py"', str(error))[0]
     noise = ("Failed in nopython", "During:")
-    return "\n".join(line for line in lines if line.strip() and not any(n in line for n in noise))
+    lines = dict.fromkeys(
+        line for line in text.splitlines() if line.strip() and not any(n in line for n in noise)
+    )
+    hint = ["A parameter needs a type, as in `epsilon: float = 0.1`."] * (
+        "Unknown attribute" in text
+    )
+    return "\n".join([*lines, *hint])

@@ -43,6 +43,11 @@ def _rates(setting: str, value: Any) -> Any:
 def _delay(setting: str, value: Any) -> Any:
     if not checks.is_listing(value):
         return checks.whole(setting, value, 0, MAX_SLOTS)
+    if not all(map(checks.is_listing, value)):
+        raise ValueError(
+            f"delay must be one number or an M×M matrix; got {checks.shown(value)}. "
+            "To compare several delays, use a study's sweep."
+        )
     matrix = checks.numeric(setting, value, 2)
     if matrix.shape[0] != matrix.shape[1]:
         raise ValueError(f"delay must be one number or an M×M matrix; got shape {matrix.shape}.")
@@ -174,6 +179,6 @@ def agreed_size(setting: str, given: Mapping[str, Any], sizes: dict[str, int]) -
         if other_size != size:
             raise ValueError(
                 f"{first} and {other} disagree on {setting}: the lengths or values are "
-                f"{size:,} and {other_size:,}."
+                f"{size:,} and {other_size:,}. Set both to match."
             )
     return CHECKS[setting](setting if first == setting else f"{setting} (from {first})", size)

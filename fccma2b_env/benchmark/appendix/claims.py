@@ -89,7 +89,7 @@ def _slowing(
     means["theory"] = [term(instance) for instance in instances]
     plot.plot(periods, means["theory"], color="black", linestyle=":", label=f" {term_name}")
     drawing.scale(plot, "x", periods)
-    drawing.scale(plot, "y", list(means.values()))
+    drawing.scale_heights([plot], list(means.values()))
     rows = [
         {"period": period, "runs": results.study["runs"]}
         | {name: float(m[at]) for name, m in means.items()}

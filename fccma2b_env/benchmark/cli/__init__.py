@@ -101,7 +101,10 @@ def run(
     chosen = arguments.chosen_study(study, data or graph, policy or [], runs, seed)
     overrides = from_file | arguments.assignments("--set", settings or [])
     out = out or Path("results", Path(study or data or graph or "quickstart").stem)
-    commands.run(chosen, overrides, out, workers, scheduler)
+    try:
+        commands.run(chosen, overrides, out, workers, scheduler)
+    except ValueError as error:
+        raise ValueError(arguments.in_flags(str(error), table) if data else error) from error
 
 
 @app.command("list")
@@ -133,10 +136,14 @@ def reproduce(out: _Out = None, runs: _Runs = None, workers: _Workers = None) ->
     commands.reproduce(out or Path("results", "reproduce"), runs, workers)
 
 
+_OUR_ERRORS = (ValueError, TypeError, OSError, ImportError, MemoryError, RuntimeError)
+
+
 def main() -> None:
     try:
         app(prog_name="fccma2b")
-    except (ValueError, TypeError, OSError, ImportError, MemoryError, RuntimeError) as error:
+    except Exception as error:
         if os.environ.get("FCCMA2B_TRACEBACK"):
             traceback.print_exc()
-        sys.exit(f"Error: {error or type(error).__name__}")
+        is_ours = isinstance(error, _OUR_ERRORS) and str(error)
+        sys.exit(f"Error: {error}" if is_ours else f"Error: {type(error).__name__}: {error}")

@@ -83,3 +83,9 @@ def chosen_study(
         key: value for key, value in (("runs", runs), ("seed", seed)) if value is not None
     }
     return dataclasses.replace(study, policies=table, **changes)
+
+
+def in_flags(message: str, keywords: Any) -> str:
+    """A reader's message, with its keywords spelt as the flags that stand for them."""
+    pattern = rf"\b({'|'.join(keywords)})=(True|(?=[\s,.;]|$))"
+    return re.sub(pattern, lambda found: "--" + found[1].replace("_", "-"), message)

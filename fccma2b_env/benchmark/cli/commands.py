@@ -54,7 +54,7 @@ def _stoppable(out: Path) -> Iterator[None]:
         yield
     except KeyboardInterrupt:
         print(
-            f"Stopped. Finished runs are kept in {out}, and summary.csv says how many it rests on. "
+            f"Stopped. Finished runs are kept in {out}; summary.csv says how many there are.\n"
             "Run the same command to go on.",
             file=sys.stderr,
             flush=True,
@@ -75,8 +75,7 @@ def _describe(plan: Plan) -> None:
 
 def _show(results: StudyResults) -> None:
     rows = readable(tables.summary_rows(results), exact=results.points[0])
-    axes = list(results.points[0])
-    show_table([{axis: row[axis] for axis in axes} | row for row in rows[:_MOST_ROWS]])
+    show_table(rows[:_MOST_ROWS])
     if len(rows) > _MOST_ROWS:
         console.print(f"... and {len(rows) - _MOST_ROWS:,} more rows.")
     if results.study["ranked"] and (ranking := tables.ranking_rows(results)):

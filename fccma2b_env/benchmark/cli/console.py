@@ -24,12 +24,11 @@ def show_table(rows: list[dict[str, str]], title: str = "") -> None:
     table = Table(box=None, header_style="bold", pad_edge=False)
     for column in rows[0]:
         justify: Any = "right" if is_numeric(rows, column) else "left"
-        table.add_column(Text(column), justify=justify, overflow="fold")
+        table.add_column(Text(column), justify=justify)
     for row in rows:
         table.add_row(*map(Text, row.values()))
     console.print(f"\n{title}" if title else "", style="bold")
-    # In a file or a pipe there is no edge to fold at.
-    (console if console.is_terminal else Console(width=10_000)).print(table, soft_wrap=False)
+    Console(width=10_000).print(table)  # so that no name is broken in two
 
 
 class _CompileNotice(event.Listener):

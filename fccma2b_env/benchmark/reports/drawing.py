@@ -19,8 +19,8 @@ from fccma2b_env.benchmark.statistics import interval
 
 # Okabe and Ito's colours, which most colour-blind readers can tell apart.
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#777777", "#CC79A7", "#E69F00", "#56B4E9")
-_DASHES = ("-", "--", "-.", ":")
-_MARKERS = "osD^vP"
+_DASHES = ("-", (0, (5, 2)), (0, (6, 1.5, 1, 1.5)))  # so that equal curves both show
+MARKERS = "osD^vPX<>p*h"
 _LOG_FROM = 30  # values that span this ratio get a log scale
 
 
@@ -31,8 +31,12 @@ def as_text(label: Any, width: int = 60) -> str:
 
 def style(series: int, marked: bool = False) -> dict[str, Any]:
     turn, colour = divmod(series, len(_COLOURS))
-    marker = {"marker": _MARKERS[series % len(_MARKERS)], "markersize": 4.5} if marked else {}
-    return {"color": _COLOURS[colour], "linestyle": _DASHES[turn % len(_DASHES)], **marker}
+    marker = {"marker": MARKERS[series % len(MARKERS)], "markersize": 4.5} if marked else {}
+    return {
+        "color": _COLOURS[colour],
+        "linestyle": _DASHES[(turn + colour) % len(_DASHES)],
+        **marker,
+    }
 
 
 def panels(titles: Sequence[str], xlabel: str, ylabel: str) -> tuple[Figure, list[Axes]]:
@@ -40,7 +44,11 @@ def panels(titles: Sequence[str], xlabel: str, ylabel: str) -> tuple[Figure, lis
     rows = math.ceil(len(titles) / columns)
     size = (7.0, 4.6) if len(titles) == 1 else (4.2 * columns, 3.2 * rows + 0.6)
     figure = Figure(figsize=size, layout="constrained")
-    plots = [figure.add_subplot(rows, columns, place + 1) for place in range(len(titles))]
+    plots = [figure.add_subplot(rows, columns, 1)]
+    plots += [
+        figure.add_subplot(rows, columns, place + 1, sharey=plots[0])
+        for place in range(1, len(titles))
+    ]
     for plot, title in zip(plots, titles, strict=True):
         plot.set_title(as_text(title, 80 if len(titles) == 1 else 44), fontsize=10)
         plot.set(xlabel=as_text(xlabel), ylabel=ylabel)
@@ -57,6 +65,9 @@ def scale(plot: Axes, axis: str, values: Any, log_from: float = _LOG_FROM) -> No
         if (values == 0).any():
             linear = 10 ** math.floor(math.log10(positive.min()))
             getattr(plot, f"set_{axis}scale")("symlog", linthresh=linear, linscale=0.4)
+            marks.set_ticks(
+                [0, *(linear * 10.0 ** np.arange(math.log10(2 * positive.max() / linear)))]
+            )
             getattr(plot, f"set_{axis}lim")(-0.3 * linear, 2 * positive.max())
         else:
             getattr(plot, f"set_{axis}scale")("log")
@@ -72,6 +83,14 @@ def scale(plot: Axes, axis: str, values: Any, log_from: float = _LOG_FROM) -> No
     else:
         marks.set_major_locator(MaxNLocator(5, steps=(1, 2, 2.5, 5, 10)))
     marks.set_major_formatter(FuncFormatter(lambda value, _: number(value)))
+
+
+def scale_heights(plots: list[Axes], values: Any, log_from: float = _LOG_FROM) -> None:
+    """One scale for all of a figure's panels, so that they can be compared."""
+    scale(plots[0], "y", values, log_from)
+    if plots[0].get_yscale() != "linear":
+        for plot in plots:
+            plot.set_ylabel(f"{plot.get_ylabel()} (log scale)")
 
 
 def draw_curve(plot: Axes, result: Result, label: str, series: int) -> None:

@@ -29,10 +29,10 @@ def number(value: float) -> str:
 
 
 def readable(rows: Rows, exact: Any = ()) -> list[dict[str, str]]:
-    """Rows as text, with each pair of limits in one column. Columns in `exact` are not rounded."""
+    """Rows as text, with each pair of limits in one column. Columns in `exact` lead, unrounded."""
     shown = []
     for row in rows:
-        texts = {}
+        texts = {name: "" for name in exact if name in row}
         for name, value in row.items():
             stem = name.removesuffix("_low")
             if name in exact or not isinstance(value, float):

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 
 from fccma2b_env.benchmark.reports import drawing
 from fccma2b_env.benchmark.reports.overlays import draw_theory
+from fccma2b_env.benchmark.statistics import interval
 from fccma2b_env.benchmark.studies.results import CellResult, StudyResults, point_name
 from fccma2b_env.benchmark.studies.tables import uses
 
@@ -32,28 +33,32 @@ def _pages(
         yield name + f"-{page + 1}" * (page > 0), caption + part, chosen
 
 
+def _partial_note(results: StudyResults) -> str:
+    fewest = min(cell.runs for cell in results._cells)
+    return f" (partial: from {fewest} runs)" * (not results.is_complete)
+
+
 def _point_titles(results: StudyResults, groups: Sequence[list[CellResult]]) -> list[str]:
-    titles = []
-    for cells in groups:
-        fewest = min(cell.runs for cell in cells)
-        partial = f" (partial: from {fewest} runs)" * (fewest < results.study["runs"])
-        titles.append((point_name(cells[0].values) or results.study["title"]) + partial)
-    return titles
+    return [
+        (point_name(cells[0].values) or results.study["title"]) + _partial_note(results)
+        for cells in groups
+    ]
 
 
 def regret_curves(results: StudyResults, theory: bool = False) -> Iterator[Plot]:
     caption = "Mean regret so far, with 95% bands."
     for name, text, groups in _pages("regret", caption, results._by_point()):
         figure, plots = drawing.panels(_point_titles(results, groups), "Slot", "Regret")
+        ends: list[float] = []
         for plot, cells in zip(plots, groups, strict=True):
-            ends = draw_theory(plot, results, cells) if theory else []
+            ends += draw_theory(plot, results, cells) if theory else []
             for series, cell in enumerate(cells):
                 if cell.result:
                     drawing.draw_curve(plot, cell.result, cell.policy, series)
                     ends.append(cell.result.regret.mean())
-            drawing.scale(plot, "y", [end for end in ends if end > 0], log_from=10)
             drawing.scale(plot, "x", [])
             plot.set_xlim(left=0)
+        drawing.scale_heights(plots, [end for end in ends if end > 0], log_from=10)
         yield Plot(name, text, drawing.add_legend(figure))
 
 
@@ -79,13 +84,18 @@ def sweep_plots(results: StudyResults) -> Iterator[Plot]:
         stem = f"sweep-{position + 1}-" + re.sub(r"[^\w.-]", "_", axis)
         caption = f"{measure} at the horizon by {axis}, with 95% intervals."
         for name, text, titles in _pages(stem, caption, list(facets)):
-            figure, plots = drawing.panels(titles, "" if axis == "case" else axis, measure)
-            for plot, title in zip(plots, titles, strict=True):
-                _draw_sweep(plot, axis, facets[title], array)
+            figure, plots = drawing.panels(
+                [title + _partial_note(results) for title in titles],
+                "" if axis == "case" else axis,
+                measure,
+            )
+            drawn = zip(plots, titles, strict=True)
+            means = [_draw_sweep(plot, axis, facets[title], array) for plot, title in drawn]
+            drawing.scale_heights(plots, means)
             yield Plot(name, text, drawing.add_legend(figure))
 
 
-def _draw_sweep(plot: Any, axis: str, points: list[list[CellResult]], array: str) -> None:
+def _draw_sweep(plot: Any, axis: str, points: list[list[CellResult]], array: str) -> list[float]:
     is_numeric = all(type(cells[0].values[axis]) in (int, float) for cells in points)
     if is_numeric:
         points = sorted(points, key=lambda cells: cells[0].values[axis])
@@ -94,19 +104,20 @@ def _draw_sweep(plot: Any, axis: str, points: list[list[CellResult]], array: str
         samples = [getattr(cell.result, array, []) for cell in cells]
         places = values if is_numeric else _dodged(len(values), series, len(points[0]))
         means += drawing.draw_means(plot, places, samples, cells[0].policy, series, is_numeric)
-    drawing.scale(plot, "y", [mean for mean in means if mean > 0])
     if is_numeric:
         drawing.scale(plot, "x", values)
     else:
         drawing.name_places(plot, values)
+    return means
 
 
 def agent_plots(results: StudyResults) -> Iterator[Plot]:
     caption = "Each agent's regret at the horizon, with 95% intervals."
     for name, text, groups in _pages("agents", caption, results._by_point()):
         figure, plots = drawing.panels(_point_titles(results, groups), "", "Regret")
+        means: list[float] = []
         for plot, cells in zip(plots, groups, strict=True):
-            agents, means = results.study["points"][cells[0].point]["agent_labels"], []
+            agents = results.study["points"][cells[0].point]["agent_labels"]
             for series, cell in enumerate(cells):
                 if cell.result:
                     places, samples = (
@@ -114,37 +125,39 @@ def agent_plots(results: StudyResults) -> Iterator[Plot]:
                         list(cell.result.agent_regret.T),
                     )
                     means += drawing.draw_means(plot, places, samples, cell.policy, series, False)
-            drawing.scale(plot, "y", [mean for mean in means if mean > 0])
             drawing.name_places(plot, agents)
+        drawing.scale_heights(plots, means)
         yield Plot(name, text, drawing.add_legend(figure))
 
 
 def message_plot(results: StudyResults) -> Iterator[Plot]:
+    """Colour tells the policy, and shape the point while there are shapes enough."""
     array, measure = _measure(results)
-    figure, (plot,) = drawing.panels([""], "Messages", measure)
-    messages: list[float] = []
-    means: list[float] = []
-    for series, cells in enumerate(zip(*results._by_point(), strict=True)):
-        done = [(cell, cell.result) for cell in cells if cell.result]
-        if not done:
-            continue
-        places = [result.messages.mean() for _, result in done]
-        samples = [getattr(result, array) for _, result in done]
-        heights = drawing.draw_means(plot, places, samples, cells[0].policy, series, False)
-        if not means and len(done) <= _PANELS_PER_FIGURE:  # one policy's points are named
-            for order, at in enumerate(np.argsort(places)):
-                text, above = drawing.as_text(point_name(done[at][0].values), 20), order % 2 == 0
-                plot.annotate(
-                    text,
-                    (places[at], heights[at]),
-                    (0, 9 if above else -9),
-                    textcoords="offset points",
-                    ha="center",
-                    va="bottom" if above else "top",
-                    fontsize=7,
+    figure, (plot,) = drawing.panels([_partial_note(results)], "Messages", measure)
+    by_shape, messages, means = 1 < len(results.points) <= len(drawing.MARKERS), [], []
+    for series, policy in enumerate(results.policies):
+        plot.plot(
+            [],
+            [],
+            label=" " + drawing.as_text(policy),
+            color=drawing.style(series)["color"],
+            linewidth=5,
+        )
+    for cells in results._by_point():
+        marker = drawing.MARKERS[cells[0].point * by_shape]
+        if by_shape:
+            name = " " + drawing.as_text(point_name(cells[0].values))
+            plot.plot([], [], label=name, marker=marker, color="black", linestyle="none")
+        for series, cell in enumerate(cells):
+            if cell.result:
+                mean, low, high = interval(getattr(cell.result, array))
+                sent, colour = cell.result.messages.mean(), drawing.style(series)["color"]
+                plot.plot(
+                    sent, mean, marker=marker, color=colour, markeredgecolor="white", markersize=8
                 )
-        messages, means = messages + places, means + heights
-    plot.margins(0.12)
+                plot.vlines(sent, low, high, color=colour, linewidth=1)
+                messages.append(sent)
+                means.append(mean)
     drawing.scale(plot, "x", messages)
-    drawing.scale(plot, "y", [mean for mean in means if mean > 0])
+    drawing.scale_heights([plot], means)
     yield Plot("messages", f"{measure} against the messages sent.", drawing.add_legend(figure))

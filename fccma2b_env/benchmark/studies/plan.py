@@ -14,11 +14,17 @@ from typing import Any
 
 import numpy as np
 
+from fccma2b_env.benchmark.runs import rules_digest
 from fccma2b_env.benchmark.studies.results import point_name
-from fccma2b_env.benchmark.studies.sources import PROBLEM_KEYS, ProblemBuilder, overlaid
+from fccma2b_env.benchmark.studies.sources import (
+    PROBLEM_KEYS,
+    RIVALS,
+    SOURCES,
+    ProblemBuilder,
+    overlaid,
+)
 from fccma2b_env.benchmark.studies.study import Study
-from fccma2b_env.benchmark.studies.user_code import load_object
-from fccma2b_env.engine.compiling import source_digest
+from fccma2b_env.benchmark.studies.user_code import importing_afresh, load_object
 from fccma2b_env.policy.compiled import is_compiled
 from fccma2b_env.policy.contract import name_of
 from fccma2b_env.policy.fingerprint import fingerprint
@@ -39,12 +45,26 @@ class Entry:
     parameters: dict[str, Any]
 
     def takes(self) -> list[str]:
-        names = [parameter_names(member) for member in self.members]
-        return [
-            name
-            for name in names[0] or self.parameters
-            if all(n is None or name in n for n in names)
-        ]
+        names = (parameter_names(member) for member in self.members)
+        return list(
+            dict.fromkeys(
+                name for own in names for name in (self.parameters if own is None else own)
+            )
+        )
+
+    def ready(self, parameters: dict[str, Any]) -> Any:
+        """The policy with these parameters. In a team, each goes to the members that have it."""
+        if not self.is_team:
+            return as_policy(self.members[0], parameters)
+        for name in parameters:
+            checks.choice("parameter", name, self.takes())
+        team = []
+        for member in self.members:
+            own = parameter_names(member) if parameters else None
+            team.append(
+                as_policy(member, {n: v for n, v in parameters.items() if own is None or n in own})
+            )
+        return team
 
 
 @dataclass(frozen=True)
@@ -118,8 +138,7 @@ def _entry(label: str, given: Any, folder: Path) -> Entry:
         return load_object(member, [Path(), folder]) if ":" in member else load_registered(member)
 
     entry = Entry([found(member) for member in (use if is_team else [use])], is_team, parameters)
-    for member in entry.members:
-        as_policy(member, parameters)
+    entry.ready(parameters)
     return entry
 
 
@@ -148,6 +167,30 @@ def _axes(sweep: Any, entries: Mapping[str, Entry]) -> dict[str, list[Any]]:
             axes[key] = checks.listing(key, axes[key], "values")
             if not axes[key]:
                 raise ValueError(f"{key} has no values.")
+    return axes
+
+
+def _reach(key: str, entries: Mapping[str, Entry]) -> set[Any]:
+    """All that setting a key would replace."""
+    if key not in PROBLEM_KEYS:
+        return set(_targets(key, entries))
+    return set(next((rivals for rivals in RIVALS if key in rivals), [key]))
+
+
+def _free_axes(
+    sweep: Any, overrides: Mapping[str, Any], entries: Mapping[str, Entry]
+) -> dict[str, list[Any]]:
+    """The axes that no override fixes. No table may show a value that was not played."""
+    fixed = {target for key in overrides for target in _reach(key, entries)}
+    swept: set[Any] = set()
+    axes = {}
+    for key, values in _axes(sweep, entries).items():
+        reach = _reach(key, entries)
+        if not reach <= fixed:
+            if reach & (fixed | swept):
+                raise ValueError(f"[sweep]: {key} is also set by another swept key, or by --set.")
+            axes[key] = values
+            swept |= reach
     return axes
 
 
@@ -187,19 +230,24 @@ class _CellMaker:
     ) -> Cell:
         parameters, choice = entry.parameters | changes, (label, *map(id, changes.values()))
         if choice not in self._ready:
-            members = [as_policy(member, parameters) for member in entry.members]
-            policy = members if entry.is_team else members[0]
+            for name in changes:
+                if f"{name}=" in label:
+                    raise ValueError(
+                        f"Its label names {name}, which would be changed. Drop one of the two."
+                    )
+            policy = entry.ready(parameters)
             self._ready[choice] = policy, fingerprint(policy, with_source=True), uuid.uuid4().hex
         policy, source, one_off = self._ready[choice]
         if is_compiled(policy):
             parameters = dataclasses.asdict(policy)
-        parts = f"{source_digest()} {problem._digest} {source or one_off} {self.seed}"
+        parts = f"{rules_digest()} {problem._digest} {source or one_off} {self.seed}"
         key = hashlib.sha256(parts.encode()).hexdigest()[:24]
         return Cell(
             label, index, as_team(policy, problem.n_agents), parameters, key, source is not None
         )
 
 
+@importing_afresh()
 def make_plan(study: Study, overrides: Mapping[str, Any] | None = None) -> Plan:
     """Resolve a study. `overrides` fixes settings or parameters everywhere, even swept ones."""
     overrides = dict(overrides or {})
@@ -217,9 +265,7 @@ def make_plan(study: Study, overrides: Mapping[str, Any] | None = None) -> Plan:
             entries[label] = _entry(label, given, Path(study.folder))
     if not entries:
         raise ValueError("[policies] is empty.")
-    axes = {
-        key: values for key, values in _axes(study.sweep, entries).items() if key not in overrides
-    }
+    axes = _free_axes(study.sweep, overrides, entries)
     _refuse_if_too_large(
         max(1, len(cases)) * math.prod(map(len, axes.values())), len(entries), runs
     )
@@ -254,4 +300,8 @@ def make_plan(study: Study, overrides: Mapping[str, Any] | None = None) -> Plan:
             with _at(f"Policy {label}"):
                 cells.append(maker.cell(label, entry, own, len(points), problem))
         points.append(Point(values, problem))
-    return Plan(str(study.title), study.ranked, runs, seed, points, cells)
+    fixed = [
+        f"{key} = {checks.shown(value)}" for key, value in overrides.items() if key not in SOURCES
+    ]
+    title = str(study.title) + f" ({', '.join(fixed)})" * bool(fixed)
+    return Plan(title, study.ranked, runs, seed, points, cells)

@@ -80,7 +80,8 @@ class StudyResults:
         cells = [c for c in self._cells if c.policy == policy and point.items() <= c.values.items()]
         if len(cells) != 1:
             raise ValueError(
-                f"{point} names {len(cells)} points, not one of {checks.shown(self.points)}."
+                f"That names {len(cells)} points. Give one of these as keywords: "
+                f"{checks.shown(self.points)}."
             )
         if cells[0].result is None:
             raise ValueError(f"No run of {policy} has finished at that point.")

@@ -200,7 +200,7 @@ def _play(
     watcher: Watcher,
 ) -> Generator[tuple[str, playing.Outcome], None, None]:
     batches = [batch for _, batch in missing]
-    runs_done = planned - sum(len(batch.seeds) for batch in batches)
+    reused = runs_done = planned - sum(len(batch.seeds) for batch in batches)
     if runs_done:
         watcher.note(f"Reusing {runs_done:,} of {counted(planned, 'run')} from the result folder.")
     if not batches:
@@ -215,7 +215,9 @@ def _play(
         nonlocal played
         played += max(0.0, runs - progress[index]) * weights[index]
         progress[index] = max(runs, progress[index])
-        watcher.progress(played / total, runs_done, planned)
+        watcher.progress(
+            (reused + (planned - reused) * played / total) / planned, runs_done, planned
+        )
 
     with contextlib.closing(play_batches(batches, workers, client, on_progress)) as outcomes:
         for index, outcome in outcomes:

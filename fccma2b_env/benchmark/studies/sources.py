@@ -11,13 +11,14 @@ from fccma2b_env.problem.problem import Problem
 from fccma2b_env.problem.settings import CHECKS
 
 SOURCES = ("scenario", "table", "graph")
+RIVALS = (SOURCES, ("periods", "rates"))
 PROBLEM_KEYS = (*CHECKS, *SOURCES)
 
 
 def overlaid(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
     """A problem table with some changes. Sources replace each other, as periods and rates do."""
     kept = dict(base)
-    for rivals in (SOURCES, ("periods", "rates")):
+    for rivals in RIVALS:
         if not changes.keys().isdisjoint(rivals):
             kept = {key: value for key, value in kept.items() if key not in rivals}
     return kept | dict(changes)

@@ -9,11 +9,46 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from fccma2b_env.policy.fingerprint import users_modules
 from fccma2b_env.policy.registry import is_our_baselines
 from fccma2b_env.problem import checks
 
 _CLASHING = "baselines"
 _users_clashing_modules: dict[str, Any] = {}
+_imported: dict[str, tuple[Path, bytes]] = {}  # by a study, with the source as it was then
+_added_to_path: list[str] = []
+
+
+def _is_unchanged(path: Path, source: bytes) -> bool:
+    return path.is_file() and path.read_bytes() == source
+
+
+@contextlib.contextmanager
+def importing_afresh() -> Iterator[None]:
+    """Around the planning of a study, so that it gets no stale module from an earlier one."""
+    sys.path[:] = [path for path in sys.path if path not in _added_to_path]
+    _added_to_path.clear()
+    _users_clashing_modules.clear()
+    if not all(_is_unchanged(*file) for file in _imported.values()):
+        while _imported:
+            sys.modules.pop(_imported.popitem()[0], None)
+    before = users_modules()
+    try:
+        yield
+    finally:
+        for name, module in users_modules().items():
+            path = Path(vars(module).get("__file__") or "")
+            if before.get(name) is not module and path.is_file():
+                _imported[name] = path, path.read_bytes()
+
+
+def _forget_namesakes(paths: list[str]) -> None:
+    """Drop loaded modules that have the name of another file in these folders."""
+    for name, module in users_modules().items():
+        spec = importlib.machinery.PathFinder.find_spec(name.partition(".")[0], paths)
+        home = spec and spec.origin and Path(spec.origin).parent
+        if home and module.__file__ and not Path(module.__file__).resolve().is_relative_to(home):
+            del sys.modules[name]
 
 
 def load_object(reference: str, folders: list[Path]) -> Any:
@@ -54,6 +89,7 @@ def _looking_first_in(paths: list[str]) -> Iterator[None]:
     is_shadowed = bool(theirs and theirs.origin) and not is_our_baselines(theirs)
     ours = _take_clashing_modules() if is_shadowed else {}
     sys.modules.update(_users_clashing_modules if is_shadowed else {})
+    _forget_namesakes(paths)
     sys.path[:0] = paths
     try:
         yield
@@ -63,6 +99,7 @@ def _looking_first_in(paths: list[str]) -> Iterator[None]:
             # Last, so that an import inside a function works, and shadows nothing.
             if path not in sys.path:
                 sys.path.append(path)
+                _added_to_path.append(path)
         if is_shadowed:
             for name, module in _take_clashing_modules().items():
                 # Under a name that cannot be imported, a module travels to workers whole.

@@ -8,6 +8,7 @@ import numpy as np
 
 from fccma2b_env.engine.clock import NEVER
 from fccma2b_env.engine.compiling import inlined, kernel
+from fccma2b_env.engine.knowledge import listed_by_row
 from fccma2b_env.engine.messages.post import (
     CALL,
     DIRECT,
@@ -32,6 +33,7 @@ from fccma2b_env.engine.structs import (
     as_index,
     as_int,
 )
+from fccma2b_env.problem.instance import Instance
 from fccma2b_env.problem.problem import Problem
 from fccma2b_env.problem.settings import SHARING
 
@@ -60,13 +62,14 @@ def buffers_per_agent(problem: Problem) -> int:
     return {"periodic": 1, "doubling": 1, "on-demand": problem.n_agents}.get(problem.sharing, 0)
 
 
-def new_outbox(problem: Problem, post: Post, local_arms: Indices, local_starts: Ints) -> Outbox:
+def new_outbox(instance: Instance, post: Post) -> Outbox:
+    problem, (local_arms, local_starts) = instance.problem, listed_by_row(instance.local)
     n_agents, n_arms = problem.n_agents, problem.n_arms
     shape = (n_agents, buffers_per_agent(problem), n_arms)
     return Outbox(
         post=post,
         protocol=SHARING.index(problem.sharing),
-        local_arms=local_arms,
+        local_arms=local_arms.astype(np.uint32),
         local_starts=local_starts,
         counts=np.zeros(shape, dtype=np.int64),
         sums=np.zeros(shape),

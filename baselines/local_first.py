@@ -2,6 +2,8 @@ import math
 
 from fccma2b_env.policy import View, best_arm, compiled_policy, divergences, log_count
 
+_LOG_LONG = math.log(3000)
+
 
 @compiled_policy
 class LocalFirst:
@@ -11,15 +13,16 @@ class LocalFirst:
 
     1. The leader is the arm with the largest mean m*, after adding one made-up reward of 1/2.
     2. A local arm is still worth a look while n·KL(m, m*) < exploration·ln(N/n). N is the
-       leader's count plus 10, or the team's decisions left for each arm if that is fewer.
+       leader's count plus 10, or the team's decisions left for each arm if that is fewer. Past
+       N = 3,000 the right side grows with the whole of ln N, so that the chance of giving up on
+       the best arm falls as fast as its price rises.
     3. Pull the best-looking such arm, or else the leader.
 
     Rewards between 0 and 1 vary less than coin flips do. The agent measures by how much on its
     own rewards, and counts each observation that much more.
 
-    Step 2 is IMED's test (Honda and Takemura, JMLR 2015) with a horizon. There is no proof. With
-    `exploration` below 1 it gives up on an arm sooner than a consistent policy may, so a rare
-    run stays on a wrong arm.
+    Step 2 is IMED's test (Honda and Takemura, JMLR 2015), made bolder and aware of the horizon.
+    There is no proof, and a rare run stays on a wrong arm.
     """
 
     exploration: float = 0.6
@@ -47,10 +50,12 @@ class LocalFirst:
 
         left = (view.horizon - view.slot + 1) * view.n_agents / view.n_arms
         log_budget = math.log(min(left, counts[leader] + 10))
+        long_run = max(0.0, 1 - self.exploration) * max(0.0, log_budget - _LOG_LONG)
         evidence, n_open = divergences(view, top), 0
         for arm in view.local_arms:
             against = evidence[arm] / dispersion if means[arm] < top else 0.0
-            if arm != leader and against < self.exploration * (log_budget - log_count(view, arm)):
+            needed = self.exploration * (log_budget - log_count(view, arm)) + long_run
+            if arm != leader and against < needed:
                 n_open += 1
             else:
                 outlook[arm] = -math.inf

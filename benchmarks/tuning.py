@@ -16,7 +16,7 @@ GRIDS = {
     "aae-lcb": ALPHAS,
     "aae-aae": ALPHAS,
     "co-ucb": ALPHAS,
-    "local-first": ("exploration", [0.4, 0.5, 0.6, 0.8]),
+    "local-first": ("exploration", [0.5, 0.6, 0.7]),
 }
 
 for policy in sys.argv[1:] or GRIDS:

@@ -1,5 +1,6 @@
 """The `fccma2b` command. Each command imports what it needs, so that `--help` answers at once."""
 
+import io
 import os
 import sys
 import traceback
@@ -140,6 +141,8 @@ _OUR_ERRORS = (ValueError, TypeError, OSError, ImportError, MemoryError, Runtime
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a label must not fail on a narrow encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="fccma2b")
     except Exception as error:

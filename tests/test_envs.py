@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+import warnings
 
 import gymnasium
 import numpy as np
@@ -43,14 +44,14 @@ def test_pettingzoo_parallel(mode, settings):
     zoo.parallel_seed_test(make)
 
 
-# PettingZoo warns of every observation that is a dict.
-@pytest.mark.filterwarnings("ignore:Observation (is not|space for each)")
 @MODES
 @SETTINGS
 def test_pettingzoo_aec(mode, settings):
     def make():
         return fccma2b_env.env(observation_mode=mode, **settings)
 
+    if mode == "dict":  # PettingZoo 1.26 warns of every observation that is a dict
+        warnings.filterwarnings("ignore", "Observation (is not|space for each)")
     zoo.api_test(make(), num_cycles=1000)
     zoo.seed_test(make)
     check_state(make(), parallel_env(observation_mode=mode, **settings))

@@ -31,6 +31,7 @@ class VectorBandit(VectorEnv[Any, Any, Any]):
     num_envs: int = set_once()
 
     def __init__(self, n_copies: int, problem: Problem | str | None = None, **options: Any) -> None:
+        self._copies: list[BaseEnv] = []  # Gymnasium 1.2 closes even a form that was refused
         self.n_copies = checks.whole("n_copies", n_copies, 1)
         first = BaseEnv(problem, **options)
         first._require_room(first.by_sender, self.n_copies)

@@ -6,8 +6,8 @@ Run: python benchmarks/leaderboard.py    It reuses the runs of `fccma2b run lead
 import numpy as np
 
 from fccma2b_env import evaluate, run_study
-from fccma2b_env.benchmark.reports.formats import as_markdown, number
 from fccma2b_env.benchmark.statistics import interval, paired_differences
+from fccma2b_env.reports.formats import as_markdown, number
 
 OURS, PAPERS = "local-first", ["aae-lcb", "aae-aae", "co-ucb"]
 

@@ -1,5 +1,8 @@
 """Cooperative bandits with asynchronous agents and constrained feedback (FC-CMA2B)."""
 
+from fccma2b_env import _start  # noqa: F401
+
+# isort: split
 import importlib
 from typing import TYPE_CHECKING, Any
 
@@ -9,19 +12,20 @@ import pettingzoo
 if TYPE_CHECKING:
     from fccma2b_env.benchmark.evaluate import evaluate
     from fccma2b_env.benchmark.results import Result
-    from fccma2b_env.benchmark.studies.results import load_results
-    from fccma2b_env.benchmark.studies.runner import run_study
-    from fccma2b_env.benchmark.studies.study import Study
     from fccma2b_env.envs.aec import env
     from fccma2b_env.envs.agents import make_agents
     from fccma2b_env.envs.parallel import parallel_env
     from fccma2b_env.envs.vector import vector_env
     from fccma2b_env.policy import compiled_policy
+    from fccma2b_env.policy.registry import with_sharing
     from fccma2b_env.problem import theory
     from fccma2b_env.problem.lookup import scenario
-    from fccma2b_env.problem.networks import from_network
     from fccma2b_env.problem.problem import Problem
-    from fccma2b_env.problem.tables import from_table
+    from fccma2b_env.readers.networks import from_network
+    from fccma2b_env.readers.tables import from_table
+    from fccma2b_env.studies.results import load_results
+    from fccma2b_env.studies.runner import run_study
+    from fccma2b_env.studies.study import Study
 
 __all__ = [
     "Problem",
@@ -39,25 +43,27 @@ __all__ = [
     "scenario",
     "theory",
     "vector_env",
+    "with_sharing",
 ]
 
 # Each is loaded on first use, so that importing the package loads neither Numba nor pandas.
 _HOMES = {
     "Problem": "problem.problem",
     "Result": "benchmark.results",
-    "Study": "benchmark.studies.study",
+    "Study": "studies.study",
     "compiled_policy": "policy",
     "env": "envs.aec",
     "evaluate": "benchmark.evaluate",
-    "from_network": "problem.networks",
-    "from_table": "problem.tables",
-    "load_results": "benchmark.studies.results",
+    "from_network": "readers.networks",
+    "from_table": "readers.tables",
+    "load_results": "studies.results",
     "make_agents": "envs.agents",
     "parallel_env": "envs.parallel",
-    "run_study": "benchmark.studies.runner",
+    "run_study": "studies.runner",
     "scenario": "problem.lookup",
     "theory": "problem.theory",
     "vector_env": "envs.vector",
+    "with_sharing": "policy.registry",
 }
 
 

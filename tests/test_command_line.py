@@ -12,8 +12,7 @@ import psutil
 import pytest
 from helpers import COMMAND, run
 
-from fccma2b_env import evaluate
-from fccma2b_env.benchmark import cli
+from fccma2b_env import cli, evaluate
 
 SHORT = ("--set", "horizon=300", "--runs", "4")
 MINE = """

@@ -10,7 +10,7 @@ from naive import Naive, splitmix
 from scipy import stats
 
 from fccma2b_env import Problem, evaluate, parallel_env
-from fccma2b_env.engine.messages.post import observations_in_flight
+from fccma2b_env.engine.messages.post import in_flight
 from fccma2b_env.engine.messages.protocols import observations_buffered
 
 SEEDS = st.integers(0, 2**32)
@@ -26,7 +26,7 @@ LARGE = {
 
 
 def episode_of(env):
-    return env._started()[1].episode
+    return env._started().episode
 
 
 def trace(slots, arm=0, seed=0, **settings):
@@ -85,9 +85,9 @@ def test_each_observation_is_delivered_buffered_or_in_flight(settings, seed):
     env.reset(seed=seed)
     while env.agents:
         observations, *_ = env.step({a: rng.integers(problem.n_arms) for a in env.agents})
-        outbox = episode_of(env).outbox
+        episode = episode_of(env)
         known = sum(seen["counts"].sum() for seen in observations.values())
-        waiting = observations_buffered(outbox) + observations_in_flight(outbox.post)
+        waiting = observations_buffered(episode.protocols) + in_flight(episode.post)[1]
         assert known + waiting == problem.n_agents * env.stats().pulls[env.instance.local].sum()
 
 

@@ -112,7 +112,7 @@ def through_aec(seed, **options):
         observation, reward, terminated, truncated, info = env.last()
         agent = env.possible_agents.index(name)
         paid[agent] += reward
-        assert terminated or truncated or info["active"]
+        assert terminated or truncated or info["active"] or not env.stats().pulls.any()
         env.step(None if terminated or truncated else arm_for(observation, agent))
     return paid, env.last_episode
 
@@ -297,7 +297,7 @@ def test_a_bad_action_raises_and_changes_nothing(bad):
         (fccma2b_env.env(**settings), 1, bad),
         (gymnasium.make(ID, **settings).unwrapped, 1, bad),
     ]
-    if type(bad) in (int, float):
+    if type(bad) in (int, float, bool):
         forms.append((vector_env(2, **settings), [1] * 6, [1] * 5 + [bad]))
     for env, good, wrong in forms:
         env.reset(seed=0)

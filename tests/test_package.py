@@ -49,7 +49,7 @@ def copy_of_package(tmp_path):
 def test_importing_and_help_are_light(tmp_path):
     code = """
 import sys, fccma2b_env
-from fccma2b_env.benchmark.cli import app
+from fccma2b_env.cli import app
 def loaded():
     heavy = {"numba", "pandas", "matplotlib", "networkx", "baselines"}
     print("loaded:", *sorted(heavy & sys.modules.keys()))
@@ -84,7 +84,7 @@ def test_a_rule_is_cached_until_anything_it_uses_is_edited(tmp_path):
 def test_a_cache_write_that_was_cut_short_serves_no_old_code(tmp_path):
     cache = {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
     code = """
-from fccma2b_env.engine.compiling import compile_function
+from fccma2b_env.jit.compiling import compile_function
 VALUE = {0}
 def constant():
     return VALUE
@@ -101,7 +101,7 @@ print(compile_function(constant, "stamp {0}")())
 def test_the_engine_is_not_stale_after_an_edit_to_a_callee(copy_of_package):
     before, callee = (
         python(DRAW, copy_of_package),
-        copy_of_package / "fccma2b_env/engine/intrinsics.py",
+        copy_of_package / "fccma2b_env/jit/intrinsics.py",
     )
     assert list(copy_of_package.rglob("*.nbi"))
     callee.write_text(callee.read_text().replace("wide(64)", "wide(65)"))

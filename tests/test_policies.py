@@ -3,6 +3,7 @@
 import copy
 import functools
 import math
+import pickle
 
 import numpy as np
 import pytest
@@ -172,7 +173,9 @@ def test_the_oracle_scores_zero_and_nobody_else_sees_the_instance():
     contexts = []
     evaluate(lambda context: contexts.append(context) or Explorer(context), runs=1, **SMALL)
     assert [context.local_arms for context in contexts] == [(0,), (1,), (1, 2)]
-    assert set(vars(contexts[0])) == {"index", "local_arms", "n_arms", "n_agents", "horizon", "rng"}
+    public = {name for name in vars(contexts[0]) if name[0] != "_"}
+    assert public == {"index", "local_arms", "n_arms", "n_agents", "horizon", "rng"}
+    assert b"Instance" not in pickle.dumps(contexts) and b"Problem" not in pickle.dumps(contexts)
     assert len({context.rng.random() for context in contexts}) == 3
 
 

@@ -6,9 +6,9 @@ from html.parser import HTMLParser
 import pytest
 
 from fccma2b_env import Study, run_study
-from fccma2b_env.benchmark.appendix import reproduce_all
-from fccma2b_env.benchmark.reports import plots
-from fccma2b_env.benchmark.studies.runner import Watcher
+from fccma2b_env.reports import plots
+from fccma2b_env.studies.appendix import reproduce_all
+from fccma2b_env.studies.runner import Watcher
 
 LABELS = ["<b>", "=1+1", "$x_1$", "50%", "_a|b", r"$\oops$ & {#}"]
 

@@ -11,14 +11,15 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import ROOT, assert_same_runs
+from pinned import RESULT_ARRAYS
 from scipy import stats
 
 from baselines import AAELCB
 from fccma2b_env import Problem, Study, evaluate, load_results, run_study
-from fccma2b_env.benchmark.studies import runner, store
-from fccma2b_env.benchmark.studies.plan import make_plan
-from fccma2b_env.benchmark.studies.study import BUILT_IN
-from fccma2b_env.benchmark.studies.tables import ranking_rows
+from fccma2b_env.reports.tables import ranking_rows
+from fccma2b_env.studies import runner, store
+from fccma2b_env.studies.plan import make_plan
+from fccma2b_env.studies.study import BUILT_IN
 
 TINY = {"n_arms": 5, "n_agents": 3, "horizon": 120}
 
@@ -258,8 +259,9 @@ def test_seeded_results_are_as_they_were_stored():
     for point in results.study["points"]:
         for policy in results.policies:
             now = evaluate(policy, Problem(**point["problem"]), runs=3, seed=results.study["seed"])
-            for name, values in vars(results.result(policy, **point["values"])).items():
-                np.testing.assert_allclose(getattr(now, name), values, rtol=1e-12)
+            stored = results.result(policy, **point["values"])
+            for name in RESULT_ARRAYS:
+                np.testing.assert_allclose(getattr(now, name), getattr(stored, name), rtol=1e-12)
 
 
 @pytest.mark.parametrize(

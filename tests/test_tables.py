@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from fccma2b_env import Problem, from_table
-from fccma2b_env.problem.tables import layout
+from fccma2b_env.readers.tables import layout
 
 pytestmark = pytest.mark.filterwarnings("error")
 

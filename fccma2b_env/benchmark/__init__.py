@@ -1,1 +1,1 @@
-"""Comparing policies: evaluation, studies, statistics, reports and the command line."""
+"""Scoring a policy: `evaluate`, its `Result`, and the workers that play its runs."""

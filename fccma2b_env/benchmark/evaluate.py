@@ -6,7 +6,7 @@ from typing import Any
 from fccma2b_env.benchmark import runs as playing
 from fccma2b_env.benchmark.results import Result, in_order_of, joined
 from fccma2b_env.benchmark.workers import play_batches
-from fccma2b_env.policy.contract import name_of
+from fccma2b_env.policy.declarations import name_of, refuse_if_unsuited
 from fccma2b_env.policy.registry import as_team
 from fccma2b_env.problem import checks
 from fccma2b_env.problem.limits import MAX_RUNS
@@ -36,10 +36,12 @@ def evaluate(
         workers: Processes to use. The result does not depend on them.
 
     Raises:
+        ValueError: If the policy's `unsuited` says that it does not apply to the problem.
         Exception: Whatever the policy raises, with a note that gives the seed and the slot.
     """
     problem = as_problem(problem, **settings)
     policies = as_team(policy, problem.n_agents)
+    refuse_if_unsuited(policies, problem)
     runs, workers = checks.whole("runs", runs, 1), checks.whole("workers", workers, 1)
     playing.require_room_for_results(runs, problem.n_agents)
     playing.require_room_to_play(policies, problem, min(workers, runs))

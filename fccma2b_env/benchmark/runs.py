@@ -8,13 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from fccma2b_env.benchmark.results import N_CHECKPOINTS, Result, checkpoints, joined
-from fccma2b_env.engine.compiling import source_digest
-from fccma2b_env.engine.episode import require_room, stats_of
-from fccma2b_env.envs.match import Match, Player, wants_senders
-from fccma2b_env.envs.observations import new_table
+from fccma2b_env.benchmark.results import N_CHECKPOINTS, PER_RUN, Result, checkpoints
+from fccma2b_env.engine.episode import stats_of
+from fccma2b_env.engine.lineup import Lineup, plain_role
+from fccma2b_env.engine.simulator import Simulator, require_room
+from fccma2b_env.engine.view import view_bytes
+from fccma2b_env.play.match import Match, start_match
+from fccma2b_env.play.players import HOOKS, lineup_of, role_of
 from fccma2b_env.policy.compiled import is_compiled
-from fccma2b_env.policy.contract import declared
+from fccma2b_env.policy.declarations import declared, without_sharing
 from fccma2b_env.policy.rules import rule_of
 from fccma2b_env.problem.limits import require_memory
 from fccma2b_env.problem.problem import Problem
@@ -22,15 +24,7 @@ from fccma2b_env.problem.problem import Problem
 # A batch is about a third of a second of work: little to lose, and worth sending to a worker.
 _DECISIONS_PER_BATCH = {"compiled": 3_000_000, "python": 30_000}
 _SET_UP_IN_DECISIONS = 500  # of one agent, for each run
-
-
-def rules_digest() -> str:
-    """A digest of everything, besides the problem and the policy, that decides a run's result."""
-    problem = (
-        f"problem/{name}.py" for name in ("instance", "outcomes", "problem", "seeds", "topology")
-    )
-    playing = ("envs/observations.py", "envs/match.py", "benchmark/runs.py", "benchmark/results.py")
-    return f"{source_digest(*problem, *playing)} with NumPy {np.__version__}"
+_BYTES_PER_PLAYER = 3_000  # its generator, its context and its agent
 
 
 @dataclass(frozen=True)
@@ -78,16 +72,28 @@ def batches(policies: list[Any], problem: Problem, seeds: list[int], at_least: i
     ]
 
 
+def players_bytes(policies: list[Any], lineup: Lineup) -> int:
+    n_agents, n_arms = lineup.problem.n_agents, lineup.problem.n_arms
+    memory_size = max(
+        declared(policy, "memory_rows", 0) * n_arms
+        + declared(policy, "peer_memory_rows", 0) * n_agents
+        for policy in {id(policy): policy for policy in policies}.values()
+    )
+    n_rows = 1 if lineup.all_know_the_same else n_agents
+    listed_arms = 40 * lineup.problem._n_local
+    neighbours = 24 * n_agents**2 * lineup.has_hooks
+    views = view_bytes(n_agents, n_arms, n_rows, memory_size)
+    return n_agents * _BYTES_PER_PLAYER + listed_arms + neighbours + views
+
+
 def require_room_to_play(policies: list[Any], problem: Problem, workers: int) -> None:
-    by_sender = any(declared(policy, "by_sender") for policy in policies)
-    rows = max(declared(policy, "memory_rows", 0) for policy in policies)
-    # Each agent's generator and its context's list of arms, beside its memory.
-    beside = problem.n_agents * (2_000 + (16 + 16 * rows) * problem.n_arms)
-    require_room(problem, by_sender, processes=workers, beside=beside)
+    lineup = lineup_of(problem, policies)
+    require_room(lineup, processes=workers, beside=players_bytes(policies, lineup))
 
 
 def require_room_for_results(runs: int, n_agents: int) -> None:
-    n_bytes = 3 * 8 * runs * (N_CHECKPOINTS + n_agents + 6)  # batches, joined, and in order
+    # Batches, joined, and in order.
+    n_bytes = 3 * 8 * runs * (N_CHECKPOINTS + n_agents + len(PER_RUN))
     require_memory(n_bytes, f"Holding the results of {runs:,} runs", "Ask for fewer runs.")
 
 
@@ -95,45 +101,39 @@ def play_batch(
     batch: Batch, on_progress: Callable[[float], None], stop_at_failure: bool
 ) -> Outcome:
     """Play each seed. `on_progress` is told how many runs are done, in fractions."""
-    problem, slots = batch.problem, checkpoints(batch.problem.horizon)
-    results, failures = [], []
+    problem, slots, simulator = batch.problem, checkpoints(batch.problem.horizon), Simulator()
+    rows, failures = [], []
     for done, seed in enumerate(batch.seeds):
         instance, match = problem.instance(seed), None
         try:
-            players = [
-                Player(policy, instance, index) for index, policy in enumerate(batch.policies)
-            ]
-            match = Match(new_table(instance, wants_senders(players)), players, slots)
+            match = start_match(simulator, instance, batch.policies, slots)
             match.advance(problem.horizon, lambda slot: on_progress(done + slot / problem.horizon))  # noqa: B023
         except (Exception, SystemExit) as error:
-            slot = 0 if match is None else match.table.episode.clock.slot
+            slot = 0 if match is None else match.episode.clock.slot
             message = f"{type(error).__name__}: {error}"
             failures.append(Failure(seed, slot, message, traceback.format_exc(), error))
             if stop_at_failure:
                 break
         else:
-            stats = stats_of(match.table.episode, problem)
-            row = {
+            stats = stats_of(match.episode, problem)
+            row = vars(stats) | {
                 "seeds": seed,
-                "regret": stats.regret,
-                "agent_regret": stats.agent_regret,
                 "regret_curve": match.team.curve,
-                "messages": stats.messages,
-                "cost": stats.cost,
-                "honest_regret": stats.honest_regret,
                 "random_regret": stats.pulls.sum() * instance.gaps.mean(),
             }
-            results.append(
-                Result(slots=slots, **{name: np.array([value]) for name, value in row.items()})
-            )
+            rows.append({name: row[name] for name in PER_RUN})
         on_progress(done + 1)
-    return Outcome(joined(results) if results else None, failures)
+    columns = {name: np.array([row[name] for row in rows]) for name in PER_RUN}
+    return Outcome(Result(slots=slots, **columns) if rows else None, failures)
 
 
 def warm_up(policies: Iterable[Any]) -> None:
     """Compile what the policies need, or load it from the cache, so that workers only load it."""
-    for policy in {id(policy): policy for policy in policies}.values():
-        if is_compiled(policy):
-            with contextlib.suppress(Exception):  # reported by the runs themselves
-                rule_of(policy)
-    Match(new_table(Problem(n_arms=1, n_agents=1).instance(0), False), [None]).advance(1)
+    problem = Problem(n_arms=1, n_agents=1)
+    for policy in filter(is_compiled, {id(policy): policy for policy in policies}.values()):
+        with contextlib.suppress(Exception):  # reported by the runs themselves
+            for method in ("choose", *HOOKS * role_of(problem, policy).speaks):
+                if declared(policy, method):
+                    rule_of(without_sharing(policy)).address(method)
+    lineup = Lineup(problem, (plain_role(problem),), by_sender=False)
+    Match(Simulator().start(problem.instance(0), lineup), [None]).advance(1)

@@ -1,33 +1,30 @@
-"""Where batches are played: in this process, in local workers, or on a Dask cluster."""
+"""Playing batches: in this process, in local workers, or on a Dask cluster."""
 
+import collections
 import concurrent.futures
-import contextlib
 import dataclasses
 import functools
-import importlib
-import itertools
 import os
 import pickle
 import platform
-import signal
-import sys
-import tempfile
-import threading
 import time
 import uuid
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from functools import partial
-from pathlib import Path
 from typing import Any, NamedTuple
 
-import cloudpickle
+import numpy as np
 
-from fccma2b_env.benchmark.runs import Batch, Outcome, play_batch, rules_digest, warm_up
-from fccma2b_env.policy.fingerprint import users_modules
+from fccma2b_env.benchmark import replays
+from fccma2b_env.benchmark.packing import ModuleWanted, forget_users_modules, packed, unpacked
+from fccma2b_env.benchmark.pools import OnProgress, dask_pool, local_pool
+from fccma2b_env.benchmark.results import Result
+from fccma2b_env.benchmark.runs import Batch, Outcome, play_batch, warm_up
+from fccma2b_env.benchmark.user_modules import users_modules
+from fccma2b_env.jit.cache import SOURCE_DIGEST
+from fccma2b_env.policy.declarations import name_of
 
 _SECONDS_PER_REPORT = 0.2
-
-OnProgress = Callable[[int, float], None]  # a batch's index, and how many of its runs are done
 
 
 def play_batches(
@@ -44,79 +41,81 @@ def play_batches(
         return
     if client is None:
         warm_up(policy for batch in batches for policy in batch.policies)
-    sender = _Sender(uuid.uuid4().hex, _this_process(), rules_digest(), tuple(sys.path))
-    with _local_pool(workers) if client is None else _dask_pool(client) as pool:
-        waiting = iter(enumerate(batches))
-        running: dict[concurrent.futures.Future[Outcome], int] = {}
-        while True:
-            for index, batch in itertools.islice(waiting, max(0, 3 * pool.size() - len(running))):
+    caller = _Caller(uuid.uuid4().hex, _this_process(), _versions())
+    waiting, modules_sent, checked = collections.deque(range(len(batches))), set[str](), set()
+    with local_pool(min(workers, len(batches))) if client is None else dask_pool(client) as pool:
+        running: dict[concurrent.futures.Future[Outcome | str], int] = {}
+        while waiting or running:
+            while waiting and len(running) < 3 * pool.size():
+                index = waiting.popleft()
+                content = packed(batches[index], modules_sent)
+                task = caller, content, users_modules().keys() - modules_sent, stop_at_failure
                 report = partial(pool.send_progress, index)
-                running[
-                    pool.executor.submit(
-                        _play_packed, sender, _packed(batch), report, stop_at_failure
-                    )
-                ] = index
-            if not running:
-                return
+                running[pool.executor.submit(_play_packed, *task, report)] = index
             done, _ = concurrent.futures.wait(running, _SECONDS_PER_REPORT, "FIRST_COMPLETED")
             for future in done:
-                yield running.pop(future), future.result()
+                index, outcome = running.pop(future), future.result()
+                if isinstance(outcome, str):
+                    modules_sent.add(outcome)
+                    waiting.appendleft(index)
+                    continue
+                team = tuple(map(id, batches[index].policies))
+                if outcome.result is not None and team not in checked:
+                    checked.add(team)
+                    _require_the_same_here(batches[index], outcome.result)
+                yield index, outcome
             for index in running.values():
                 on_progress(index, pool.read_progress(index))
 
 
-def _packed(batch: Batch) -> bytes:
-    """A batch with the user's code inside it, as workers may lack that code or hold old code."""
-    registered = cloudpickle.list_registry_pickle_by_value()
-    own_modules = [
-        module
-        for name, module in users_modules().items()
-        if "." not in name and name not in registered
-    ]
-    for module in own_modules:
-        cloudpickle.register_pickle_by_value(module)
-    try:
-        return cloudpickle.dumps(batch)
-    except (pickle.PicklingError, TypeError, AttributeError) as error:
-        raise TypeError(
-            f"The policy cannot be sent to a worker: {error}. Use one worker."
-        ) from error
-    finally:
-        for module in own_modules:
-            cloudpickle.unregister_pickle_by_value(module)
+def _require_the_same_here(batch: Batch, result: Result) -> None:
+    if replays.are_shipped(batch.policies):
+        return
+    run = replays.replayed(batch, int(result.seeds[0]))
+    if not replays.has_run(result, run) and (run is None or replays.repeats(batch, run)):
+        names = ", ".join(dict.fromkeys(map(name_of, batch.policies)))
+        raise RuntimeError(
+            f"{names} plays another run in a worker than in this process, with seed "
+            f"{result.seeds[0]}. It depends on something that the worker does not share, such as "
+            "a file, an environment variable or a value set in an installed library. Pass that as "
+            "a parameter, or use one worker."
+        )
 
 
-class _Sender(NamedTuple):
+class _Caller(NamedTuple):
     call: str
     process: tuple[str, int]
-    rules: str
-    path: tuple[str, ...]
+    versions: tuple[str, str]
 
 
 def _this_process() -> tuple[str, int]:
     return platform.node(), os.getpid()
 
 
+def _versions() -> tuple[str, str]:
+    return SOURCE_DIGEST, np.__version__
+
+
 @functools.lru_cache(maxsize=1)
-def _start_working_for(sender: _Sender) -> None:
-    if sender.rules != rules_digest():
+def _start_working_for(caller: _Caller) -> None:
+    if caller.versions != _versions():
         raise RuntimeError(
             "A worker has another version of fccma2b_env or NumPy, so its results could differ. "
             "Install the same versions everywhere, and restart the workers."
         )
-    if sender.process != _this_process():
-        # A worker outlives a call, and a policy may import inside a function what was since edited.
-        for name in users_modules():
-            del sys.modules[name]
-        if sender.process == (platform.node(), os.getppid()):
-            sys.path[:] = sender.path
-        importlib.invalidate_caches()
+    if caller.process != _this_process():
+        forget_users_modules()
 
 
 def _play_packed(
-    sender: _Sender, packed: bytes, report: Callable[[float], None], stop_at_failure: bool
-) -> Outcome:
-    _start_working_for(sender)
+    caller: _Caller,
+    content: bytes,
+    on_request: set[str],
+    stop_at_failure: bool,
+    report: Callable[[float], None],
+) -> Outcome | str:
+    """The outcome, or the name of a module that must be sent along first."""
+    _start_working_for(caller)
     next_report = time.monotonic() + _SECONDS_PER_REPORT
 
     def report_sometimes(runs: float) -> None:
@@ -125,85 +124,14 @@ def _play_packed(
             next_report = time.monotonic() + _SECONDS_PER_REPORT
             report(runs)
 
-    outcome = play_batch(pickle.loads(packed), report_sometimes, stop_at_failure)
+    try:
+        with unpacked(content, on_request) as batch:
+            outcome = play_batch(batch, report_sometimes, stop_at_failure)
+    except ModuleWanted as wanted:
+        return str(wanted)
     for position, failure in enumerate(outcome.failures):
         try:
             pickle.loads(pickle.dumps(failure.error))
         except Exception:  # its text travels all the same
             outcome.failures[position] = dataclasses.replace(failure, error=None)
     return outcome
-
-
-@dataclasses.dataclass
-class _Pool:
-    executor: concurrent.futures.Executor
-    size: Callable[[], int]
-    send_progress: OnProgress  # runs in a worker
-    read_progress: Callable[[int], float]
-
-
-def _start_worker(parent: int) -> None:
-    def leave_with_parent() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.5)
-        os._exit(1)
-
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent hears Ctrl-C, and stops its workers
-    threading.Thread(target=leave_with_parent, daemon=True).start()
-
-
-def _write_progress(folder: Path, index: int, runs: float) -> None:
-    with contextlib.suppress(OSError):
-        (folder / str(index)).write_text(f"{runs:.6f}")
-
-
-def _read_progress(folder: Path, index: int) -> float:
-    try:
-        return float((folder / str(index)).read_text())
-    except (OSError, ValueError):
-        return 0.0
-
-
-@contextlib.contextmanager
-def _local_pool(workers: int) -> Iterator[_Pool]:
-    import loky
-
-    executor = loky.get_reusable_executor(
-        workers, timeout=60, initializer=_start_worker, initargs=(os.getpid(),)
-    )
-    with tempfile.TemporaryDirectory(prefix="fccma2b-", ignore_cleanup_errors=True) as name:
-        folder = Path(name)
-        try:
-            yield _Pool(
-                executor,
-                lambda: workers,
-                partial(_write_progress, folder),
-                partial(_read_progress, folder),
-            )
-        except BaseException:
-            executor.shutdown(kill_workers=True)
-            raise
-
-
-def _log_progress(topic: str, index: int, runs: float) -> None:
-    from distributed import get_worker
-
-    get_worker().log_event(topic, (index, runs))
-
-
-@contextlib.contextmanager
-def _dask_pool(client: Any) -> Iterator[_Pool]:
-    topic, executor = f"fccma2b-{uuid.uuid4().hex}", client.get_executor(pure=False)
-    progress: dict[int, float] = {}
-    client.subscribe_topic(topic, lambda event: progress.update([event[1]]))
-    try:
-        yield _Pool(
-            executor,
-            lambda: max(1, sum(client.nthreads().values())),
-            partial(_log_progress, topic),
-            lambda index: progress.get(index, 0.0),
-        )
-    finally:
-        executor.shutdown(wait=False)
-        with contextlib.suppress(Exception):  # the scheduler may be gone
-            client.unsubscribe_topic(topic)

@@ -2,10 +2,13 @@
 
 import numpy as np
 
-from fccma2b_env.engine.compiling import inlined, kernel
 from fccma2b_env.engine.streams import below, beta, in_slot, uniform
-from fccma2b_env.engine.structs import Floats, Ints, Keys, Struct, as_int
+from fccma2b_env.jit.compiling import inlined, kernel
+from fccma2b_env.jit.fields import Floats, Ints, Keys, as_int
+from fccma2b_env.jit.structs import Struct
+from fccma2b_env.problem.checks import frozen
 from fccma2b_env.problem.instance import Instance
+from fccma2b_env.problem.problem import Problem
 from fccma2b_env.problem.seeds import Stream, keys
 from fccma2b_env.problem.settings import DISTRIBUTIONS
 
@@ -24,20 +27,27 @@ class Arms(Struct):
     first_record: Ints
 
 
-def new_arms(instance: Instance) -> Arms:
-    problem = instance.problem
+def arms_bytes(problem: Problem) -> int:
+    n_values = sum(len(arm.values) for arm in problem.outcomes or ())
+    return 24 * n_values + 40 * problem.n_arms
+
+
+def new_arms(problem: Problem) -> Arms:
     arms = Arms(
-        means=instance.means,
-        gaps=instance.gaps,
-        keys=keys(instance.seed, Stream.REWARDS, problem.n_agents),
         distribution=DISTRIBUTIONS.index(problem.reward_distribution),
         concentration=problem.beta_concentration,
     )
     if arms.distribution == _RESAMPLE and problem.outcomes is not None:
-        arms.values = np.concatenate([arm.values for arm in problem.outcomes])
-        arms.records_through = np.concatenate([arm.counts for arm in problem.outcomes]).cumsum()
-        arms.first_record = np.cumsum([0, *(arm.counts.sum() for arm in problem.outcomes)])
+        values, counts = zip(*problem.outcomes, strict=True)
+        arms.values = frozen(np.concatenate(values))
+        arms.records_through = frozen(np.concatenate(counts).cumsum())
+        arms.first_record = frozen(np.cumsum([0, *(times.sum() for times in counts)]))
     return arms
+
+
+def start_arms(arms: Arms, instance: Instance[Problem]) -> None:
+    arms.means, arms.gaps = instance.means, instance.gaps
+    arms.keys = keys(instance.seed, Stream.REWARDS, instance.problem.n_agents)
 
 
 @inlined

@@ -5,9 +5,10 @@ from fractions import Fraction
 
 import numpy as np
 
-from fccma2b_env.engine.compiling import inlined
 from fccma2b_env.engine.streams import in_slot, uniform
-from fccma2b_env.engine.structs import Flags, Floats2D, Indices, Ints, Keys, Struct
+from fccma2b_env.jit.compiling import inlined
+from fccma2b_env.jit.fields import Flags, Floats2D, Indices, Ints, Keys
+from fccma2b_env.jit.structs import Struct
 from fccma2b_env.problem.problem import Problem
 from fccma2b_env.problem.seeds import Stream, keys
 
@@ -16,6 +17,7 @@ NEVER = 2**62
 
 class Clock(Struct):
     slot: int  # the slot being played
+    shown_slot: Ints  # the same, as the array of one that an observation reads
     horizon: int
     active: Flags
     deciders: Indices  # the first n_deciders are this slot's, in index order
@@ -49,10 +51,15 @@ def rate_fractions(problem: Problem) -> tuple[Ints, Ints]:
     return fractions[:, 0].copy(), fractions[:, 1].copy()
 
 
-def new_clock(problem: Problem, seed: int) -> Clock:
+def clock_bytes(problem: Problem) -> int:
+    return 96 * problem.n_agents
+
+
+def new_clock(problem: Problem) -> Clock:
     """A clock that stands before slot 1."""
     n_agents = problem.n_agents
     clock = Clock(
+        shown_slot=np.zeros(1, dtype=np.int64),
         horizon=problem.horizon,
         active=np.zeros(n_agents, dtype=np.bool_),
         deciders=np.zeros(n_agents, dtype=np.uint32),
@@ -60,7 +67,6 @@ def new_clock(problem: Problem, seed: int) -> Clock:
     )
     if clock.is_random:
         clock.chances = problem.rates[:, None] if problem.schedule is None else problem.schedule
-        clock.keys = keys(seed, Stream.ACTIVATIONS, n_agents)
         return clock
     numerator, denominator = rate_fractions(problem)
     clock.always_everyone = bool((numerator == denominator).all())
@@ -71,10 +77,16 @@ def new_clock(problem: Problem, seed: int) -> Clock:
     return clock
 
 
+def start_clock(clock: Clock, seed: int) -> None:
+    if clock.is_random:
+        clock.keys = keys(seed, Stream.ACTIVATIONS, len(clock.active))
+    open_slot(clock, 1)
+
+
 @inlined
 def open_slot(clock: Clock, slot: int) -> None:
     """Move to a slot no later than `next_busy_slot`, and find who decides in it."""
-    clock.slot = slot
+    clock.slot = clock.shown_slot[0] = slot
     if clock.always_everyone and 1 < slot <= clock.horizon:
         clock.next_busy_slot = slot + 1
     elif slot < clock.next_busy_slot or slot > clock.horizon:

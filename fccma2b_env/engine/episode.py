@@ -1,7 +1,8 @@
 """One episode: its state, and the steps by which every interface plays it.
 
-A slot is played by giving each deciding agent its turn, in index order, and then `end_slot`. All
-of a slot's arms must be chosen before its first turn, because a turn may teach others at once.
+A slot is played by giving each deciding agent its turn, in index order, and then `end_slot`. A turn
+is `pull` and then `take_in`. All of a slot's arms must be chosen before its first `take_in`, which
+may teach others at once.
 """
 
 from dataclasses import dataclass
@@ -9,61 +10,46 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from fccma2b_env.engine.arms import Arms, draw_reward, new_arms
-from fccma2b_env.engine.clock import Clock, new_clock, open_slot
-from fccma2b_env.engine.compiling import inlined, kernel
-from fccma2b_env.engine.knowledge import (
-    Knowledge,
-    LastPulls,
-    all_know_the_same,
-    learn,
-    new_knowledge,
-    new_last_pulls,
-    row_of,
-)
-from fccma2b_env.engine.messages.post import count_broadcast, new_post, parcel_capacity
-from fccma2b_env.engine.messages.protocols import (
-    Outbox,
-    buffers_per_agent,
-    end_of_slot,
-    new_outbox,
-    next_event,
-    share,
-)
-from fccma2b_env.engine.messages.reports import Reporter, new_reporter, report
-from fccma2b_env.engine.messages.wheel import PARCEL, places_for
-from fccma2b_env.engine.structs import (
-    Flags2D,
-    Floats,
-    Ints,
-    Ints2D,
-    Struct,
-    as_index,
-)
-from fccma2b_env.problem.instance import Instance
-from fccma2b_env.problem.limits import require_memory, size_text
+from fccma2b_env.engine.arms import Arms, draw_reward
+from fccma2b_env.engine.clock import Clock, open_slot
+from fccma2b_env.engine.knowledge import learn, row_of
+from fccma2b_env.engine.messages.distortion import Distortion, told_arm, told_value
+from fccma2b_env.engine.messages.letters import NUMBERS_PER_ARM
+from fccma2b_env.engine.messages.post import Post, collect_due
+from fccma2b_env.engine.messages.protocols import Protocols, pass_on, send_batches
+from fccma2b_env.engine.messages.traffic import count_broadcast, totals
+from fccma2b_env.engine.messages.trays import empty, next_filled
+from fccma2b_env.engine.messages.wheel import next_occupied
+from fccma2b_env.engine.outlook import Outlook
+from fccma2b_env.engine.payments import Payments
+from fccma2b_env.engine.talk import Talk, after_observing, before_observing, land_arrived
+from fccma2b_env.jit.calls import optional_field
+from fccma2b_env.jit.compiling import inlined
+from fccma2b_env.jit.fields import Flags2D, Floats, Ints, Ints2D, as_index, as_int
+from fccma2b_env.jit.structs import Struct
 from fccma2b_env.problem.problem import Problem
-
-REWARD_MODES = ("earned", "observed", "team")
-_OBSERVED, _TEAM = map(REWARD_MODES.index, ("observed", "team"))
-_MOST_PARCELS = 3 * 10**9  # their places are numbered in 32 bits
 
 
 class Episode(Struct):
     clock: Clock
     arms: Arms
-    knowledge: Knowledge
-    reporter: Reporter
-    outbox: Outbox
-    local: Flags2D
+    outlook: Outlook
+    payments: Payments
+    distortion: Distortion
+    protocols: Protocols
+    post: Post
+    has_hooks: bool
     actions: Ints  # the arms chosen for this slot
-    earned: Floats  # by each agent's last pull, observed or not
-    last_pulls: LastPulls
+    marks: Flags2D  # and what follows the arm in each action
     pulls: Ints2D
     regret: float
     agent_regret: Floats
-    message_cost: float
-    charged: Ints  # the messages of each agent that have been paid for
+
+
+class TalkingEpisode(Episode):
+    """With a class of its own, the engine's talk is compiled only for those who use it."""
+
+    talk: Talk
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,6 +63,8 @@ class Stats:
         messages: Transmissions to one agent each, lost ones included.
         honest_regret: The regret of the agents that are not malicious.
         cost: What the messages cost; it is no part of the regret.
+        numbers: The numbers in the messages.
+        hops: The links on the messages' routes; one each without a network.
     """
 
     regret: float
@@ -85,70 +73,24 @@ class Stats:
     messages: int
     honest_regret: float
     cost: float
+    numbers: int
+    hops: int
 
 
 def stats_of(episode: Episode, problem: Problem) -> Stats:
-    messages, honest = int(episode.outbox.post.sent.sum()), episode.regret
+    (messages, numbers, hops), honest = totals(episode.post.traffic, problem), episode.regret
     if problem.malicious:
         honest = float(np.delete(episode.agent_regret, list(problem.malicious)).sum())
     return Stats(
-        episode.regret,
-        episode.agent_regret.copy(),
-        episode.pulls.copy(),
-        messages,
-        honest,
-        messages * problem.message_cost,
+        regret=episode.regret,
+        agent_regret=episode.agent_regret.copy(),
+        pulls=episode.pulls.copy(),
+        messages=messages,
+        honest_regret=honest,
+        cost=messages * problem.message_cost,
+        numbers=numbers,
+        hops=hops,
     )
-
-
-def require_room(
-    problem: Problem, by_sender: bool, *, copies: int = 1, processes: int = 1, beside: int = 0
-) -> None:
-    """Refuse episodes that cannot fit in memory, each with `beside` more bytes of its user's."""
-    agents, arms = problem.n_agents, problem.n_arms
-    rows, pairs, parcels = 1, 0, 0
-    if not all_know_the_same(problem):
-        rows, pairs, parcels = agents, agents**2, parcel_capacity(problem)
-    each = (
-        8_000
-        + agents * arms * (40 + 16 * buffers_per_agent(problem))
-        + rows * arms * (64 + 24 * agents * by_sender)
-        + pairs * 56
-        + places_for(parcels) * PARCEL.itemsize
-        + beside
-    )
-    what = f"An episode with {agents:,} agents and {arms:,} arms"
-    what += f", and up to {parcels:,} messages in flight," * (parcels > 0)
-    what += f" in {copies:,} copies" * (copies > 1)
-    advice = "Use fewer agents, arms, copies or workers, or a shorter delay."
-    require_memory(copies * each, what, advice, processes)
-    if parcels > _MOST_PARCELS:
-        raise MemoryError(f"{what} is past the limit of {_MOST_PARCELS:,} ({size_text(each)}).")
-
-
-def new_episode(instance: Instance, by_sender: bool) -> Episode:
-    """An episode at slot 1. Call `require_room` first."""
-    problem, n_agents = instance.problem, instance.problem.n_agents
-    knowledge = new_knowledge(
-        n_agents, problem.n_arms, is_common=all_know_the_same(problem), by_sender=by_sender
-    )
-    episode = Episode(
-        clock=new_clock(problem, instance.seed),
-        arms=new_arms(instance),
-        knowledge=knowledge,
-        reporter=new_reporter(instance),
-        outbox=new_outbox(instance, new_post(instance, knowledge)),
-        local=instance.local,
-        actions=np.full(n_agents, -1, dtype=np.int64),
-        earned=np.zeros(n_agents),
-        last_pulls=new_last_pulls(n_agents),
-        pulls=np.zeros(instance.local.shape, dtype=np.int64),
-        agent_regret=np.zeros(n_agents),
-        message_cost=problem.message_cost,
-        charged=np.zeros(n_agents, dtype=np.int64),
-    )
-    open_slot(episode.clock, 1)
-    return episode
 
 
 @inlined
@@ -157,59 +99,50 @@ def is_arm(episode: Episode, arm: int) -> bool:
 
 
 @inlined
-def play_turn(episode: Episode, agent: int) -> None:
-    """A deciding agent pulls the arm in `actions`, which must be valid."""
-    arm, slot, knowledge = as_index(episode.actions[agent]), episode.clock.slot, episode.knowledge
-    reward, gap = draw_reward(episode.arms, agent, arm, slot), episode.arms.gaps[arm]
-    observed = episode.local[agent, arm]
-    episode.earned[agent], last = reward, episode.last_pulls
-    last.arms[agent], last.observed[agent], last.rewards[agent] = (
-        arm,
-        observed,
-        reward if observed else 0.0,
-    )
+def pull(episode: Episode, agent: int) -> None:
+    """A deciding agent pulls the arm in `actions`, which must be valid. Nobody sees it yet."""
+    arm, payments = as_index(episode.actions[agent]), episode.payments
+    reward, gap = draw_reward(episode.arms, agent, arm, episode.clock.slot), episode.arms.gaps[arm]
+    payments.earned[agent], payments.was_local[agent] = reward, episode.outlook.local[agent, arm]
     episode.pulls[agent, arm] += 1
     episode.regret += gap
     episode.agent_regret[agent] += gap
-    if observed:
-        learn(knowledge, row_of(knowledge, agent), agent, arm, 1, reward)
+
+
+@inlined
+def take_in(episode: Episode, agent: int) -> None:
+    """The agent observes its pull if the arm is local, and sends what follows from that."""
+    before_observing(optional_field(episode, "talk"), agent, episode.clock.slot)
+    _observe(episode, agent)
+    after_observing(optional_field(episode, "talk"), agent, episode.clock.slot)
+
+
+@inlined
+def _observe(episode: Episode, agent: int) -> None:
+    outlook, knowledge, slot = episode.outlook, episode.outlook.knowledge, episode.clock.slot
+    arm, is_local = as_index(episode.actions[agent]), episode.payments.was_local[agent]
+    reward = episode.payments.earned[agent] if is_local else 0.0
+    outlook.last_arm[agent], outlook.last_observed[agent] = arm, is_local
+    outlook.last_reward[agent] = reward
+    if is_local:
+        learn(knowledge, row_of(knowledge, agent), agent, arm, as_int(1), reward)
         if knowledge.is_common:
-            count_broadcast(episode.outbox.post, agent)
+            count_broadcast(episode.post.traffic, agent, as_int(NUMBERS_PER_ARM))
         else:
-            told_arm, told_value = report(episode.reporter, agent, slot, arm, reward)
-            share(episode.outbox, agent, told_arm, told_value, slot)
+            value = told_value(episode.distortion, agent, slot, reward)
+            pass_on(episode.protocols, agent, told_arm(episode.distortion, agent, arm), value, slot)
 
 
 @inlined
 def end_slot(episode: Episode, latest: int) -> None:
     """Deliver what is due, and move on: past slots where nothing happens, up to `latest`."""
-    clock = episode.clock
-    end_of_slot(episode.outbox, clock.slot)
-    limit = min(latest, clock.next_busy_slot, clock.horizon + 1)
-    open_slot(clock, next_event(episode.outbox, clock.slot + 1, limit))
+    clock, post, now = episode.clock, episode.post, episode.clock.slot
+    if episode.protocols.next_batch == now:
+        send_batches(episode.protocols, now)
+    if post.wheel.n_lists > 0:
+        collect_due(post, now)
+    land_arrived(optional_field(episode, "talk"), now)
+    empty(post.trays, post.knowledge, now)
 
-
-@kernel
-def pay(episode: Episode, mode: int, first_turn: int, end_turn: int, rewards: Floats) -> None:
-    """Add to `rewards` what some of this slot's turns pay."""
-    for_all = 0.0
-    for agent in episode.clock.deciders[first_turn:end_turn]:
-        if mode == _TEAM:
-            for_all += episode.earned[agent] / len(rewards)
-        else:
-            rewards[agent] += (
-                episode.last_pulls.rewards[agent] if mode == _OBSERVED else episode.earned[agent]
-            )
-    if for_all > 0:
-        for anyone in range(len(rewards)):
-            rewards[anyone] += for_all
-
-
-@kernel
-def charge(episode: Episode, rewards: Floats) -> None:
-    """Take from `rewards` the cost of the messages sent since the last charge."""
-    if episode.message_cost > 0:
-        sent = episode.outbox.post.sent
-        for agent in range(len(rewards)):
-            rewards[agent] -= episode.message_cost * (sent[agent] - episode.charged[agent])
-            episode.charged[agent] = sent[agent]
+    limit = min(latest, clock.next_busy_slot, clock.horizon + 1, episode.protocols.next_batch)
+    open_slot(clock, next_occupied(post.wheel, now + 1, next_filled(post.trays, now + 1, limit)))

@@ -1,24 +1,12 @@
-"""What agents know: sufficient statistics for each arm, never the history."""
+"""What agents know of the arms: sufficient statistics, never the history."""
 
 import numpy as np
 
-from fccma2b_env.engine.compiling import inlined
-from fccma2b_env.engine.intrinsics import larger, smaller
-from fccma2b_env.engine.structs import (
-    Flags,
-    Flags2D,
-    Floats,
-    Floats2D,
-    Floats3D,
-    Ints,
-    Ints2D,
-    Ints3D,
-    Struct,
-    as_index,
-    as_int,
-)
-from fccma2b_env.engine.tables import Tables, inverse_root, shared_tables
-from fccma2b_env.problem.problem import Problem
+from fccma2b_env.engine.lookups import Lookups, inverse_root, shared_lookups
+from fccma2b_env.jit.compiling import inlined
+from fccma2b_env.jit.fields import Floats2D, Floats3D, Ints2D, Ints3D, as_index, as_int
+from fccma2b_env.jit.intrinsics import larger, smaller
+from fccma2b_env.jit.structs import Struct
 
 
 class Knowledge(Struct):
@@ -27,41 +15,15 @@ class Knowledge(Struct):
     sums: Floats2D
     means: Floats2D
     inverse_roots: Floats2D
-    tables: Tables
+    lookups: Lookups
     by_sender: bool
     sender_counts: Ints3D  # [row, sender, arm]
     sender_sums: Floats3D
     sender_means: Floats3D
 
 
-class LastPulls(Struct):
-    """What each agent saw of its last pull."""
-
-    arms: Ints  # −1 before the first
-    observed: Flags
-    rewards: Floats  # 0 if the arm was external
-
-
-def new_last_pulls(n_agents: int) -> LastPulls:
-    return LastPulls(
-        arms=np.full(n_agents, -1, dtype=np.int64),
-        observed=np.zeros(n_agents, dtype=np.bool_),
-        rewards=np.zeros(n_agents),
-    )
-
-
-def listed_by_row(local: Flags2D) -> tuple[Ints, Ints]:
-    """All agents' local arms end to end, and where each agent's start."""
-    return local.nonzero()[1], np.concatenate([[0], local.sum(axis=1).cumsum()])
-
-
-def all_know_the_same(problem: Problem) -> bool:
-    """Whether every observation reaches everyone, unchanged, in its own slot."""
-    distorted = problem.loss or problem.noise or problem.malicious
-    uneven = problem.delay_spread or problem.jitter or problem.sharing != "immediate"
-    if problem.n_agents == 1 or distorted or uneven:
-        return problem.n_agents == 1
-    return problem.delay == 0 if isinstance(problem.delay, int) else not problem.delays.any()
+def knowledge_bytes(n_agents: int, n_arms: int, *, is_common: bool, by_sender: bool) -> int:
+    return (1 if is_common else n_agents) * n_arms * (40 + 24 * n_agents * by_sender)
 
 
 def new_knowledge(n_agents: int, n_arms: int, *, is_common: bool, by_sender: bool) -> Knowledge:
@@ -73,7 +35,7 @@ def new_knowledge(n_agents: int, n_arms: int, *, is_common: bool, by_sender: boo
         sums=np.zeros(shape),
         means=np.zeros(shape),
         inverse_roots=np.full(shape, np.inf),
-        tables=shared_tables(),
+        lookups=shared_lookups(),
         by_sender=by_sender,
         sender_counts=np.zeros(sender_shape, dtype=np.int64),
         sender_sums=np.zeros(sender_shape),
@@ -94,7 +56,7 @@ def _mean(total: float, count: int) -> float:
 
 @inlined
 def cell_of(knowledge: Knowledge, row: int, arm: int) -> int:
-    """The position of a row's arm in the flattened tables."""
+    """The position of a row's arm in the flattened arrays."""
     return row * knowledge.counts.shape[1] + arm
 
 
@@ -103,7 +65,7 @@ def add_to_cell(knowledge: Knowledge, cell: int, count: int, total: float) -> No
     count, total = as_int(knowledge.counts.flat[cell]) + count, knowledge.sums.flat[cell] + total
     knowledge.counts.flat[cell], knowledge.sums.flat[cell] = count, total
     knowledge.means.flat[cell] = _mean(total, count)
-    knowledge.inverse_roots.flat[cell] = inverse_root(knowledge.tables, count)
+    knowledge.inverse_roots.flat[cell] = inverse_root(knowledge.lookups, count)
 
 
 @inlined

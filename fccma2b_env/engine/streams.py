@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from fccma2b_env.engine.compiling import inlined, kernel
-from fccma2b_env.engine.intrinsics import high_product
+from fccma2b_env.jit.compiling import inlined, kernel
+from fccma2b_env.jit.intrinsics import high_product
 
 # Rejection sampling uses a varying number of draws, so each variate gets a block of its own.
 DRAWS_PER_GAMMA = 1024
@@ -25,8 +25,14 @@ def in_slot(key: Any, slot: int) -> Any:
 
 
 @inlined
+def after_draws(key: Any, count: int) -> Any:
+    """The key whose draw 0 is this key's draw number `count`."""
+    return np.uint64(key) + np.uint64(count) * _DRAW_STEP
+
+
+@inlined
 def random_bits(key: Any, number: int) -> Any:
-    bits = np.uint64(key) + np.uint64(number) * _DRAW_STEP
+    bits = after_draws(key, number)
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return bits ^ (bits >> np.uint64(31))

@@ -2,17 +2,13 @@
 
 import numpy as np
 
-from fccma2b_env.engine.calls import call_rule
-from fccma2b_env.engine.compiling import inlined, kernel
-from fccma2b_env.engine.episode import (
-    Episode,
-    charge,
-    end_slot,
-    pay,
-    play_turn,
-)
-from fccma2b_env.engine.structs import Floats, Indices, Ints, Struct, as_index, as_int
+from fccma2b_env.engine.episode import Episode, end_slot, pull, take_in
+from fccma2b_env.engine.payments import charge, pay
 from fccma2b_env.engine.view import View, show_slot
+from fccma2b_env.jit.calls import call_at
+from fccma2b_env.jit.compiling import inlined, kernel
+from fccma2b_env.jit.fields import Floats, Indices, Ints, as_index
+from fccma2b_env.jit.structs import Struct
 
 # Why `play` returned.
 FINISHED, PAUSED, NEEDS_ACTIONS, INVALID_ARM = range(4)
@@ -30,8 +26,6 @@ class Team(Struct):
     curve: Floats
     n_recorded: int
     is_paid: bool
-    reward_mode: int
-    rewards: Floats
 
 
 @inlined
@@ -57,7 +51,7 @@ def _decide(episode: Episode, team: Team) -> bool:
         if last_alike < clock.deciders[as_index(turn - 1)]:
             turn = np.searchsorted(clock.deciders[:turn], last_alike, side="right")
         view._end_turn = turn
-        if team.rules[agent] != 0 and call_rule(team.rules[agent], team.parameters[agent], view):
+        if team.rules[agent] != 0 and call_at(team.rules[agent], team.parameters[agent], view):
             return False
     return True
 
@@ -65,7 +59,7 @@ def _decide(episode: Episode, team: Team) -> bool:
 @kernel
 def play(episode: Episode, team: Team, last_slot: int, budget: int) -> int:
     """Play through `last_slot`, or until about `budget` units of work are done."""
-    clock, post = episode.clock, episode.outbox.post
+    clock, post = episode.clock, episode.post
     budget += post.work
     while True:
         while team.checkpoints[team.n_recorded] < clock.slot:
@@ -81,10 +75,11 @@ def play(episode: Episode, team: Team, last_slot: int, budget: int) -> int:
         if n_deciders > 0 and not _decide(episode, team):
             return INVALID_ARM
         for turn in range(n_deciders):
-            play_turn(episode, clock.deciders[turn])
+            pull(episode, clock.deciders[turn])
+            take_in(episode, clock.deciders[turn])
         if team.is_paid:
-            pay(episode, team.reward_mode, as_int(0), n_deciders, team.rewards)
+            pay(episode.payments, clock.deciders[:n_deciders])
         end_slot(episode, last_slot + 1)
         if team.is_paid:
-            charge(episode, team.rewards)
+            charge(episode.payments, post.traffic)
         post.work += 1 + n_deciders

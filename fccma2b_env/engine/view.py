@@ -2,37 +2,39 @@
 
 import math
 from collections.abc import Sequence
-from typing import Annotated, Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fccma2b_env.engine.calls import whole_arm
-from fccma2b_env.engine.compiling import inlined
-from fccma2b_env.engine.knowledge import Knowledge, LastPulls, listed_by_row
+from fccma2b_env.engine.briefing import Briefing
+from fccma2b_env.engine.knowledge import Knowledge
+from fccma2b_env.engine.lineup import not_a_speaker, who_and_when
+from fccma2b_env.engine.lookups import log
+from fccma2b_env.engine.messages.drafts import Drafts
+from fccma2b_env.engine.outlook import Outlook, arms_of
 from fccma2b_env.engine.streams import in_slot
-from fccma2b_env.engine.structs import (
-    Flags2D,
+from fccma2b_env.jit.compiling import inlined
+from fccma2b_env.jit.fields import (
+    Flags,
     Floats,
     Floats2D,
     Floats3D,
     Index,
     Indices,
+    InPython,
     Ints,
     Key,
     Keys,
     Keys2D,
-    Struct,
-    array_type,
-    as_index,
+    ReadFlags,
+    ReadFlags2D,
+    ReadFloats,
+    ReadFloats2D,
+    ReadInts,
+    ReadInts2D,
 )
-from fccma2b_env.engine.tables import log
-
-_Ints = Annotated[NDArray[np.int64], array_type(np.int64, readonly=True)]
-_Ints2D = Annotated[NDArray[np.int64], array_type(np.int64, 2, readonly=True)]
-_Floats = Annotated[NDArray[np.float64], array_type(np.float64, readonly=True)]
-_Floats2D = Annotated[NDArray[np.float64], array_type(np.float64, 2, readonly=True)]
-_Flags = Annotated[NDArray[np.bool_], array_type(np.bool_, readonly=True)]
+from fccma2b_env.jit.structs import Struct
 
 _MEMO_ROWS = 2
 
@@ -40,12 +42,12 @@ _MEMO_ROWS = 2
 class View(Struct):
     """One agent's observation, as a compiled rule gets it.
 
-    A rule may write in `scores`, K numbers of work space that hold anything when a decision
-    starts, and in `memory`. All else is read-only. Names with an underscore are not for rules.
+    A rule may write in `scores`, K numbers of work space that hold anything when a call starts,
+    and in its memories. All else is read-only. Names with an underscore are not for rules.
     """
 
     scores: Floats
-    all_arms: _Ints
+    all_arms: ReadInts
 
     # A view serves several agents, each in a seat, so that turning to one costs next to nothing.
     _seat: Index
@@ -56,11 +58,8 @@ class View(Struct):
     _slot: int
     _log_slot: float
     _knowledge: Knowledge
-    _last_pulls: LastPulls
-    _local: Flags2D
+    _outlook: Outlook
     _local_bits: Keys2D
-    _local_arms: Ints
-    _local_starts: Ints
     _memories: Floats3D
     _memory_rows: Ints
     _keys: Keys
@@ -85,37 +84,45 @@ class View(Struct):
     _divergences: Floats
     _memos: Floats3D  # [row]: means, and the entropies that go with them
 
+    _peer_memories: Floats3D
+    _peer_memory_rows: Ints
+    _briefing: Briefing
+    _speaks: Flags
+    _drafts: Drafts  # not set unless some seat speaks
+    _hook_draws: Ints  # how many each seat's hooks have made
+    _policy_names: InPython[list[str]]
+
     @property
-    def counts(self) -> _Ints:
+    def counts(self) -> ReadInts:
         """The observations available, by arm."""
         return self._knowledge.counts[self._row]
 
     @property
-    def means(self) -> _Floats:
+    def means(self) -> ReadFloats:
         """Their means; 0 where there are none."""
         return self._knowledge.means[self._row]
 
     @property
-    def inverse_roots(self) -> _Floats:
+    def inverse_roots(self) -> ReadFloats:
         """1/√count; infinite where there are none."""
         return self._knowledge.inverse_roots[self._row]
 
     @property
-    def sender_counts(self) -> _Ints2D:
+    def sender_counts(self) -> ReadInts2D:
         """M×K counts by sender, if the policy sets `by_sender`."""
         return self._knowledge.sender_counts[self._row]
 
     @property
-    def sender_means(self) -> _Floats2D:
+    def sender_means(self) -> ReadFloats2D:
         return self._knowledge.sender_means[self._row]
 
     @property
-    def local(self) -> _Flags:
-        return self._local[self._seat]
+    def local(self) -> ReadFlags:
+        return self._outlook.local[self._seat]
 
     @property
-    def local_arms(self) -> _Ints:
-        return self._local_arms[self._local_starts[self._seat] : self._local_starts[self._seat + 1]]
+    def local_arms(self) -> ReadInts:
+        return arms_of(self._outlook, self._seat)
 
     @property
     def index(self) -> int:
@@ -145,16 +152,16 @@ class View(Struct):
     @property
     def last_arm(self) -> int:
         """−1 before the first pull."""
-        return self._last_pulls.arms[self._seat]
+        return self._outlook.last_arm[self._seat]
 
     @property
     def last_reward(self) -> float:
         """0 if the last arm was external."""
-        return self._last_pulls.rewards[self._seat]
+        return self._outlook.last_reward[self._seat]
 
     @property
     def last_observed(self) -> bool:
-        return self._last_pulls.observed[self._seat]
+        return self._outlook.last_observed[self._seat]
 
     @property
     def memory(self) -> Floats2D:
@@ -164,8 +171,77 @@ class View(Struct):
         return self._memories[self._seat][: self._memory_rows[self._seat]]
 
     @property
+    def peer_memory(self) -> Floats2D:
+        """The same with `peer_memory_rows`×M numbers."""
+        if self._peer_memory_rows[self._seat] == 0:
+            raise ValueError(
+                "To use view.peer_memory, give the class peer_memory_rows = 1 or more."
+            )
+        return self._peer_memories[self._seat][: self._peer_memory_rows[self._seat]]
+
+    @property
+    def neighbours(self) -> ReadInts:
+        """The agents one link away."""
+        if not self._speaks[self._seat]:
+            raise AttributeError('To read view.neighbours, give the policy sharing = "own".')
+        starts = self._briefing.neighbour_starts
+        return self._briefing.neighbours[starts[self._seat] : starts[self._seat + 1]]
+
+    @property
+    def rates(self) -> ReadFloats:
+        """Each agent's decisions per slot."""
+        if not self._briefing.knows_rates[self._seat]:
+            raise AttributeError('To read view.rates, list "rates" in the policy\'s knows.')
+        return self._briefing.rates
+
+    @property
+    def local_sets(self) -> ReadFlags2D:
+        """M×K, true where the arm is local to the agent."""
+        if not self._briefing.knows_local_sets[self._seat]:
+            raise AttributeError(
+                'To read view.local_sets, list "local_sets" in the policy\'s knows.'
+            )
+        return self._briefing.local_sets
+
+    @property
+    def delays(self) -> ReadFloats2D:
+        """M×M, before jitter; infinite without a route."""
+        if not self._briefing.knows_delays[self._seat]:
+            raise AttributeError('To read view.delays, list "delays" in the policy\'s knows.')
+        return self._briefing.delays
+
+    @property
+    def links(self) -> ReadFlags2D:
+        """M×M, true where one link leads from the sender to the receiver."""
+        if not self._briefing.knows_links[self._seat]:
+            raise AttributeError('To read view.links, list "links" in the policy\'s knows.')
+        return self._briefing.links
+
+    def _refuse_to_send(self) -> None:
+        name = self._policy_names[self._seat]
+        raise not_a_speaker(who_and_when(name, self.index, self.slot))
+
+    @property
     def _memo(self) -> Floats2D:
         return self._memos[self._row]
+
+
+class Seat(NamedTuple):
+    """What a view holds for one agent."""
+
+    policy_name: str
+    key: int
+    memory: NDArray[np.float64]
+    peer_memory: NDArray[np.float64]
+    speaks: bool
+
+
+EMPTY_SEAT = Seat("", 0, np.zeros((0, 1)), np.zeros((0, 1)), False)
+
+
+def view_bytes(n_seats: int, n_arms: int, n_rows: int, memory_size: int) -> int:
+    """`memory_size` counts the numbers in one seat's memories, which its agent holds too."""
+    return n_seats * (2 * n_arms + 16 * memory_size) + 8 * n_arms * (3 + _MEMO_ROWS * n_rows)
 
 
 def _as_bits(flags: NDArray[np.bool_]) -> NDArray[Any]:
@@ -175,74 +251,68 @@ def _as_bits(flags: NDArray[np.bool_]) -> NDArray[Any]:
     return np.packbits(padded, axis=1, bitorder="little").view("<u8")
 
 
+def _stacked(memories: Sequence[Floats2D], width: int) -> tuple[Floats3D, Ints]:
+    n_rows = [len(memory) for memory in memories]
+    stacked = np.zeros((len(memories), max(n_rows), width))
+    for seat in range(len(memories) * bool(stacked.size)):
+        stacked[seat, : n_rows[seat]] = memories[seat]
+    return stacked, np.array(n_rows, dtype=np.int64)
+
+
 def new_view(
-    knowledge: Knowledge,
-    last_pulls: LastPulls,
-    local: Flags2D,
-    keys: Sequence[int],
-    memories: Sequence[Floats2D],
+    outlook: Outlook,
+    seats: Sequence[Seat],
+    briefing: Briefing,
     *,
-    seats: Indices,
+    deciders: Indices,
     chosen: Ints,
     n_agents: int,
     horizon: int,
     first_index: int = 0,
 ) -> View:
-    """A view with one seat for each row of `local`. The memories are copied."""
-    n_arms, local_bits = local.shape[1], _as_bits(local)
-    local_arms, local_starts = listed_by_row(local)
-    stacked = np.zeros((len(local), max(map(len, memories)), n_arms))
-    for seat, memory in enumerate(memories):
-        stacked[seat, : len(memory)] = memory
+    """A view with one seat for each row of the outlook. The memories are copied."""
+    names, keys, own_memories, own_peer_memories, speaks = zip(*seats, strict=True)
+    n_arms, local_bits = outlook.local.shape[1], _as_bits(outlook.local)
+    memories, memory_rows = _stacked(own_memories, n_arms)
+    peer_memories, peer_memory_rows = _stacked(own_peer_memories, n_agents)
     return View(
         scores=np.zeros(n_arms),
         all_arms=np.arange(n_arms),
-        _seats=seats,
+        _seats=deciders,
         _chosen=chosen,
         _first_index=first_index,
         _n_agents=n_agents,
         _horizon=horizon,
-        _knowledge=knowledge,
-        _last_pulls=last_pulls,
-        _local=local,
+        _knowledge=outlook.knowledge,
+        _outlook=outlook,
         _local_bits=local_bits,
-        _local_arms=local_arms,
-        _local_starts=local_starts,
-        _memories=stacked,
-        _memory_rows=np.array([len(memory) for memory in memories], dtype=np.int64),
+        _memories=memories,
+        _memory_rows=memory_rows,
         _keys=np.array(keys, dtype=np.uint64),
         _candidate_bits=np.zeros_like(local_bits[0]),
         _leader_bits=np.zeros_like(local_bits[0]),
         _tied_bits=np.zeros_like(local_bits[0]),
         _divergences=np.zeros(n_arms),
-        _memos=np.zeros((len(knowledge.counts), _MEMO_ROWS, n_arms)),
+        _memos=np.zeros((len(outlook.knowledge.counts), _MEMO_ROWS, n_arms)),
+        _peer_memories=peer_memories,
+        _peer_memory_rows=peer_memory_rows,
+        _briefing=briefing,
+        _speaks=np.array(speaks),
+        _hook_draws=np.zeros(len(seats), dtype=np.int64),
+        _policy_names=list(names),
     )
 
 
 @inlined
 def show_slot(view: View, slot: int) -> None:
-    view._slot, view._log_slot = slot, log(view._knowledge.tables, slot)
+    view._slot, view._log_slot = slot, log(view._knowledge.lookups, slot)
     view._radius_alpha = view._candidates_radius = view._leaders_radius = math.nan
 
 
-def choose(parameters: Any, view: View) -> int:
-    """Stands for a policy's rule: each gets a copy of `decide` in which this name means it."""
-    raise NotImplementedError
-
-
-def decide(parameters: Any, view: View) -> int:
-    """Choose the arms of a stretch of turns. Returns 1 on meeting an invalid one, else 0.
-
-    The rule is compiled into this loop, which saves a call for each decision.
-    """
-    for turn in range(view._turn, view._end_turn):
-        seat = view._seats[as_index(turn)]
-        view._seat, view._n_draws = seat, view._first_draw
-        view._key = in_slot(view._keys[seat], view._slot)
-        if not view._knowledge.is_common:
-            view._row = seat
-            view._candidates_radius = view._leaders_radius = math.nan
-        view._chosen[seat] = arm = whole_arm(choose(parameters, view))
-        if not 0 <= arm < view.n_arms:
-            return 1
-    return 0
+@inlined
+def show_seat(view: View, seat: int, first_draw: int) -> None:
+    view._seat, view._n_draws = seat, first_draw
+    view._key = in_slot(view._keys[seat], view._slot)
+    if not view._knowledge.is_common:
+        view._row = seat
+        view._candidates_radius = view._leaders_radius = math.nan

@@ -6,40 +6,53 @@ import numpy as np
 from numpy.typing import NDArray
 from pettingzoo import AECEnv
 
+from fccma2b_env.engine.episode import Episode
 from fccma2b_env.envs import kernels
-from fccma2b_env.envs.actions import as_arm
-from fccma2b_env.envs.base import METADATA, MultiAgentEnv
+from fccma2b_env.envs.base import new_metadata, warn_of_settings_in
+from fccma2b_env.envs.multi_agent import MultiAgentEnv
+from fccma2b_env.play.actions import set_action
 from fccma2b_env.problem.problem import Problem
 
 
 class TurnBasedBandit(MultiAgentEnv, AECEnv):  # type: ignore[misc]
-    metadata = METADATA | {"is_parallelizable": False}
+    metadata = new_metadata(is_parallelizable=False)
 
     def reset(self, seed: int | None = None, options: Any = None) -> None:
-        table = self._begin(self._next_instance(seed))
-        self.agents = list(self._names)
+        warn_of_settings_in(options)
+        self._after_start(self._reset(seed))
+        self._show_if_human()
+
+    def _after_start(self, episode: Episode) -> None:
         self.rewards = dict.fromkeys(self._names, 0.0)
         self._cumulative_rewards = dict(self.rewards)
         self._skip_agent_selection = None
-        self._open_slot(table)
-        self._show_if_human()
+        self._skip_empty_slots(episode)
+        self._first_slot = episode.clock.slot
+        self._open_slot(episode, (False, False))  # if nobody ever decides, one step ends it
 
-    def _open_slot(self, table: kernels.Table) -> NDArray[np.float64]:
+    @property
+    def _has_stepped(self) -> bool:
+        return self._turn > 0 or super()._has_stepped
+
+    def _skip_empty_slots(self, episode: Episode) -> NDArray[np.float64]:
         """Move to the next slot in which somebody decides, and return what was paid on the way."""
-        clock, paid = table.episode.clock, table.rewards.copy()
+        clock, paid = episode.clock, episode.payments.rewards.copy()
         while clock.n_deciders == 0 and clock.slot <= self._last_slot:
-            kernels.play_turns(table, 0, 0, self._last_slot + 1)
-            paid += table.rewards
-        terminated, truncated = self._ending(table)
-        self.terminations = dict.fromkeys(self._names, terminated)
-        self.truncations = dict.fromkeys(self._names, truncated)
-        self.infos = self._infos(table)
+            kernels.play_turns(episode, 0, 0, self._last_slot + 1)
+            paid += episode.payments.rewards
+        return paid
+
+    def _open_slot(self, episode: Episode, ending: tuple[bool, bool]) -> None:
+        clock = episode.clock
+        self.terminations, self.truncations = (dict.fromkeys(self._names, each) for each in ending)
+        self.infos = self._infos(episode)
         # Decisions are simultaneous, so nobody sees a turn before the slot ends.
-        self._seen = dict(zip(self._names, self._observe_all(table), strict=True))
+        self._seen = dict(zip(self._names, self._spec.of_each_agent(episode.outlook), strict=True))
         self._state = super().state()
         self._turn = 0
-        self.agent_selection = self._names[clock.deciders[0] if self._is_running else 0]
-        return paid
+        self.agent_selection = self._names[
+            clock.deciders[0] if clock.slot <= self._last_slot else 0
+        ]
 
     def observe(self, agent: str) -> Any:
         self._started()
@@ -59,20 +72,24 @@ class TurnBasedBandit(MultiAgentEnv, AECEnv):  # type: ignore[misc]
         return super().last(observe)
 
     def step(self, action: Any) -> None:
-        if self.agents and not self._is_running:
+        name = self.agents and self.agent_selection
+        if name and (self.terminations[name] or self.truncations[name]):
             self._was_dead_step(action)
             return
-        table = self._running_table()
-        episode, clock, turn = table.episode, table.episode.clock, self._turn
-        agent, ends_slot = int(clock.deciders[turn]), turn + 1 == clock.n_deciders
-        episode.actions[agent] = as_arm(action, agent, self.problem.n_arms, clock.slot)
+        episode = self._running_episode()
+        clock, turn = episode.clock, self._turn
+        has_turn = clock.slot <= self._last_slot
+        ends_slot = not has_turn or turn + 1 == clock.n_deciders
+        if has_turn:
+            set_action(episode, int(clock.deciders[turn]), action, self.action_mode)
+            self._play(kernels.play_turns, episode, turn, turn + 1, self._last_slot + 1)
         self._cumulative_rewards[self.agent_selection] = 0.0
-        kernels.play_turns(table, turn, turn + 1, self._last_slot + 1)
         if ends_slot:
-            paid = self._open_slot(table)
+            paid = self._play(self._skip_empty_slots, episode)
+            self._open_slot(episode, self._ending(episode))
             self._show_if_human()
         else:
-            paid, self._turn = table.rewards, turn + 1
+            paid, self._turn = episode.payments.rewards, turn + 1
             self.agent_selection = self._names[clock.deciders[turn + 1]]
         self.rewards = dict(zip(self._names, paid.tolist(), strict=True))
         self._accumulate_rewards()

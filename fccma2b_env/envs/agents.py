@@ -2,31 +2,55 @@
 
 from typing import Any
 
+import numpy as np
+
+from fccma2b_env.engine.lineup import n_marks
+from fccma2b_env.engine.messages.drafts import discard
 from fccma2b_env.envs.base import BaseEnv
-from fccma2b_env.policy.contract import Agent, new_agent
+from fccma2b_env.envs.vector import VectorBandit
+from fccma2b_env.play.players import Player
+from fccma2b_env.policy.declarations import refuse_if_unsuited
 from fccma2b_env.policy.registry import as_team
-from fccma2b_env.problem.seeds import checked_seed
+from fccma2b_env.problem.seeds import checked_seed, run_seeds
 
 
 class EpisodeAgent:
     """A policy's agent, which refuses to carry what it has learnt into another episode."""
 
-    def __init__(self, agent: Agent, env: BaseEnv) -> None:
-        self.unwrapped, self._env, self._instance, self._slot = agent, env, env.instance, 0
+    def __init__(self, player: Player, env: BaseEnv) -> None:
+        self.unwrapped, self._player, self._env = player.agent, player, env
+        self._start, self._slot = env._n_starts, 0
 
-    def act(self, observation: Any) -> int:
+    def act(self, observation: Any) -> Any:
+        env, player = self._env, self._player
+        observation, clock = env._corrected(observation), env._started().episode.clock
         slot = observation["slot"][0] if isinstance(observation, dict) else self._slot
-        if self._env.instance is not self._instance or slot < self._slot:
+        if env._n_starts != self._start or slot < self._slot:
             raise RuntimeError(
                 "This agent belongs to an earlier episode. Call make_agents after each reset()."
             )
-        self._slot = slot
+        if player.role.speaks and isinstance(observation, dict) and slot != clock.slot:
+            raise RuntimeError(
+                f"This observation is of slot {slot}, but the agent's environment is in slot "
+                f"{clock.slot}. Agents that send belong to one environment: copy them with it."
+            )
+        self._slot, player.line.slot = slot, clock.slot
+        self._discard_drafts()  # if it is asked twice, the last answer counts
         try:
-            return self.unwrapped.act(observation)
+            action = self.unwrapped.act(observation)
         except IndexError as error:
             if not isinstance(observation, dict):
                 error.add_note('The observation is flat. For dicts, set observation_mode="dict".')
             raise
+        if not clock.active[player.index]:
+            self._discard_drafts()
+        if player.declares_sharing and player.role.action_mode != env.action_mode:
+            return np.append(action, [0] * n_marks(env.action_mode, env.problem.n_agents))
+        return action
+
+    def _discard_drafts(self) -> None:
+        if self._player.line.drafts is not None:
+            discard(self._player.line.drafts, self._player.index)
 
     def __getattr__(self, name: str) -> Any:
         if name == "unwrapped" or name.startswith("__"):  # asked while a copy is still empty
@@ -34,8 +58,11 @@ class EpisodeAgent:
         return getattr(self.unwrapped, name)
 
 
-def make_agents(policy: Any, env: Any, seed: int | None = None) -> dict[str, EpisodeAgent]:
+def make_agents(policy: Any, env: Any, seed: int | None = None) -> dict[Any, EpisodeAgent]:
     """One agent for each of an environment's, for the episode that it is playing.
+
+    A policy that declares `sharing` is tied to the episode: the environment follows its protocol,
+    sends its messages and calls its hooks. For such a policy, call this before the first step.
 
     Args:
         policy: A policy, a registered name, or a list with one of those per agent.
@@ -43,17 +70,27 @@ def make_agents(policy: Any, env: Any, seed: int | None = None) -> dict[str, Epi
         seed: The seed of the agents' generators; the episode's by default.
 
     Returns:
-        Objects with `act(observation)`, by agent name. Each passes on other attributes to the
-        policy's own agent, which is its `unwrapped`.
+        Objects with `act(observation)`, by agent name, or by row for the vector form. Each passes
+        on other attributes to the policy's own agent, which is its `unwrapped`.
     """
     env = getattr(env, "unwrapped", env)
-    if not isinstance(env, BaseEnv):
-        raise TypeError(
-            f"make_agents needs a parallel, AEC or Gymnasium environment; got {type(env).__name__}."
-        )
+    if not isinstance(env, BaseEnv | VectorBandit):
+        raise TypeError(f"make_agents needs one of our environments; got {type(env).__name__}.")
+    team = as_team(policy, env.problem.n_agents)
+    refuse_if_unsuited(team, env.problem)
+    if isinstance(env, BaseEnv):
+        return dict(zip(env._names, _seated(team, env, seed), strict=True))
+    seeds = [None] * env.n_copies if seed is None else run_seeds(seed, env.n_copies).tolist()
+    try:
+        by_copy = [_seated(team, *copy) for copy in zip(env._copies, seeds, strict=True)]
+    finally:
+        env._link()
+    return dict(enumerate(agent for agents in by_copy for agent in agents))
+
+
+def _seated(team: list[Any], env: BaseEnv, seed: int | None) -> list[EpisodeAgent]:
     instance = env.instance
     seed = instance.seed if seed is None else checked_seed(seed)
-    return {
-        env._names[index]: EpisodeAgent(new_agent(member, instance, index, seed), env)
-        for index, member in enumerate(as_team(policy, env.problem.n_agents))
-    }
+    players = [Player(member, instance, index, seed) for index, member in enumerate(team)]
+    env._seat(players)
+    return [EpisodeAgent(player, env) for player in players]

@@ -1,26 +1,31 @@
 """What the forms of the environment share: options, seeding, totals and rendering."""
 
+import copy
+import inspect
+import warnings
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
-from gymnasium import spaces
-from numpy.typing import NDArray
-
-from fccma2b_env.engine.episode import REWARD_MODES, Stats, require_room, stats_of
-from fccma2b_env.envs import observations
-from fccma2b_env.envs.actions import agent_name
-from fccma2b_env.envs.kernels import Table
+from fccma2b_env.engine.episode import Episode, Stats, stats_of
+from fccma2b_env.engine.lineup import ACTION_MODES, Lineup, Role, agent_name, plain_role
+from fccma2b_env.engine.observation import OBSERVATION_MODES, ObservationSpec
+from fccma2b_env.engine.payments import REWARD_MODES
+from fccma2b_env.engine.simulator import Simulator, require_room
+from fccma2b_env.envs.rendering import FRAMES_PER_SECOND, RENDER_MODES, Renderer
+from fccma2b_env.jit.structs import checked_stamp, stamped
+from fccma2b_env.play.players import Player
 from fccma2b_env.problem import checks
 from fccma2b_env.problem.instance import Instance
 from fccma2b_env.problem.lookup import as_problem
 from fccma2b_env.problem.problem import Problem
 from fccma2b_env.problem.seeds import episode_seed
-from fccma2b_env.problem.settings import CHECKS
+from fccma2b_env.problem.settings import SETTINGS
 
-RENDER_MODES = ("ansi", "rgb_array", "human")
-METADATA = {"name": "fccma2b_v0", "render_modes": list(RENDER_MODES), "render_fps": 10}
 
-_OPTIONS = ("problem", "observation_mode", "reward_mode", "by_sender", "max_cycles", "render_mode")
+def new_metadata(**more: Any) -> dict[str, Any]:
+    """Libraries write in it, so each class and each environment has its own."""
+    modes = list(RENDER_MODES)
+    return {"name": "fccma2b_v0", "render_modes": modes, "render_fps": FRAMES_PER_SECOND, **more}
 
 
 class _SetOnce:
@@ -39,6 +44,18 @@ def set_once() -> Any:
     return _SetOnce()
 
 
+def warn_of_settings_in(options: Any) -> None:
+    """Libraries pass reset options of their own, so only those that look like ours are named."""
+    if isinstance(options, Mapping) and (
+        named := [name for name in options if name in SETTINGS or name in _KEYWORDS]
+    ):
+        warnings.warn(
+            f"reset ignores the option {', '.join(named)}. Settings are fixed when an environment "
+            "is built, so build another.",
+            stacklevel=3,
+        )
+
+
 class BaseEnv:
     """One problem, played one episode at a time.
 
@@ -46,14 +63,18 @@ class BaseEnv:
         problem: A `Problem` or a scenario's name. Its settings can also be given as keywords.
         observation_mode: "flat" for one float32 Box, or "dict" for exact values.
         reward_mode: "earned", "observed" (0 for external pulls) or "team" (shared equally).
+        action_mode: "arm"; or "broadcast" or "address", to also choose when to share.
         by_sender: Add each sender's counts and means to the observation.
         max_cycles: Truncate after this many slots, if that is before the horizon.
         render_mode: None, "ansi", "rgb_array" or "human".
     """
 
+    metadata = new_metadata()
+
     problem: Problem = set_once()
     observation_mode: str = set_once()
     reward_mode: str = set_once()
+    action_mode: str = set_once()
     by_sender: bool = set_once()
 
     def __init__(
@@ -62,36 +83,46 @@ class BaseEnv:
         *,
         observation_mode: str = "flat",
         reward_mode: str = "earned",
+        action_mode: str = "arm",
         by_sender: bool = False,
         max_cycles: int | None = None,
         render_mode: str | None = None,
         **settings: Any,
     ) -> None:
-        for name in settings.keys() - CHECKS:
-            raise TypeError(checks.unknown("keyword", name, [*CHECKS, *_OPTIONS]))
+        for name in settings.keys() - SETTINGS:
+            raise TypeError(checks.unknown("keyword", name, [*SETTINGS, *_KEYWORDS]))
         if not isinstance(by_sender, bool):
             raise ValueError(f"by_sender must be True or False; got {by_sender!r}.")
-        self.problem = as_problem(problem, **settings)
+        self.problem = problem = as_problem(problem, **settings)
         self.observation_mode = checks.choice(
-            "observation_mode", observation_mode, observations.OBSERVATION_MODES
+            "observation_mode", observation_mode, OBSERVATION_MODES
         )
         self.reward_mode = checks.choice("reward_mode", reward_mode, REWARD_MODES)
+        self.action_mode = checks.choice("action_mode", action_mode, ACTION_MODES)
         self.render_mode = (
             None if render_mode is None else checks.choice("render_mode", render_mode, RENDER_MODES)
         )
-        self.by_sender = by_sender
-        self.max_cycles = max_cycles
-        self._require_room(by_sender)
+        self.by_sender, self.max_cycles = by_sender, max_cycles
+        self.metadata = copy.deepcopy(self.metadata)
         self.last_episode: Stats | None = None
-        self._names = tuple(map(agent_name, range(self.problem.n_agents)))
-        self._current: tuple[Instance, Table] | None = None
-        self._is_running = False
-        self._renderer: Any = None
 
-    def _require_room(self, by_sender: bool, copies: int = 1) -> None:
+        self._names = tuple(map(agent_name, range(problem.n_agents)))
+        self._spec = ObservationSpec(
+            problem, observation_mode, by_sender=by_sender, unshared=action_mode != "arm"
+        )
+        roles = (plain_role(problem, action_mode),) * problem.n_agents
+        self._plain_lineup = Lineup(problem, roles, by_sender)
+        self._require_room(self._plain_lineup)
+        self._simulator: Simulator | None = None
+        self._renderer: Renderer | None = None
+        self._last_seed: int | None = None
+        self._n_starts = 0
+        self._is_running = False
+
+    def _require_room(self, lineup: Lineup, copies: int = 1) -> None:
         # Observations, their spaces' bounds and the state's.
-        beside = 32 * self.problem.n_agents * observations.flat_size(self.problem, by_sender)
-        require_room(self.problem, by_sender, copies=copies, beside=beside // min(copies, 2))
+        beside = 32 * self.problem.n_agents * self._spec.flat_size
+        require_room(lineup, copies=copies, beside=beside // min(copies, 2))
 
     @property
     def max_cycles(self) -> int | None:
@@ -102,57 +133,91 @@ class BaseEnv:
         self._max_cycles = None if value is None else checks.whole("max_cycles", value, 1)
         self._last_slot = min(self.problem.horizon, self._max_cycles or self.problem.horizon)
 
-    def _started(self) -> tuple[Instance, Table]:
-        if self._current is None:
+    def _started(self) -> Simulator:
+        if self._simulator is None:
             raise RuntimeError("No episode has started. Call reset() first.")
-        return self._current
+        return self._simulator
 
-    def _running_table(self) -> Table:
-        table = self._started()[1]
+    def _running_episode(self) -> Episode:
+        episode = self._started().episode
         if not self._is_running:
             raise RuntimeError("The episode has ended. Call reset() before the next step().")
-        return table
+        return episode
 
     @property
-    def instance(self) -> Instance:
+    def instance(self) -> Instance[Problem]:
         """The ground truth of this episode."""
-        return self._started()[0]
+        return self._started().instance
 
     def stats(self) -> Stats:
         """This episode's totals so far."""
-        return stats_of(self._started()[1].episode, self.problem)
+        return stats_of(self._started().episode, self.problem)
 
-    def _next_instance(self, seed: int | None) -> Instance:
-        return self.problem.instance(episode_seed(seed, self._current and self._current[0].seed))
+    def _next_instance(self, seed: int | None) -> Instance[Problem]:
+        self._last_seed = episode_seed(seed, self._last_seed)
+        return self.problem.instance(self._last_seed)
 
-    def _begin(self, instance: Instance, by_sender: bool = False) -> Table:
-        table = observations.new_table(
-            instance,
-            self.by_sender or by_sender,
-            is_flat=self.observation_mode == "flat",
-            reward_mode=REWARD_MODES.index(self.reward_mode),
-        )
-        self._current, self._is_running = (instance, table), True
-        return table
+    def _start(self, instance: Instance[Problem], lineup: Lineup | None = None) -> Episode:
+        simulator, self._is_running = self._simulator or Simulator(self.reward_mode), False
+        episode = simulator.start(instance, lineup or self._plain_lineup)
+        self._simulator, self._n_starts = simulator, self._n_starts + 1
+        self._is_running, self._first_slot = True, 1
+        return episode
 
-    def _ending(self, table: Table) -> tuple[bool, bool]:
+    @property
+    def _has_stepped(self) -> bool:
+        return self._started().episode.clock.slot > self._first_slot
+
+    def _play(self, advance: Any, *arguments: Any) -> Any:
+        """Call the engine. A hook that raises leaves half a slot, from which nothing can go on."""
+        try:
+            return advance(*arguments)
+        except BaseException:
+            self._is_running = False
+            raise
+
+    def _role_here(self, player: Player) -> Role:
+        if player.role.action_mode not in ("arm", self.action_mode):
+            raise ValueError(
+                f"{player.line.policy_name} has action_mode={player.role.action_mode!r}. "
+                "Build the environment with that too."
+            )
+        if not player.declares_sharing:
+            return self._plain_lineup.roles[0]
+        return player.role._replace(action_mode=self.action_mode)
+
+    def _seat(self, players: Sequence[Player]) -> None:
+        """Let the agents of `make_agents` communicate as their policies declare."""
+        by_sender = self.by_sender or any(p.by_sender and p.role.speaks for p in players)
+        lineup = Lineup(self.problem, tuple(map(self._role_here, players)), by_sender)
+        if lineup.has_hooks or lineup != self._started().lineup:
+            self._refuse_if_stepped()
+            episode = self._start(self.instance, lineup)
+            for player in players:
+                player.join(episode)
+            self._after_start(episode)
+
+    def _refuse_if_stepped(self) -> None:
+        if self._has_stepped:
+            raise RuntimeError(
+                "How agents communicate cannot change in mid-episode. With a policy that declares "
+                "sharing, call make_agents once, between reset() and the first step()."
+            )
+
+    def _after_start(self, episode: Episode) -> None:
+        """Move on to where this form stands after a reset."""
+
+    def _corrected(self, observation: Any) -> Any:
+        """What an agent of `make_agents` should decide on, given what the user passed."""
+        return observation
+
+    def _ending(self, episode: Episode) -> tuple[bool, bool]:
         """Whether the episode is now terminated and truncated; if either, its totals are kept."""
-        slot = table.episode.clock.slot
+        slot = episode.clock.slot
         if slot <= self._last_slot:
             return False, False
         self._is_running, self.last_episode = False, self.stats()
         return slot > self.problem.horizon, slot <= self.problem.horizon
-
-    def _observe(self, table: Table, agent: int) -> Any:
-        return observations.observe(table, agent, self.observation_mode, self.by_sender)
-
-    def _observe_all(self, table: Table) -> Any:
-        if table.is_flat:
-            return observations.flat_observations(table, 0, len(self._names), self.by_sender)
-        return [self._observe(table, agent) for agent in range(len(self._names))]
-
-    def _new_observation_space(self) -> spaces.Space[Any]:
-        return observations.observation_space(self.problem, self.observation_mode, self.by_sender)
 
     def _show_if_human(self) -> None:
         if self.render_mode == "human":
@@ -162,12 +227,8 @@ class BaseEnv:
         """Text for "ansi", an image for "rgb_array", and a window for "human"."""
         if self.render_mode is None:
             return None
-        if self._renderer is None:
-            from fccma2b_env.envs.rendering import Renderer
-
-            self._renderer = Renderer(self.render_mode)
-        instance, table = self._started()
-        return self._renderer.render(instance, table.episode)
+        self._renderer = self._renderer or Renderer(self.render_mode)
+        return self._renderer.render(self._started())
 
     def close(self) -> None:
         if self._renderer is not None:
@@ -175,33 +236,12 @@ class BaseEnv:
             self._renderer = None
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_renderer": None}
+        # Libraries clone one environment into many, which must not all play the same episodes.
+        last_seed = self._last_seed if self._is_running and self._has_stepped else None
+        return stamped(vars(self) | {"_renderer": None, "_last_seed": last_seed})
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(checked_stamp(state))
 
 
-class MultiAgentEnv(BaseEnv):
-    """What the two PettingZoo forms share."""
-
-    def __init__(self, problem: Problem | str | None = None, **options: Any) -> None:
-        super().__init__(problem, **options)
-        self.possible_agents = list(self._names)
-        self.agents: list[str] = []
-        self.observation_spaces = {name: self._new_observation_space() for name in self._names}
-        self.action_spaces = {name: spaces.Discrete(self.problem.n_arms) for name in self._names}
-        size = self.problem.n_arms + len(self._names) * observations.flat_size(self.problem, False)
-        self.state_space = spaces.Box(0, 1, (size,), np.float32)
-
-    def observation_space(self, agent: str) -> spaces.Space[Any]:
-        return self.observation_spaces[agent]
-
-    def action_space(self, agent: str) -> spaces.Space[Any]:
-        return self.action_spaces[agent]
-
-    def state(self) -> NDArray[np.float32]:
-        """For centralised critics: the true means, then every agent's flat observation."""
-        instance, table = self._started()
-        rows = observations.flat_observations(table, 0, len(self._names), False)
-        return np.concatenate([instance.means, rows.ravel()], dtype=np.float32)
-
-    def _infos(self, table: Table) -> dict[str, dict[str, Any]]:
-        flags = table.episode.clock.active.tolist()
-        return {name: {"active": flag} for name, flag in zip(self._names, flags)}  # noqa: B905
+_KEYWORDS = list(inspect.signature(BaseEnv).parameters)[:-1]

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 from pettingzoo import ParallelEnv
 
+from fccma2b_env.engine.episode import Episode
 from fccma2b_env.envs import kernels
-from fccma2b_env.envs.actions import as_arm
-from fccma2b_env.envs.base import METADATA, MultiAgentEnv
-from fccma2b_env.envs.observations import flat_size
+from fccma2b_env.envs.base import new_metadata, warn_of_settings_in
+from fccma2b_env.envs.multi_agent import MultiAgentEnv
+from fccma2b_env.play.actions import set_action
 from fccma2b_env.problem import checks
 from fccma2b_env.problem.problem import Problem
 
@@ -18,35 +19,38 @@ _ByAgent = dict[str, Any]
 
 
 class ParallelBandit(MultiAgentEnv, ParallelEnv):  # type: ignore[misc]
-    metadata = METADATA | {"is_parallelizable": True}
+    metadata = new_metadata(is_parallelizable=True)
 
     def __init__(self, problem: Problem | str | None = None, **options: Any) -> None:
         super().__init__(problem, **options)
-        width = flat_size(self.problem, self.by_sender) if self.observation_mode == "flat" else 0
-        self._flat_shape = (len(self._names), width)
+        self._flat_shape = (len(self._names), self._spec.flat_size * self._spec.is_flat)
         self._packed_actions = f"{len(self._names)}q"
         # Copying a dict is several times as fast as building one.
         self._no_actions = dict.fromkeys(self._names, -1)
         self._all_false = dict.fromkeys(self._names, False)
 
     def reset(self, seed: int | None = None, options: Any = None) -> tuple[_ByAgent, _ByAgent]:
-        table = self._begin(self._next_instance(seed))
-        self.agents = list(self._names)
+        warn_of_settings_in(options)
+        episode = self._reset(seed)
         self._show_if_human()
-        return dict(zip(self._names, self._observe_all(table), strict=True)), self._infos(table)
+        observations = self._spec.of_each_agent(episode.outlook)
+        return dict(zip(self._names, observations, strict=True)), self._infos(episode)
 
     def step(
         self, actions: Mapping[str, Any]
     ) -> tuple[_ByAgent, _ByAgent, _ByAgent, _ByAgent, _ByAgent]:
-        table, names = self._running_table(), self._names
+        episode, names, form = self._running_episode(), self._names, self._spec.flat_form
         observations: Any = np.empty(self._flat_shape, np.float32)
-        if not self._took_plain_actions(table, actions) or kernels.step(table, observations) >= 0:
-            self._take_checked_actions(table, actions)
-            kernels.step(table, observations)
-        if self.observation_mode != "flat":
-            observations = self._observe_all(table)
+        if not (
+            self._took_plain_actions(episode, actions)
+            and self._play(kernels.step, episode, form, observations)
+        ):
+            self._take_checked_actions(episode, actions)
+            self._play(kernels.step, episode, form, observations)
+        if not self._spec.is_flat:
+            observations = self._spec.of_each_agent(episode.outlook)
         terminations, truncations = self._all_false.copy(), self._all_false.copy()
-        terminated, truncated = self._ending(table)
+        terminated, truncated = self._ending(episode)
         if terminated or truncated:
             self.agents = []
             terminations, truncations = (
@@ -56,32 +60,32 @@ class ParallelBandit(MultiAgentEnv, ParallelEnv):  # type: ignore[misc]
         self._show_if_human()
         return (
             dict(zip(names, observations)),  # noqa: B905
-            dict(zip(names, table.rewards.tolist())),  # noqa: B905
+            dict(zip(names, episode.payments.rewards.tolist())),  # noqa: B905
             terminations,
             truncations,
-            self._infos(table),
+            self._infos(episode),
         )
 
-    def _took_plain_actions(self, table: kernels.Table, actions: Any) -> bool:
+    def _took_plain_actions(self, episode: Episode, actions: Any) -> bool:
         """The quick way, for a dict of integers. The engine checks their range."""
         try:
             values = (self._no_actions | actions).values()
-            struct.pack_into(self._packed_actions, table.episode.actions.data, 0, *values)
+            struct.pack_into(self._packed_actions, episode.actions.data, 0, *values)
         except (TypeError, struct.error):
             return False
-        return bool not in map(type, values)
+        return self.action_mode == "arm" and bool not in map(type, values)
 
-    def _take_checked_actions(self, table: kernels.Table, actions: Any) -> None:
+    def _take_checked_actions(self, episode: Episode, actions: Any) -> None:
         if not isinstance(actions, Mapping):
             raise TypeError(f"actions must map agents' names to arms; got {checks.shown(actions)}.")
         for name in actions.keys() - self._no_actions.keys():
             raise ValueError(checks.unknown("agent", name, self._names))
-        episode, slot = table.episode, table.episode.clock.slot
+        slot = episode.clock.slot
         for agent in np.flatnonzero(episode.clock.active).tolist():
             name = self._names[agent]
             if name not in actions:
                 raise ValueError(f"{name} decides in slot {slot}, but its action is missing.")
-            episode.actions[agent] = as_arm(actions[name], agent, self.problem.n_arms, slot)
+            set_action(episode, agent, actions[name], self.action_mode)
 
 
 def parallel_env(problem: Problem | str | None = None, **options: Any) -> ParallelBandit:
@@ -90,7 +94,8 @@ def parallel_env(problem: Problem | str | None = None, **options: Any) -> Parall
     Args:
         problem: A `Problem` or a scenario's name.
         **options: Any setting of `Problem`, and `observation_mode` ("flat" or "dict"),
-            `reward_mode` ("earned", "observed" or "team"), `by_sender`, `max_cycles` and
-            `render_mode` ("ansi", "rgb_array" or "human").
+            `reward_mode` ("earned", "observed" or "team"), `action_mode` ("arm", "broadcast" or
+            "address"), `by_sender`, `max_cycles` and `render_mode` ("ansi", "rgb_array" or
+            "human").
     """
     return ParallelBandit(problem, **options)

@@ -1,17 +1,24 @@
 """The Gymnasium form: one learner among teammates that follow a policy."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import gymnasium
-from gymnasium import spaces
+from gymnasium.utils.env_checker import data_equivalence
 
-from fccma2b_env.envs.actions import as_arm
-from fccma2b_env.envs.base import METADATA, BaseEnv
-from fccma2b_env.envs.match import Match, Player, wants_senders
-from fccma2b_env.policy.contract import declared
+from fccma2b_env.engine.lineup import Lineup
+from fccma2b_env.envs import spaces
+from fccma2b_env.envs.base import BaseEnv, new_metadata, warn_of_settings_in
+from fccma2b_env.play.actions import set_action
+from fccma2b_env.play.match import Match
+from fccma2b_env.play.players import Player, lineup_of
+from fccma2b_env.policy.declarations import refuse_if_unsuited
 from fccma2b_env.policy.registry import as_team
 from fccma2b_env.problem import checks
+from fccma2b_env.problem.instance import Instance
 from fccma2b_env.problem.problem import Problem
+
+_ASSIGNED = -1  # Gymnasium's `np_random_seed` once a generator has been assigned
 
 
 class SingleAgentBandit(BaseEnv, gymnasium.Env[Any, Any]):  # type: ignore[misc]
@@ -20,10 +27,10 @@ class SingleAgentBandit(BaseEnv, gymnasium.Env[Any, Any]):  # type: ignore[misc]
     Args:
         learner: The learner's index, or its name, such as "agent_2".
         teammates: A policy for all the others, or a list with one for each of them.
-        **options: As for `parallel_env`.
+        **options: As for `parallel_env`. `action_mode` is the learner's alone.
     """
 
-    metadata = METADATA
+    metadata = new_metadata()
 
     def __init__(
         self,
@@ -38,38 +45,64 @@ class SingleAgentBandit(BaseEnv, gymnasium.Env[Any, Any]):  # type: ignore[misc]
             learner = self._names.index(checks.choice("learner", learner, self._names))
         self.learner = checks.whole("learner", learner, 0, self.problem.n_agents - 1)
         self._policies = as_team(teammates, self.problem.n_agents - 1)
+        refuse_if_unsuited(self._policies, self.problem)
         self._policies.insert(self.learner, None)
-        if any(declared(policy, "by_sender") for policy in self._policies):
-            self._require_room(by_sender=True)
-        self.observation_space = self._new_observation_space()
-        self.action_space = spaces.Discrete(self.problem.n_arms)
+        self._require_room(lineup_of(self.problem, self._policies))
+        self.observation_space = spaces.observation_space(self._spec)
+        self.action_space = spaces.action_space(self.problem, self.action_mode)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
-        instance = self._next_instance(seed)
+        warn_of_settings_in(options)
+        is_driven = seed is None and self._np_random_seed == _ASSIGNED
+        instance = self._next_instance(int(self.np_random.integers(2**53)) if is_driven else seed)
         super().reset(seed=None if seed is None else instance.seed)
+        self._start_match(instance, None)
+        return self._observation_and_info()
+
+    def _start_match(self, instance: Instance[Problem], learner: Player | None) -> None:
         players = [
-            None if policy is None else Player(policy, instance, index)
+            None if policy is None else Player(policy, instance, index, instance.seed)
             for index, policy in enumerate(self._policies)
         ]
-        self._match = Match(self._begin(instance, wants_senders(players)), players)
-        self._match.advance(self._last_slot)
-        return self._outlook()
+        own_role = self._role_here(learner) if learner else self._plain_lineup.roles[0]
+        roles = tuple(player.role if player else own_role for player in players)
+        by_sender = self.by_sender or any(each and each.by_sender for each in [*players, learner])
+        episode = self._start(instance, Lineup(self.problem, roles, by_sender))
+        if learner:
+            learner.join(episode)
+        self._first_is_stale = False
+        self._match = self._play(Match, episode, players)
+        self._play(self._match.advance, self._last_slot)
+        self._first_slot = episode.clock.slot
+
+    def _seat(self, players: Sequence[Player]) -> None:
+        role = self._role_here(players[self.learner])
+        if role.speaks or role != self._started().lineup.roles[self.learner]:
+            self._refuse_if_stepped()
+            before = self._observation()
+            self._start_match(self.instance, players[self.learner])
+            self._first_is_stale = not data_equivalence(before, self._observation(), exact=True)
+
+    def _corrected(self, observation: Any) -> Any:
+        """A learner that answers in its sleep changes the slots that `reset` has played."""
+        return (
+            self._observation() if self._first_is_stale and not self._has_stepped else observation
+        )
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        table = self._running_table()
-        episode, slot = table.episode, table.episode.clock.slot
-        if slot <= self._last_slot:  # else the learner never got a slot
-            episode.actions[self.learner] = as_arm(action, self.learner, self.problem.n_arms, slot)
-            self._match.ask_outsiders()
-            self._match.advance(self._last_slot)
-        reward = float(table.rewards[self.learner])
-        table.rewards[:] = 0
-        observation, info = self._outlook()
-        return observation, reward, *self._ending(table), info
+        episode = self._running_episode()
+        if episode.clock.slot <= self._last_slot:  # else the learner never got a slot
+            set_action(episode, self.learner, action, self.action_mode)
+            self._play(self._match.ask_outsiders)
+            self._play(self._match.advance, self._last_slot)
+        reward = float(episode.payments.rewards[self.learner])
+        episode.payments.rewards[:] = 0
+        observation, info = self._observation_and_info()
+        return observation, reward, *self._ending(episode), info
 
-    def _outlook(self) -> tuple[Any, dict[str, Any]]:
-        table = self._match.table
+    def _observation(self) -> Any:
+        return self._spec.of_agent(self._match.episode.outlook, self.learner)
+
+    def _observation_and_info(self) -> tuple[Any, dict[str, Any]]:
         self._show_if_human()
-        return self._observe(table, self.learner), {
-            "active": bool(table.episode.clock.active[self.learner])
-        }
+        return self._observation(), {"active": bool(self._match.episode.clock.active[self.learner])}

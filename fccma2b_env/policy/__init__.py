@@ -1,5 +1,7 @@
 """The contract between an algorithm and the rest, and the primitives for compiled rules."""
 
+from fccma2b_env.engine.hooks import Message
+from fccma2b_env.engine.messages.letters import SHARED
 from fccma2b_env.engine.view import View
 from fccma2b_env.policy.choices import NO_ARM, best_arm
 from fccma2b_env.policy.compiled import compiled_policy
@@ -20,11 +22,14 @@ from fccma2b_env.policy.kl import (
     log_count,
 )
 from fccma2b_env.policy.posterior import largest_posterior_draw
+from fccma2b_env.policy.speaking import send, share
 
 __all__ = [
     "NO_ARM",
+    "SHARED",
     "Agent",
     "Context",
+    "Message",
     "OracleContext",
     "View",
     "arm_with_largest_kl_bound",
@@ -44,4 +49,6 @@ __all__ = [
     "random_beta",
     "random_normal",
     "random_uniform",
+    "send",
+    "share",
 ]

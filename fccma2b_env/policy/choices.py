@@ -5,15 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from fccma2b_env.engine.calls import whole_arm
-from fccma2b_env.engine.compiling import inlined, kernel
-from fccma2b_env.engine.intrinsics import count_bits, drop_bits, high_product, lowest_bit
+from fccma2b_env.engine.messages.drafts import NO_ARM
 from fccma2b_env.engine.streams import random_bits
-from fccma2b_env.engine.structs import as_index, as_int
 from fccma2b_env.engine.view import View
+from fccma2b_env.jit.calls import whole
+from fccma2b_env.jit.compiling import inlined, kernel
+from fccma2b_env.jit.fields import as_index, as_int
+from fccma2b_env.jit.intrinsics import count_bits, drop_bits, high_product, lowest_bit
 from fccma2b_env.policy.draws import random_below, reserve_draws
-
-NO_ARM = -1
 
 
 @inlined
@@ -45,7 +44,7 @@ def any_tied_arm(words: Any, first_word: int, n_tied: int, luck: Any) -> int:
 
 @inlined
 def checked_arm(view: View, arm: int) -> Any:
-    if not 0 <= whole_arm(arm) < len(view.counts):  # flags would pass for arms 0 and 1
+    if not 0 <= whole(arm, "An arm") < len(view.counts):  # flags would pass for arms 0 and 1
         raise IndexError("A rule passed on an arm that does not exist.")
     return as_index(arm)
 

@@ -8,6 +8,7 @@ from typing import Any, TypeVar, dataclass_transform
 import numpy as np
 
 from fccma2b_env.policy.contract import Context
+from fccma2b_env.policy.declarations import without_sharing
 from fccma2b_env.policy.rule_agent import RuleAgent
 from fccma2b_env.policy.rules import parameter_types, parameter_values
 from fccma2b_env.problem import checks
@@ -34,6 +35,8 @@ def compiled_policy(cls: Class) -> Class:
 
     The class may also have `__post_init__`, to check its parameters; `memory_rows`, to size
     `view.memory`; and `start(self, context, memory)`, plain Python that fills that memory.
+    With `sharing = "own"` its `after_pull(self, view)` and `on_message(self, message, view)` are
+    compiled too, and `peer_memory_rows` sizes `view.peer_memory`.
     """
     if not inspect.isclass(cls) or not inspect.isfunction(getattr(cls, "choose", None)):
         raise TypeError("compiled_policy decorates a class that has a choose(self, view) method.")
@@ -61,7 +64,7 @@ def compiled_policy(cls: Class) -> Class:
 
 def is_compiled(policy: Any) -> bool:
     """Whether this is an instance of a `compiled_policy` class."""
-    return type(policy).__getstate__ is parameter_values
+    return type(without_sharing(policy)).__getstate__ is parameter_values
 
 
 def _new_agent(policy: Any, context: Context) -> RuleAgent:

@@ -1,23 +1,30 @@
 """What a policy is given and must return.
 
-A policy is any callable that takes one agent's `Context` and returns an `Agent`. It may set three
-attributes: `observation_mode = "flat"`, `by_sender = True` and `is_oracle = True`.
+A policy is any callable that takes one agent's `Context` and returns an `Agent`. What else it may
+declare is in `declarations`.
 """
 
-import functools
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
+from fccma2b_env.engine.briefing import FACTS
+from fccma2b_env.policy.declarations import declared, declared_facts, name_of
+from fccma2b_env.policy.line import Line
 from fccma2b_env.problem import checks
 from fccma2b_env.problem.instance import Instance
+from fccma2b_env.problem.problem import Problem
 from fccma2b_env.problem.seeds import Stream, generator
+
+Indices = int | Iterable[int] | None
 
 
 @dataclass(frozen=True)
 class Context:
-    """What one agent knows before its episode starts. `rng` is its own."""
+    """What one agent knows before its episode starts, and its way to send. `rng` is its own."""
 
     index: int
     local_arms: tuple[int, ...]
@@ -25,13 +32,61 @@ class Context:
     n_agents: int
     horizon: int
     rng: np.random.Generator
+    _line: Line = field(default_factory=Line, kw_only=True, repr=False, compare=False)
+
+    def share(self, arms: Indices = None, to: Indices = None) -> None:
+        """Send the count and sum of all this agent's own observations of some arms.
+
+        Args:
+            arms: One arm or several; by default every arm that it has observed.
+            to: One agent or several; by default all others. Each gets one message.
+        """
+        self._line.share(self.index, arms, to)
+
+    def send(
+        self, kind: int = 0, arm: int = -1, values: ArrayLike = (), to: Indices = None
+    ) -> None:
+        """Send a note, which the engine does not interpret.
+
+        Args:
+            kind: An integer of at least 0.
+            arm: Any integer.
+            values: Any floats.
+            to: One agent or several; by default all others. Each gets one message.
+        """
+        self._line.send(self.index, kind, arm, values, to)
+
+    @property
+    def neighbours(self) -> tuple[int, ...]:
+        """The agents one link away: all others without a network."""
+        return self._line.neighbours(self.index, self.n_agents)
+
+    @property
+    def rates(self) -> NDArray[np.float64]:
+        """Each agent's decisions per slot. The policy must list this in `knows`."""
+        return self._line.fact("rates")
+
+    @property
+    def local_sets(self) -> NDArray[np.bool_]:
+        """M×K, true where the arm is local to the agent. It must be listed in `knows`."""
+        return self._line.fact("local_sets")
+
+    @property
+    def delays(self) -> NDArray[np.float64]:
+        """[sender][receiver], before jitter; infinite without a route. It must be in `knows`."""
+        return self._line.fact("delays")
+
+    @property
+    def links(self) -> NDArray[np.bool_]:
+        """[sender][receiver], true where one link joins them. It must be listed in `knows`."""
+        return self._line.fact("links")
 
 
 @dataclass(frozen=True)
 class OracleContext(Context):
     """The context of a policy that sets `is_oracle`. Such a policy is never ranked."""
 
-    instance: Instance
+    instance: Instance[Problem]
 
 
 class Agent(Protocol):
@@ -39,30 +94,22 @@ class Agent(Protocol):
         """The arm to pull. It is called in the agent's decision slots only."""
 
 
-def declared(policy: Any, attribute: str, default: Any = False) -> Any:
-    """One of a policy's attributes, also from behind `functools.partial`."""
-    while isinstance(policy, functools.partial) and not hasattr(policy, attribute):
-        policy = policy.func
-    return getattr(policy, attribute, default)
-
-
-def name_of(policy: Any) -> str:
-    return declared(policy, "__name__", None) or type(policy).__name__
-
-
-def new_agent(policy: Any, instance: Instance, index: int, seed: int) -> Agent:
+def new_context(policy: Any, instance: Instance[Problem], index: int, seed: int) -> Context:
     problem, rng = instance.problem, generator(seed, Stream.POLICY, index)
-    known = (
-        index,
-        instance.local_arms[index],
-        problem.n_arms,
-        problem.n_agents,
-        problem.horizon,
-        rng,
+    line = Line(
+        policy_name=name_of(policy),
+        facts={name: FACTS[name](instance) for name in declared_facts(policy)},
+        links=None if problem.network is None else problem._links[index],
     )
-    agent = policy(
-        OracleContext(*known, instance) if declared(policy, "is_oracle") else Context(*known)
-    )
+    arms = instance.local_arms[index]
+    known = (index, arms, problem.n_arms, problem.n_agents, problem.horizon, rng)
+    if declared(policy, "is_oracle"):
+        return OracleContext(*known, instance, _line=line)
+    return Context(*known, _line=line)
+
+
+def new_agent(policy: Any, context: Context) -> Agent:
+    agent = policy(context)
     if not callable(getattr(agent, "act", None)):
         raise TypeError(
             f"The policy {name_of(policy)} returned {checks.shown(agent)}, which has no "

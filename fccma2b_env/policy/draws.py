@@ -3,8 +3,8 @@
 from typing import Any
 
 from fccma2b_env.engine import streams
-from fccma2b_env.engine.compiling import inlined
 from fccma2b_env.engine.view import View
+from fccma2b_env.jit.compiling import inlined
 
 
 @inlined
@@ -25,6 +25,8 @@ def random_uniform(view: View) -> float:
 @inlined
 def random_below(view: View, count: int) -> int:
     """A whole number from 0 to count − 1."""
+    if not count >= 1:
+        raise ValueError("random_below needs a count of at least 1.")
     key, number = reserve_draws(view, 1)
     return streams.below(key, number, count)
 

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from fccma2b_env.engine.compiling import inlined
-from fccma2b_env.engine.intrinsics import BLOCK, block_reaching, count_bits, larger, lowest_bit
 from fccma2b_env.engine.view import View
+from fccma2b_env.jit.compiling import inlined
+from fccma2b_env.jit.intrinsics import BLOCK, block_reaching, count_bits, larger, lowest_bit
 from fccma2b_env.policy.choices import any_tied_arm, draw_for_tie
 
 _NONE, _ONE = np.uint64(0), np.uint64(1)

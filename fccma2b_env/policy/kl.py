@@ -7,10 +7,10 @@ import math
 
 import numpy as np
 
-from fccma2b_env.engine.compiling import inlined, kernel
-from fccma2b_env.engine.structs import Floats
-from fccma2b_env.engine.tables import log
+from fccma2b_env.engine.lookups import log
 from fccma2b_env.engine.view import View
+from fccma2b_env.jit.compiling import inlined, kernel
+from fccma2b_env.jit.fields import Floats
 from fccma2b_env.policy.choices import checked_arm, takes_tie
 
 _MEAN, _ENTROPY = range(2)  # the rows of a view's memo
@@ -62,7 +62,7 @@ def divergences(view: View, reference: float) -> Floats:
 @inlined
 def log_count(view: View, arm: int) -> float:
     """ln n of an arm; −∞ if it was never observed."""
-    return log(view._knowledge.tables, view.counts[checked_arm(view, arm)])
+    return log(view._knowledge.lookups, view.counts[checked_arm(view, arm)])
 
 
 @kernel

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from fccma2b_env.engine import streams
-from fccma2b_env.engine.compiling import inlined, kernel
-from fccma2b_env.engine.structs import as_index
 from fccma2b_env.engine.view import View
+from fccma2b_env.jit.compiling import inlined, kernel
+from fccma2b_env.jit.fields import as_index
 from fccma2b_env.policy.choices import NO_ARM, checked_arm
 from fccma2b_env.policy.draws import random_beta, random_uniform, reserve_draws
 from fccma2b_env.policy.kl import divergence, logs_of, refresh_entropies

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from importlib import metadata
 from typing import Any
 
-from fccma2b_env.policy.contract import name_of
+from fccma2b_env.policy.declarations import WithSharing, name_of, without_sharing
 from fccma2b_env.policy.rules import look_for_edits
 from fccma2b_env.problem import checks
 
@@ -57,6 +57,7 @@ def parameter_names(policy: Any) -> list[str] | None:
     """The parameters that `as_policy` can set, or None if any name will do."""
     if isinstance(policy, str):
         policy = load_registered(policy)
+    policy = without_sharing(policy)
     if dataclasses.is_dataclass(policy) and not inspect.isclass(policy):
         return [field.name for field in dataclasses.fields(policy)]
     parameters = list(inspect.signature(policy).parameters.values())
@@ -70,6 +71,8 @@ def as_policy(policy: Any, parameters: Mapping[str, Any] | None = None) -> Any:
     look_for_edits()
     if isinstance(policy, str):
         policy = load_registered(policy)
+    if isinstance(policy, WithSharing) and parameters:
+        return WithSharing(as_policy(policy.policy, parameters), policy.sharing)
     if not callable(policy):
         raise TypeError(
             "A policy is a registered name, or a callable that takes a context and returns an "
@@ -85,6 +88,21 @@ def as_policy(policy: Any, parameters: Mapping[str, Any] | None = None) -> Any:
     if dataclasses.is_dataclass(policy) and not inspect.isclass(policy):
         return dataclasses.replace(policy, **parameters)  # type: ignore[type-var]
     return functools.partial(policy, **parameters)
+
+
+def with_sharing(policy: Any, sharing: str) -> Any:
+    """The same policy, with its observations sent by this protocol instead of the problem's.
+
+    Protocols can so be compared in pairs, on one problem. If the policy speaks for itself, the
+    protocol speaks in its place: its hooks still run, and what it sends is dropped.
+
+    Args:
+        policy: A policy, a registered name, or a list with one of those per agent.
+        sharing: "immediate", "none", "periodic", "doubling", "on-demand" or "own".
+    """
+    if isinstance(policy, list | tuple):
+        return [with_sharing(member, sharing) for member in policy]
+    return WithSharing(as_policy(policy), sharing)
 
 
 def as_team(policy: Any, n_agents: int) -> list[Any]:

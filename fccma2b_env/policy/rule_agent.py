@@ -1,4 +1,4 @@
-"""A compiled rule behind `act`, for a loop that the user writes."""
+"""A compiled rule behind `act` and the hooks, for a loop that the user writes."""
 
 from collections.abc import Mapping
 from functools import cached_property
@@ -6,55 +6,83 @@ from typing import Any
 
 import numpy as np
 
-from fccma2b_env.engine.calls import call_rule
-from fccma2b_env.engine.compiling import kernel
-from fccma2b_env.engine.knowledge import new_knowledge, new_last_pulls
-from fccma2b_env.engine.tables import inverse_root
-from fccma2b_env.engine.view import View, new_view, show_slot
-from fccma2b_env.policy.contract import Context, declared, invalid_arm
+from fccma2b_env.engine.briefing import new_briefing
+from fccma2b_env.engine.hooks import HookCall, Message, MessageView, call_compiled_hook
+from fccma2b_env.engine.knowledge import new_knowledge
+from fccma2b_env.engine.lookups import inverse_root
+from fccma2b_env.engine.observation import parts_with
+from fccma2b_env.engine.outlook import new_outlook, set_local_arms
+from fccma2b_env.engine.view import Seat, View, new_view, show_slot
+from fccma2b_env.jit.calls import call_at
+from fccma2b_env.jit.compiling import inlined, kernel
+from fccma2b_env.jit.fields import as_index
+from fccma2b_env.policy.contract import Context, invalid_arm
+from fccma2b_env.policy.declarations import declared
 from fccma2b_env.policy.rules import rule_of
 
 
-@kernel
-def _choose(rule: int, parameters: int, view: View, slot: int) -> int:
+@inlined
+def _find_roots(view: View) -> None:
     for arm, count in enumerate(view.counts):
-        view._knowledge.inverse_roots[0, arm] = inverse_root(view._knowledge.tables, count)
+        view._knowledge.inverse_roots[0, arm] = inverse_root(view._knowledge.lookups, count)
+
+
+@kernel
+def _choose(rule: int, parameters: int, view: View) -> int:
+    _find_roots(view)
+    slot = view._outlook.slot[0]
     view._first_draw = view._n_draws if slot == view.slot else 0  # asked twice, it draws anew
     view._end_turn = 1
     show_slot(view, slot)
-    return call_rule(rule, parameters, view)
+    return call_at(rule, parameters, view)
+
+
+@kernel
+def _react(hook: int, parameters: int, call: HookCall) -> None:
+    _find_roots(call.shown)
+    call_compiled_hook(hook, parameters, call, as_index(0), call.shown._outlook.slot[0])
 
 
 class RuleAgent:
-    """An agent whose `act` calls the very function that `evaluate` runs inside the engine."""
+    """An agent whose methods call the very functions that `evaluate` runs inside the engine."""
 
     def __init__(self, policy: Any, context: Context) -> None:
         self.policy, self.context = policy, context
         self.by_sender = bool(declared(policy, "by_sender"))
         self.key = int(context.rng.bit_generator.random_raw())
         self.memory = np.zeros((declared(policy, "memory_rows", 0), context.n_arms))
+        self.peer_memory = np.zeros((declared(policy, "peer_memory_rows", 0), context.n_agents))
         if hasattr(policy, "start"):
             policy.start(context, self.memory)
 
+    def seat(self) -> Seat:
+        line = self.context._line
+        speaks = line.drafts is not None
+        return Seat(type(self.policy).__name__, self.key, self.memory, self.peer_memory, speaks)
+
     @cached_property
     def _view(self) -> View:
-        context = self.context
-        return new_view(
-            new_knowledge(
-                context.n_agents, context.n_arms, is_common=True, by_sender=self.by_sender
-            ),
-            new_last_pulls(1),
-            np.isin(np.arange(context.n_arms), context.local_arms)[None],
-            [self.key],
-            [self.memory],
-            seats=np.zeros(1, dtype=np.uint32),
+        context, seat = self.context, self.seat()
+        knowledge = new_knowledge(
+            context.n_agents, context.n_arms, is_common=True, by_sender=self.by_sender
+        )
+        outlook = new_outlook(knowledge, np.zeros(1, dtype=np.int64), np.zeros(1, dtype=np.bool_))
+        set_local_arms(outlook, np.isin(np.arange(context.n_arms), context.local_arms)[None])
+        view = new_view(
+            outlook,
+            [seat],
+            new_briefing([context._line.facts], [context.neighbours if seat.speaks else ()]),
+            deciders=np.zeros(1, dtype=np.uint32),
             chosen=np.zeros(1, dtype=np.int64),
             n_agents=context.n_agents,
             horizon=context.horizon,
             first_index=context.index,
         )
+        if context._line.drafts is not None:
+            view._drafts = context._line.drafts
+        return view
 
-    def _show(self, observation: Any) -> None:
+    def _show(self, observation: Any) -> View:
         name, view = type(self.policy).__name__, self._view
         if not isinstance(observation, Mapping):
             raise TypeError(
@@ -65,25 +93,39 @@ class RuleAgent:
             raise ValueError(
                 f"{name} needs counts by sender. Build the environment with by_sender=True."
             )
-        for part in ("counts", "means", *("sender_counts", "sender_means") * self.by_sender):
-            given, target = np.asarray(observation[part]), getattr(view, part)
-            if given.shape != target.shape:
-                raise ValueError(
-                    f"{name} expects {part} of shape {target.shape}; got {given.shape}."
-                )
-            target[...] = given
-        last = view._last_pulls
-        last.arms[0], last.rewards[0] = observation["last_arm"][0], observation["last_reward"][0]
-        last.observed[0] = observation["last_observed"][0]
+        for part in parts_with(by_sender=self.by_sender):
+            if part.name != "local":  # the context has fixed it
+                given, rows = np.asarray(observation[part.name]), part.read(view._outlook)
+                shape = rows.shape[1:] or (1,)
+                if given.shape != shape:
+                    raise ValueError(
+                        f"{name} expects {part.name} of shape {shape}; got {given.shape}."
+                    )
+                rows[...] = given
+        return view
 
     def act(self, observation: Any) -> int:
-        self._show(observation)
-        rule, view, slot = rule_of(self.policy), self._view, int(observation["slot"][0])
+        view, rule = self._show(observation), rule_of(self.policy)
         # Asking a sleeping agent must not change what it does later.
-        kept = None if observation["active"][0] else view._memories.copy()
-        is_invalid = _choose(rule.address, rule.parameters.address, view, slot)
-        if kept is not None:
-            view._memories[...] = kept
+        memories = () if view._outlook.active[0] else (view._memories, view._peer_memories)
+        kept = [memory.copy() for memory in memories]
+        is_invalid = _choose(rule.address("choose"), rule.parameters.address, view)
+        for memory, before in zip(memories, kept, strict=True):
+            memory[...] = before
         if is_invalid:
-            raise invalid_arm(type(self.policy).__name__, view._chosen[0], view.n_arms, slot)
+            raise invalid_arm(type(self.policy).__name__, view._chosen[0], view.n_arms, view.slot)
         return int(view._chosen[0])
+
+    def after_pull(self, observation: Any) -> None:
+        self._call("after_pull", HookCall(shown=self._show(observation)))
+
+    def on_message(self, message: Message, observation: Any) -> None:
+        values = np.array(message.values, dtype=np.float64)
+        head = {name: getattr(message, name) for name in ("sender", "sent_slot", "kind", "arm")}
+        shown = MessageView(**head, _values=values, _n_values=len(values))
+        self._call("on_message", HookCall(shown=self._show(observation), message=shown))
+
+    def _call(self, hook: str, call: HookCall) -> None:
+        if hasattr(self.policy, hook):
+            rule = rule_of(self.policy)
+            _react(rule.address(hook), rule.parameters.address, call)

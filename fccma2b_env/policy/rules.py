@@ -1,29 +1,24 @@
-"""From a policy's `choose` to machine code that the engine can call."""
+"""From a compiled policy's methods to machine code that the engine can call."""
 
 import dataclasses
-import hashlib
-import re
+import functools
+import inspect
 import types
 import typing
-import uuid
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-import numba
+from fccma2b_env.engine.templates import TEMPLATES
+from fccma2b_env.jit.entries import CompileError, entry_address
+from fccma2b_env.jit.fields import SCALARS
+from fccma2b_env.jit.snapshots import Snapshot
+from fccma2b_env.jit.structs import Struct
 
-from fccma2b_env.engine import view
-from fccma2b_env.engine.calls import PYTHON_RULES
-from fccma2b_env.engine.compiling import JIT_ENABLED, compile_function
-from fccma2b_env.engine.structs import SCALARS, Struct
-from fccma2b_env.policy.fingerprint import fingerprint
-from fccma2b_env.policy.helpers import with_fresh_helpers
-
-
-class Rule(NamedTuple):
-    """A rule's machine code and parameter values. Neither address outlives this process."""
-
-    address: int
-    parameters: Struct
+_BASELINES = Path(__file__).resolve().parents[2] / "baselines"
+_WHY_FROZEN = (
+    "It is a parameter, which all agents and runs share. "
+    "Keep state in view.memory, with memory_rows = 1."
+)
 
 
 def parameter_values(policy: Any) -> dict[str, Any]:
@@ -41,9 +36,65 @@ def parameter_types(cls: Any) -> dict[str, Any]:
     return kinds
 
 
-# A running episode knows a rule by its addresses alone, so what owns them is never freed.
-_COMPILED: dict[Any, tuple[int, type[Struct], Any]] = {}
-_RULES: dict[Any, Rule] = {}
+def is_shipped(cls: type) -> bool:
+    """Whether this is the class of one of our own baselines."""
+    module = inspect.getmodule(cls)
+    file = getattr(module, "__file__", None)
+    return getattr(module, cls.__name__, None) is cls and is_among_baselines(file)
+
+
+@functools.cache
+def is_among_baselines(file: str | None) -> bool:
+    return file is not None and Path(file).resolve().parent == _BASELINES
+
+
+@functools.cache
+def _parameters_class(name: str, kinds: tuple[tuple[str, Any], ...]) -> type[Struct]:
+    return type(name, (Struct,), {"__annotations__": dict(kinds)}, why_frozen=_WHY_FROZEN)
+
+
+@functools.cache  # a running episode knows them by their address alone, so they are never freed
+def _parameters(cls: Any, values: tuple[tuple[str, Any], ...]) -> Struct:
+    return cls(**dict(values))
+
+
+class Rule:
+    """A policy's parameters and methods by their addresses, which do not outlive this process."""
+
+    def __init__(self, policy: Any) -> None:
+        self._class, self._addresses = type(policy), dict[str, int]()
+        kinds = tuple(parameter_types(self._class).items())
+        struct: Any = _parameters_class(self._class.__name__, kinds)
+        self.parameters = _parameters(struct, tuple(parameter_values(policy).items()))
+
+    def address(self, method: str) -> int:
+        """Compile a method, unless the same code has been compiled before."""
+        if method not in self._addresses:
+            self._addresses[method] = self._compiled(method)
+        return self._addresses[method]
+
+    def _compiled(self, method: str) -> int:
+        cls, (template, second_argument) = self._class, TEMPLATES[method]
+        function = getattr(cls, method)
+        arguments = ("self", "message", "view") if method == "on_message" else ("self", "view")
+        try:
+            inspect.signature(function).bind(*arguments)
+        except TypeError:
+            raise TypeError(
+                f"{cls.__name__}.{method} must take ({', '.join(arguments)})."
+            ) from None
+        snapshot = Snapshot(function, _refuse_global_generator)
+        # What a user's rule depends on cannot all be known, so it is never kept on disk.
+        cache_name = f"rule-{cls.__name__}-{method}" if is_shipped(cls) else None
+        structs = type(self.parameters), second_argument
+        try:
+            return entry_address(template, "method", snapshot, structs, cache_name)
+        except CompileError as error:
+            hint = "\nA parameter needs a type, as in `epsilon: float = 0.1`."
+            cause = str(error) + hint * ("Unknown attribute" in str(error))
+            raise TypeError(f"Numba cannot compile {cls.__name__}.{method}. {cause}") from None
+
+
 _checked_at = object()
 
 
@@ -54,54 +105,23 @@ def look_for_edits() -> None:
 
 
 def rule_of(policy: Any) -> Rule:
-    """Compile a policy's rule, unless the same code has been compiled before."""
     if vars(policy).get("_checked_at") is not _checked_at:
-        cls, kinds, values = type(policy), parameter_types(type(policy)), parameter_values(policy)
-        stamp = fingerprint(cls.choose)
-        code = (cls.__name__, *kinds.items(), stamp or object())
-        if code not in _COMPILED:
-            struct = type(cls.__name__, (Struct,), {"__annotations__": kinds}, frozen=True)
-            address, owner = _compile(cls, struct, stamp)
-            _COMPILED[code] = address, struct, owner
-        address, struct, _ = _COMPILED[code]
-        rule = _RULES.setdefault((code, *values.values()), Rule(address, struct(**values)))
-        vars(policy).update(_rule=rule, _checked_at=_checked_at)
+        vars(policy).update(_rule=Rule(policy), _checked_at=_checked_at)
     return vars(policy)["_rule"]
 
 
-def _deciding_with(rule: Any, stamp: str | None) -> Any:
-    """A copy of the engine's `decide` that calls this rule, under a name of its own."""
-    choose = compile_function(with_fresh_helpers(rule), None, boundscheck=True, forceinline=True)
-    function = types.FunctionType(view.decide.__code__, vars(view) | {"choose": choose})
-    place = hashlib.sha256(f"{rule.__code__.co_filename} {rule.__qualname__}".encode()).hexdigest()
-    # Numba names machine code after its function, and two loaded from the cache must not clash.
-    function.__qualname__ = f"decide_{stamp or uuid.uuid4().hex}"
-    is_kept = "<locals>" not in rule.__qualname__ and Path(rule.__code__.co_filename).is_file()
-    return compile_function(function, stamp if is_kept else None, f"rule-{place[:16]}")
-
-
-def _compile(cls: Any, parameters: type[Struct], stamp: str | None) -> tuple[int, Any]:
-    function = _deciding_with(cls.choose, stamp)
-    if not JIT_ENABLED:
-        PYTHON_RULES[id(function)] = function
-        return id(function), function
-    arguments = (parameters._numba_type_, view.View._numba_type_)
-    try:
-        function.compile(arguments)
-    except numba.errors.NumbaError as error:
-        raise TypeError(f"Numba cannot compile {cls.__name__}.choose. {_cause(error)}") from None
-    compiled = function.overloads[arguments]
-    return compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name), function
-
-
-def _cause(error: Exception) -> str:
-    """Numba's message, without its account of the passes and of our own frames."""
-    text = re.split(r'File "[^"]*view.py"', str(error))[0]
-    noise = ("Failed in nopython", "During:")
-    lines = dict.fromkeys(
-        line for line in text.splitlines() if line.strip() and not any(n in line for n in noise)
+def _refuse_global_generator(value: Any, names: frozenset[str]) -> None:
+    home = (
+        value.__name__
+        if isinstance(value, types.ModuleType)
+        else type(getattr(value, "__self__", None)).__module__
     )
-    hint = ["A parameter needs a type, as in `epsilon: float = 0.1`."] * (
-        "Unknown attribute" in text
-    )
-    return "\n".join([*lines, *hint])
+    if (
+        home == "random"
+        or home.startswith("numpy.random")
+        or (home == "numpy" and "random" in names)
+    ):
+        raise TypeError(
+            "A compiled rule must not draw from a global generator, or its runs would not repeat. "
+            "Use random_uniform(view) and its kin from fccma2b_env.policy."
+        )

@@ -1,1 +1,1 @@
-"""What is played: settings, instances, scenarios, readers and theoretical bounds."""
+"""What is played: settings, instances, scenarios and theoretical bounds."""

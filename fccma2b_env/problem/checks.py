@@ -74,6 +74,9 @@ def numeric(setting: str, value: Any, ndim: int) -> NDArray[np.float64]:
     """A float copy of a non-empty list (ndim 1) or matrix (ndim 2) of numbers."""
     form = "a list of numbers" if ndim == 1 else "a matrix of numbers, with rows of one length"
     try:
+        rows = value if ndim == 2 and isinstance(value, list | tuple) else [value]
+        if any(map(np.ma.isMaskedArray, rows)):  # NumPy would use what is under the mask
+            value = np.ma.asarray(value, dtype=np.float64).filled(np.nan)
         given = np.asarray(value)
         if given.dtype.kind in "iufbO" and given.ndim == ndim and given.size:
             return np.array(given, dtype=np.float64, order="C")
@@ -94,7 +97,8 @@ def array(
         where = np.unravel_index(valid.argmin(), valid.shape)
         raise ValueError(
             f"{setting}{''.join(f'[{index}]' for index in where)} must be a "
-            f"{'whole ' * integral}number {_span(low, high)}; got {values[where]:.12g}."
+            f"{'whole ' * integral}number {_span(low, high)}; got {values[where]:.12g}"
+            f"{' or a masked value' * bool(np.isnan(values[where]))}."
         )
     return frozen(values.astype(np.int64) if integral else values)
 

@@ -1,12 +1,11 @@
 """A problem in a few lines, so that a misread file or a slip in a setting shows before a run."""
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-if TYPE_CHECKING:
-    from fccma2b_env.problem.problem import Problem
+from fccma2b_env.problem.settings import Settings
 
 _MOST_LISTED = 6
 
@@ -15,7 +14,7 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
-def describe(problem: "Problem") -> str:
+def describe(problem: Settings) -> str:
     size = (
         f"{counted(problem.n_arms, 'arm')}, {counted(problem.n_agents, 'agent')}, "
         f"{counted(problem.horizon, 'slot')}, {problem.reward_distribution} rewards"
@@ -40,7 +39,7 @@ def _span(values: Any) -> str:
     return low if low == high else f"{low} to {high}"
 
 
-def _arms(problem: "Problem") -> Iterator[str]:
+def _arms(problem: Settings) -> Iterator[str]:
     means, labels = problem.means, problem.arm_labels
     if means is None:
         yield "Means: drawn for each run, uniform on [0, 1]"
@@ -52,7 +51,7 @@ def _arms(problem: "Problem") -> Iterator[str]:
         yield "Next: " + _some([f"{labels[arm]} ({means[arm]:.4g})" for arm in others])
 
 
-def _holders(problem: "Problem") -> Iterator[str]:
+def _holders(problem: Settings) -> Iterator[str]:
     sets, agents = problem.local_arms, problem.agent_labels
     if sets is None:
         yield f"Local arms: {problem.arms_per_agent} per agent, drawn for each run"
@@ -68,7 +67,7 @@ def _holders(problem: "Problem") -> Iterator[str]:
         yield f"The best arm is held by: {_some(holders)}"
 
 
-def _rates(problem: "Problem") -> str:
+def _rates(problem: Settings) -> str:
     name, values = (
         ("Rates", problem.rates) if problem.periods is None else ("Periods", problem.periods)
     )
@@ -79,7 +78,7 @@ def _rates(problem: "Problem") -> str:
     return f"{name}: {listed} ({how}); about {problem.rates.sum() * problem.horizon:,.0f} decisions"
 
 
-def _messages(problem: "Problem") -> Iterator[str]:
+def _messages(problem: Settings) -> Iterator[str]:
     period = f" every {problem.sharing_period:,} slots" * (problem.sharing == "periodic")
     yield f"sharing {problem.sharing}{period}"
     if problem.network is not None:

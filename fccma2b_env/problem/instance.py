@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import Generic, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,13 +10,13 @@ from numpy.typing import NDArray
 from fccma2b_env.problem.checks import frozen
 from fccma2b_env.problem.limits import require_memory
 from fccma2b_env.problem.seeds import Stream, checked_seed, generator
+from fccma2b_env.problem.settings import Settings
 
-if TYPE_CHECKING:
-    from fccma2b_env.problem.problem import Problem
+AnyProblem = TypeVar("AnyProblem", bound=Settings)
 
 
 @dataclass(frozen=True, eq=False)
-class Instance:
+class Instance(Generic[AnyProblem]):
     """The ground truth of one episode. Policies never see it.
 
     Attributes:
@@ -24,7 +24,7 @@ class Instance:
         local: M×K, true where the arm is local to the agent.
     """
 
-    problem: "Problem"
+    problem: AnyProblem
     seed: int
     means: NDArray[np.float64] = field(repr=False)
     local: NDArray[np.bool_] = field(repr=False)
@@ -69,10 +69,15 @@ class Instance:
         return float(self.delays.max())
 
 
-def draw_instance(problem: "Problem", seed: int) -> Instance:
+def instance_bytes(problem: Settings) -> int:
+    """With what drawing the local arms takes for a moment."""
+    return problem.n_agents * problem.n_arms * (17 if problem.local_arms is None else 1)
+
+
+def draw_instance(problem: AnyProblem, seed: int) -> Instance[AnyProblem]:
     seed, shape = checked_seed(seed), (problem.n_agents, problem.n_arms)
     require_memory(
-        17 * shape[0] * shape[1],
+        instance_bytes(problem),
         f"An instance with {shape[0]:,} agents and {shape[1]:,} arms",
         "Use fewer agents or arms.",
     )

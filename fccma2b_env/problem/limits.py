@@ -2,6 +2,7 @@
 
 import contextlib
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 MAX_AGENTS = 100_000
@@ -9,9 +10,11 @@ MAX_ARMS = 1_000_000
 MAX_SLOTS = 10**12  # the horizon, a period or a delay
 MAX_RUNS = 10_000_000  # in one evaluation or study
 MAX_SWEEP_POINTS = 10_000
+MAX_MESSAGE_BYTES = 10**9  # of the letters, or of the envelopes, that policies have in flight
 
 _ALWAYS_FITS = 32 * 2**20  # asking the system costs more than a small episode
-_CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+_ROOT = Path("/")
+_CGROUP_FILES = {"": "memory.max", "memory": "memory.limit_in_bytes"}  # versions 2 and 1
 
 
 def size_text(n_bytes: float) -> str:
@@ -21,15 +24,28 @@ def size_text(n_bytes: float) -> str:
     return f"{n_bytes / 1e3:,.1f} kB"
 
 
+def _cgroup_limits() -> Iterator[int]:
+    """Those of this process's groups and of all above them, where a job scheduler sets its own."""
+    try:
+        lines = (_ROOT / "proc/self/cgroup").read_text().splitlines()
+    except OSError:
+        return
+    for _, controllers, group in (line.split(":", 2) for line in lines):
+        for controller in _CGROUP_FILES.keys() & controllers.split(","):
+            own = Path(group.lstrip("/"))
+            for folder in (own, *own.parents):
+                path = _ROOT / "sys/fs/cgroup" / controller / folder / _CGROUP_FILES[controller]
+                with contextlib.suppress(OSError, ValueError):  # no such file, or "max"
+                    yield int(path.read_text())
+
+
 def _free_memory(processes: int) -> float:
     """Bytes that each of some processes may still take, under any cap on this one."""
     import psutil
 
     used = psutil.Process().memory_info()
     room = [psutil.virtual_memory().available / processes]
-    for path in _CGROUP_LIMITS:
-        with contextlib.suppress(OSError, ValueError):
-            room.append((int(Path(path).read_text()) - used.rss) / processes)
+    room += [(limit - used.rss) / processes for limit in _cgroup_limits()]
     if sys.platform != "win32":
         import resource
 

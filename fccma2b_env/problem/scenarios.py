@@ -4,8 +4,8 @@ import math
 from collections.abc import Callable, Iterator
 from itertools import pairwise
 
-from fccma2b_env.problem.networks.routing import Route, checked_deadline, routing_settings
 from fccma2b_env.problem.problem import Problem
+from fccma2b_env.problem.routing import Route, checked_deadline, routing_settings
 
 # Great-circle kilometres between the ends of each link.
 _ABILENE_LINKS = {

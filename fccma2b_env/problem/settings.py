@@ -1,184 +1,237 @@
-"""Every setting of a problem: its name, its own check, and which others it rules out."""
+"""Every setting of a problem, declared once."""
 
-from collections.abc import Callable, Mapping
-from functools import partial
+from collections.abc import Mapping
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from fccma2b_env.problem import checks
-from fccma2b_env.problem.limits import MAX_AGENTS, MAX_ARMS, MAX_SLOTS, size_text
-from fccma2b_env.problem.outcomes import checked_outcomes
-from fccma2b_env.problem.topology import plain_network
+from fccma2b_env.problem import checks, setting_checks, topology
+from fccma2b_env.problem.declaring import Declared, Keeps, Setting, declarations
+from fccma2b_env.problem.limits import MAX_AGENTS, MAX_ARMS, MAX_SLOTS, require_memory
+from fccma2b_env.problem.outcomes import Outcomes
 
 SHARING = ("immediate", "none", "periodic", "doubling", "on-demand")
-ATTACKS = ("flip", "random", "promote")
 DISTRIBUTIONS = ("bernoulli", "beta", "resample")
 
-
-def _size(setting: str, value: Any, limit: int, bytes_each: int, beside: str) -> int:
-    size = checks.whole(setting, value, 1)
-    if size > limit:
-        raise ValueError(
-            f"{setting} is {size:,}, above the limit of {limit:,}. "
-            f"That would take about {size_text(size * bytes_each)} {beside}."
-        )
-    return size
-
-
-def _periods(setting: str, value: Any) -> Any:
-    if checks.is_listing(value):
-        return checks.array(setting, value, 1, 1, MAX_SLOTS, integral=True)
-    return checks.whole(setting, value, 1, MAX_SLOTS)
-
-
-def _rates(setting: str, value: Any) -> Any:
-    many = checks.is_listing(value)
-    rates = checks.array(setting, value, 1, 0, 1) if many else checks.real(setting, value, 0, 1)
-    if np.any(rates == 0):
-        raise ValueError(f"rates must be above 0 and at most 1; got {checks.shown(value)}.")
-    return rates
-
-
-def _delay(setting: str, value: Any) -> Any:
-    if not checks.is_listing(value):
-        return checks.whole(setting, value, 0, MAX_SLOTS)
-    if not all(map(checks.is_listing, value)):
-        raise ValueError(
-            f"delay must be one number or an M×M matrix; got {checks.shown(value)}. "
-            "To compare several delays, use a study's sweep."
-        )
-    matrix = checks.numeric(setting, value, 2)
-    if matrix.shape[0] != matrix.shape[1]:
-        raise ValueError(f"delay must be one number or an M×M matrix; got shape {matrix.shape}.")
-    np.fill_diagonal(matrix, 0)
-    return checks.array(setting, matrix, 2, 0, MAX_SLOTS, integral=True)
-
-
-def _local_arms(setting: str, value: Any) -> tuple[tuple[int, ...], ...]:
-    sets = []
-    for agent, arms in enumerate(checks.listing(setting, value, "arm lists, one per agent")):
-        name = f"{setting}[{agent}]"
-        listed = checks.listing(name, arms, "arm indices")
-        own = sorted(checks.whole(f"An arm in {name}", arm, 0, MAX_ARMS - 1) for arm in listed)
-        if len(set(own)) < len(own):
-            raise ValueError(
-                f"{name} repeats an arm: {checks.shown(own)}. List arms by index, once."
-            )
-        sets.append(tuple(own))
-    return tuple(sets)
-
-
-def _malicious(setting: str, value: Any) -> dict[int, str]:
-    if not isinstance(value, Mapping):
-        raise ValueError(
-            f"malicious must map agent indices to attacks, as in {{0: 'flip'}}; "
-            f"got {checks.shown(value)}."
-        )
-    attacks = {}
-    for agent, attack in value.items():
-        # The keys of a TOML table are text.
-        index = int(agent) if isinstance(agent, str) and agent.isdecimal() else agent
-        index = checks.whole("An agent in malicious", index, 0)
-        attacks[index] = checks.choice("malicious attack", attack, ATTACKS)
-    return dict(sorted(attacks.items()))
-
-
-def _outcomes(setting: str, value: Any) -> Any:
-    arms = checks.listing(setting, value, "recorded outcomes, one list per arm")
-    return tuple(checked_outcomes(f"{setting}[{arm}]", given) for arm, given in enumerate(arms))
-
-
+_COMMON, _BINARY = Keeps.COMMON_KNOWLEDGE, Keeps.BINARY_VALUES
+_SCHEDULED = "a schedule already says when agents decide"
 _slots = partial(checks.whole, low=0, high=MAX_SLOTS)
+_some_slots = partial(checks.whole, low=1, high=MAX_SLOTS)
 
-CHECKS: dict[str, Callable[[str, Any], Any]] = {
-    "n_arms": partial(_size, limit=MAX_ARMS, bytes_each=100, beside="for each agent"),
-    "n_agents": partial(_size, limit=MAX_AGENTS, bytes_each=100, beside="for each arm"),
-    "arms_per_agent": partial(checks.whole, low=1),
-    "horizon": partial(checks.whole, low=1, high=MAX_SLOTS),
-    "means": partial(checks.array, ndim=1, low=0, high=1),
-    "local_arms": _local_arms,
-    "arm_labels": checks.labels,
-    "agent_labels": checks.labels,
-    "periods": _periods,
-    "rates": _rates,
-    "activation": partial(checks.choice, valid=("periodic", "random")),
-    "schedule": partial(checks.array, ndim=2, low=0, high=1),
-    "delay": _delay,
-    "delay_spread": _slots,
-    "jitter": _slots,
-    "network": lambda _, value: value,  # checked last, since it reads other settings
-    "link_delay": _slots,
-    "sharing": partial(checks.choice, valid=SHARING),
-    "sharing_period": partial(checks.whole, low=1, high=MAX_SLOTS),
-    "loss": partial(checks.real, low=0, high=1),
-    "noise": partial(checks.real, low=0, high=10**6),
-    "message_cost": partial(checks.real, low=0),
-    "malicious": _malicious,
-    "reward_distribution": partial(checks.choice, valid=DISTRIBUTIONS),
-    "beta_concentration": partial(checks.real, low=0.01, high=10**9),
-    "outcomes": _outcomes,
-    "notes": lambda name, value: tuple(map(str, checks.listing(name, value, "sentences"))),
-}
 
-_EXCLUSIVE = (
-    ("periods", "rates", "a rate is one over a period"),
-    ("schedule", "periods", "a schedule already says when agents decide"),
-    ("schedule", "rates", "a schedule already says when agents decide"),
-    ("network", "delay", "a network's delays follow from link_delay"),
-    ("means", "outcomes", "the means follow from the outcomes"),
-)
+class Settings(Declared):
+    """The attributes of a `Problem`."""
+
+    n_arms: Setting[int] = Setting(
+        "K. Inferred from explicit values, else 100.",
+        partial(setting_checks.size, limit=MAX_ARMS, beside="for each agent"),
+        keeps=_COMMON | _BINARY,
+    )
+    n_agents: Setting[int] = Setting(
+        "M. Inferred from explicit values, else 10.",
+        partial(setting_checks.size, limit=MAX_AGENTS, beside="for each arm"),
+        keeps=_COMMON | _BINARY,
+    )
+    arms_per_agent: Setting[int | None] = Setting(
+        "Size of generated local sets; 30% of the arms, or more to cover them all.",
+        partial(checks.whole, low=1),
+        keeps=_COMMON | _BINARY,
+    )
+    horizon: Setting[int] = Setting(
+        "T, which a schedule's length also fixes.",
+        _some_slots,
+        default=30_000,
+        keeps=_COMMON | _BINARY,
+    )
+    means: Setting[NDArray[np.float64] | None] = Setting(
+        "One per arm, in [0, 1]. If None, each episode draws them uniformly.",
+        partial(checks.array, ndim=1, low=0, high=1),
+        keeps=_COMMON | _BINARY,
+        excludes={"outcomes": "the means follow from the outcomes"},
+    )
+    local_arms: Setting[tuple[tuple[int, ...], ...] | None] = Setting(
+        "One list of arms per agent. If None, each episode draws them.",
+        setting_checks.local_arms,
+        keeps=_COMMON | _BINARY,
+    )
+    arm_labels: Setting[tuple[str, ...]] = Setting(
+        "The arms' names in descriptions, tables and plots.", checks.labels, keeps=_COMMON | _BINARY
+    )
+    agent_labels: Setting[tuple[str, ...]] = Setting(
+        "The agents' names there.", checks.labels, keeps=_COMMON | _BINARY
+    )
+    periods: Setting[NDArray[np.int64] | None] = Setting(
+        "Slots between an agent's decisions, 1 unless given; one value, or one per agent.",
+        setting_checks.periods,
+        keeps=_COMMON | _BINARY,
+        excludes={"rates": "a rate is one over a period"},
+    )
+    rates: Setting[NDArray[np.float64]] = Setting(
+        "Decisions per slot, in place of periods.", setting_checks.rates, keeps=_COMMON | _BINARY
+    )
+    activation: Setting[str] = Setting(
+        '"periodic", or "random" to decide with the rate as probability.',
+        partial(checks.choice, valid=("periodic", "random")),
+        default="periodic",
+        keeps=_COMMON | _BINARY,
+    )
+    schedule: Setting[NDArray[np.float64] | None] = Setting(
+        "M×T probabilities of deciding, in place of periods or rates.",
+        partial(checks.array, ndim=2, low=0, high=1),
+        keeps=_COMMON | _BINARY,
+        excludes={"periods": _SCHEDULED, "rates": _SCHEDULED},
+        needs=("activation='random'", lambda given: given.get("activation") != "periodic"),
+    )
+    delay: Setting[int | NDArray[np.int64] | None] = Setting(
+        "Slots that a message takes; one value, or a matrix [sender][receiver].",
+        setting_checks.delay,
+        default=0,
+        keeps=_BINARY,
+    )
+    delay_spread: Setting[int] = Setting(
+        "Each pair's delay is drawn once from delay ± this.", _slots, default=0, keeps=_BINARY
+    )
+    jitter: Setting[int] = Setting(
+        "Each message's delay changes by a whole number from ± this.",
+        _slots,
+        default=0,
+        keeps=_BINARY,
+    )
+    network: Setting[str | Mapping[str, Any] | None] = Setting(
+        '"ring", "line", "star", "complete", a NetworkX graph or a list of links.',
+        lambda _, value: value,  # checked last, since it reads other settings
+        keeps=_BINARY,
+        excludes={"delay": "a network's delays follow from link_delay"},
+    )
+    link_delay: Setting[int] = Setting(
+        "Delay of links without their own, or the edge attribute that holds it.",
+        _slots,
+        default=1,
+        keeps=_BINARY,
+        needs=("a network", lambda given: "network" in given),
+    )
+    sharing: Setting[str] = Setting(
+        'The protocol: "immediate", "none", "periodic", "doubling" or "on-demand".',
+        partial(checks.choice, valid=SHARING),
+        default="immediate",
+    )
+    sharing_period: Setting[int] = Setting(
+        "Slots between periodic batches.",
+        _some_slots,
+        default=100,
+        needs=("sharing='periodic'", lambda given: given.get("sharing") == "periodic"),
+    )
+    loss: Setting[float] = Setting(
+        "Probability that a message is lost.",
+        partial(checks.real, low=0, high=1),
+        default=0.0,
+        keeps=_BINARY,
+    )
+    noise: Setting[float] = Setting(
+        "Standard deviation of the noise on shared values.",
+        partial(checks.real, low=0, high=10**6),
+        default=0.0,
+    )
+    message_cost: Setting[float] = Setting(
+        "What a sender's reward is charged for each message.",
+        partial(checks.real, low=0),
+        default=0.0,
+        keeps=_COMMON | _BINARY,
+    )
+    malicious: Setting[Mapping[int, str]] = Setting(
+        'Attacks by agent index: "flip", "random", "promote" or "own".',
+        setting_checks.malicious,
+        default={},
+        keeps=_BINARY,
+    )
+    reward_distribution: Setting[str] = Setting(
+        '"bernoulli", "beta", or "resample", which outcomes imply.',
+        partial(checks.choice, valid=DISTRIBUTIONS),
+        default="bernoulli",
+        keeps=_COMMON,
+    )
+    beta_concentration: Setting[float] = Setting(
+        "a + b of Beta rewards.",
+        partial(checks.real, low=0.01, high=10**9),
+        default=10.0,
+        keeps=_COMMON,
+        needs=(
+            "reward_distribution='beta'",
+            lambda given: given.get("reward_distribution") == "beta",
+        ),
+    )
+    outcomes: Setting[tuple[Outcomes, ...] | None] = Setting(
+        "Each arm's recorded outcomes, for resampling; they fix the means.",
+        setting_checks.outcomes,
+        keeps=_COMMON,
+    )
+    notes: Setting[tuple[str, ...]] = Setting(
+        "Sentences for `describe`, such as where the figures come from.",
+        setting_checks.notes,
+        default=(),
+        keeps=_COMMON | _BINARY,
+    )
+
+    @cached_property
+    def delays(self) -> NDArray[np.float64]:
+        """Delays [sender][receiver] before spread and jitter; infinite where no route exists."""
+        if self.network is not None:
+            return checks.frozen(
+                topology.route_delays(self.network, self.link_delay, self.n_agents)
+            )
+        require_memory(8 * self.n_agents**2, "The delay matrix", "Use fewer agents.")
+        delays = np.full((self.n_agents, self.n_agents), self.delay, dtype=np.float64)
+        np.fill_diagonal(delays, 0)
+        return checks.frozen(delays)
+
+    @cached_property
+    def _n_local(self) -> int:
+        """The sizes of all agents' local sets, added up."""
+        return sum(map(len, self.local_arms or ())) or self.n_agents * (self.arms_per_agent or 0)
+
+    @cached_property
+    def _hops(self) -> NDArray[np.int64]:
+        """The links on each pair's route. Only for a problem with a network."""
+        return checks.frozen(topology.route_hops(self.network, self.link_delay, self.delays))
+
+    @cached_property
+    def _links(self) -> NDArray[np.bool_]:
+        return checks.frozen(topology.link_matrix(self.network, self.n_agents))
+
+
+SETTINGS = declarations(Settings)
 
 
 def check_names(names: Any) -> None:
     for name in names:
-        if name not in CHECKS:
-            raise TypeError(checks.unknown("setting", name, CHECKS))
+        if name not in SETTINGS:
+            raise TypeError(checks.unknown("setting", name, SETTINGS))
 
 
 def checked_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
     """The settings that were given, each valid and in its plain form. None means not given."""
     check_names(settings)
-    given = {name: settings[name] for name in CHECKS if settings.get(name) is not None}
+    given = {name: settings[name] for name in SETTINGS if settings.get(name) is not None}
     attribute = None
     if isinstance(given.get("link_delay"), str) and hasattr(given.get("network"), "is_directed"):
         attribute = given.pop("link_delay")
-    given = {name: CHECKS[name](name, value) for name, value in given.items()}
+    given = {name: SETTINGS[name].check(name, value) for name, value in given.items()}
     if "network" in given:
-        given["network"] = plain_network(given["network"], attribute, given.get("agent_labels"))
+        labels = given.get("agent_labels")
+        given["network"] = topology.plain_network(given["network"], attribute, labels)
     _refuse_contradictions(given)
     return given
 
 
 def _refuse_contradictions(given: Mapping[str, Any]) -> None:
-    for one, other, reason in _EXCLUSIVE:
-        if one in given and other in given:
-            raise ValueError(f"Give {one} or {other}, not both: {reason}.")
-    distribution = given.get("reward_distribution")
-    needs = (
-        ("link_delay", "network" in given, "a network"),
-        ("sharing_period", given.get("sharing") == "periodic", "sharing='periodic'"),
-        ("beta_concentration", distribution == "beta", "reward_distribution='beta'"),
-        ("schedule", given.get("activation") != "periodic", "activation='random'"),
-    )
-    for setting, met, needed in needs:
-        if setting in given and not met:
-            raise ValueError(f"{setting} has no meaning without {needed}.")
-    if distribution == "resample" and "outcomes" not in given:
+    for name in given:
+        for other, reason in SETTINGS[name].excludes.items():
+            if other in given:
+                raise ValueError(f"Give {name} or {other}, not both: {reason}.")
+        needs = SETTINGS[name].needs
+        if needs is not None and not needs[1](given):
+            raise ValueError(f"{name} has no meaning without {needs[0]}.")
+    if given.get("reward_distribution") == "resample" and "outcomes" not in given:
         raise ValueError("reward_distribution='resample' needs outcomes, one list per arm.")
-
-
-def agreed_size(setting: str, given: Mapping[str, Any], sizes: dict[str, int]) -> int | None:
-    """The one size that a setting and the lengths of others imply, if any does."""
-    if setting in given:
-        sizes = {setting: given[setting], **sizes}
-    if not sizes:
-        return None
-    (first, size), *others = sizes.items()
-    for other, other_size in others:
-        if other_size != size:
-            raise ValueError(
-                f"{first} and {other} disagree on {setting}: the lengths or values are "
-                f"{size:,} and {other_size:,}. Set both to match."
-            )
-    return CHECKS[setting](setting if first == setting else f"{setting} (from {first})", size)

@@ -1,4 +1,4 @@
-"""The delay between each pair of agents on a network."""
+"""A network of agents: its links, and the delay and length of each pair's route."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -81,6 +81,11 @@ def route_delays(network: Any, link_delay: int, n_agents: int) -> NDArray[np.flo
 
     from scipy.sparse import csgraph
 
+    direct = _link_delays(network, link_delay, n_agents)
+    return csgraph.shortest_path(csgraph.csgraph_from_dense(direct, null_value=np.inf))
+
+
+def _link_delays(network: Any, link_delay: int, n_agents: int) -> NDArray[np.float64]:
     direct = np.full((n_agents, n_agents), np.inf)
     for sender, receiver, *own in network["links"]:
         if max(sender, receiver) >= n_agents:
@@ -89,8 +94,32 @@ def route_delays(network: Any, link_delay: int, n_agents: int) -> NDArray[np.flo
                 "Agents are numbered from 0."
             )
         direct[sender, receiver] = min(direct[sender, receiver], own[0] if own else link_delay)
-    graph = csgraph.csgraph_from_dense(direct, null_value=np.inf)
-    return csgraph.shortest_path(graph, directed=network["directed"])
+    np.fill_diagonal(direct, np.inf)
+    return direct if network["directed"] else np.minimum(direct, direct.T)
+
+
+def link_matrix(network: Any, n_agents: int) -> NDArray[np.bool_]:
+    """[sender][receiver]: whether one link joins them. Without a network, every pair has one."""
+    require_memory(32 * n_agents**2, f"A network of {n_agents:,} agents", "Use fewer agents.")
+    if network is None or isinstance(network, str):
+        return _shape_hops(network or "complete", n_agents) == 1
+    return np.isfinite(_link_delays(network, 0, n_agents))
+
+
+def route_hops(network: Any, link_delay: int, delays: NDArray[np.float64]) -> NDArray[np.int64]:
+    """The fewest links on any quickest route [sender][receiver]; 0 where there is none."""
+    if isinstance(network, str):
+        return _shape_hops(network, len(delays))
+
+    from scipy.sparse import csgraph, csr_matrix
+
+    direct, hops = _link_delays(network, link_delay, len(delays)), np.zeros(delays.shape)
+    starts, ends = np.isfinite(direct).nonzero()
+    for sender, reached in enumerate(delays):
+        is_quickest = reached[starts] + direct[starts, ends] == reached[ends]
+        links = (np.ones(is_quickest.sum()), (starts[is_quickest], ends[is_quickest]))
+        hops[sender] = csgraph.dijkstra(csr_matrix(links, delays.shape), indices=sender)
+    return np.where(np.isfinite(delays), hops, 0).astype(np.int64)
 
 
 def _shape_hops(shape: str, n_agents: int) -> NDArray[np.int64]:

@@ -1,9 +1,8 @@
-"""How messages travel: counting, delay, jitter and loss.
+"""How a letter gets to its receivers. Protocols and policies both send through here.
 
-A message sent in slot t with delay d lands at the end of slot t + d. A message of several arms is
-one parcel per arm; they share a draw, so they are lost or land together. A broadcast waits as one
-parcel until its receivers are nearly due, so memory follows the observations in flight, not M
-times as many.
+A message whose receiver cannot answer is absorbed the moment it is due. The others wait their turn
+in the inbox. While nobody can answer, a broadcast waits in one envelope until its receivers are
+nearly due, so memory follows the observations in flight, not M times as many.
 """
 
 from typing import Any
@@ -11,205 +10,244 @@ from typing import Any
 import numpy as np
 
 from fccma2b_env.engine.clock import NEVER
-from fccma2b_env.engine.compiling import inlined, kernel
 from fccma2b_env.engine.knowledge import Knowledge, cell_of, learn
-from fccma2b_env.engine.messages.trays import N_TRAYS, Trays, new_trays, put
-from fccma2b_env.engine.messages.wheel import Wheel, free_place, hang, new_wheel, take_place
-from fccma2b_env.engine.streams import below, in_slot, uniform
-from fccma2b_env.engine.structs import Indices2D, Ints, Ints2D, Keys, Struct, as_index, as_int
-from fccma2b_env.problem.instance import Instance
-from fccma2b_env.problem.problem import Problem
-from fccma2b_env.problem.seeds import Stream, keys
-
-# The kinds of parcel. The receiver of a CALL is told that it has landed.
-BROADCAST, DIRECT, CALL = range(3)
-_SMALL_TEAM = 32
-_NO_WHEEL, _NO_TRAYS = new_wheel(0, 0), new_trays(0)
+from fccma2b_env.engine.lineup import Blame, Lineup
+from fccma2b_env.engine.messages import sizing
+from fccma2b_env.engine.messages.envelopes import (
+    ENVELOPE,
+    Envelopes,
+    Queue,
+    address,
+    join,
+)
+from fccma2b_env.engine.messages.ledger import Ledger, hear_totals, ledger_bytes, new_ledger
+from fccma2b_env.engine.messages.letters import (
+    LETTER,
+    NEWS,
+    SHARED,
+    Letters,
+    n_numbers,
+    n_observations,
+    release,
+)
+from fccma2b_env.engine.messages.pool import NONE, free_place, pool_fields
+from fccma2b_env.engine.messages.routes import Routes, arrival, new_routes, routes_bytes
+from fccma2b_env.engine.messages.traffic import (
+    Traffic,
+    count_broadcast,
+    count_single,
+    new_traffic,
+    traffic_bytes,
+)
+from fccma2b_env.engine.messages.trays import Trays, new_trays, put, trays_bytes
+from fccma2b_env.engine.messages.wheel import Wheel, detach, hang, new_wheel, wheel_bytes
+from fccma2b_env.jit.compiling import inlined, kernel
+from fccma2b_env.jit.fields import Flags, as_index, as_int
+from fccma2b_env.jit.structs import Struct
 
 
 class Post(Struct):
     knowledge: Knowledge
+    ledger: Ledger
+    traffic: Traffic
+    routes: Routes
+    letters: Letters
+    envelopes: Envelopes
     wheel: Wheel
     trays: Trays
+    inbox: Queue  # has landed, and its receiver is still to react
+    arrived: Queue  # was delayed, and lands at the end of this slot
+    listens: Flags
+    has_listeners: bool
     horizon: int
-    jitter: int
-    loss: float
-    keys: Keys
-    delays: Ints2D  # [sender, receiver]
-    routes: Indices2D  # each sender's receivers, nearest first
-    route_delays: Ints2D
-    route_lengths: Ints  # how many of them can be reached
     lookahead: int
-    sent: Ints  # messages, by sender
-    n_overdue: int  # observations still on their way at the horizon, which need no parcel
+    # What is still on its way at the horizon needs no envelope.
+    messages_overdue: int
+    observations_overdue: int
     work: int  # grows with the time spent, so that a long call can stop in time
 
 
-def _lookahead(problem: Problem) -> int:
-    """How early a broadcast splits into parcels. Early is faster, but takes M times the room."""
-    return max(0, N_TRAYS - 1 - 2 * problem.jitter) if problem.n_agents <= _SMALL_TEAM else 0
+def post_bytes(lineup: Lineup) -> int:
+    n_letters, n_envelopes = sizing.most_in_flight(lineup)
+    return (
+        n_letters * LETTER.itemsize
+        + n_envelopes * ENVELOPE.itemsize
+        + wheel_bytes(sizing.longest_wait(lineup))
+        + trays_bytes(sizing.tray_room(lineup))
+        + ledger_bytes(lineup)
+        + traffic_bytes(lineup)
+        + routes_bytes(lineup)
+    )
 
 
-def _longest_delay(problem: Problem) -> int:
-    delays = problem.delays if problem.delay is None else np.asarray(problem.delay)
-    return int(delays[np.isfinite(delays)].max()) + problem.delay_spread + problem.jitter
-
-
-def parcel_capacity(problem: Problem) -> int:
-    """A bound on the parcels that can be in flight at once."""
-    longest, others = _longest_delay(problem), problem.n_agents - 1
-    if problem.sharing == "none" or longest == 0:
-        return 0
-    most_local = problem.arms_per_agent or max(map(len, problem.local_arms or ()))
-
-    def sent_within(slots: int) -> int:
-        slots = min(slots, problem.horizon)
-        rates = 1.0 if problem.activation == "random" else problem.rates + 1e-9
-        observed = np.broadcast_to(np.floor(slots * rates) + 1, problem.n_agents).sum()
-        held_back = most_local * (problem.sharing in ("periodic", "on-demand"))
-        return int(observed) + problem.n_agents * held_back
-
-    if problem.sharing == "on-demand":  # a pair has at most two messages on their way
-        return others * min(sent_within(longest + 1), 2 * problem.n_agents * most_local)
-    split_for = min(longest, _lookahead(problem) + 2 * problem.jitter)
-    return sent_within(longest + 1) + (others * sent_within(split_for + 1) if split_for else 0)
-
-
-def new_post(instance: Instance, knowledge: Knowledge) -> Post:
-    problem = instance.problem
-    post = Post(knowledge=knowledge, sent=np.zeros(problem.n_agents, dtype=np.int64))
-    if knowledge.is_common or problem.sharing == "none":
-        post.wheel, post.trays = _NO_WHEEL, _NO_TRAYS
-        return post
-    post.wheel = new_wheel(parcel_capacity(problem), _longest_delay(problem))
-    is_binary = problem.reward_distribution == "bernoulli" and not problem.noise
-    is_plain = is_binary and problem.sharing == "immediate" and not knowledge.by_sender
-    post.trays = new_trays(2 * problem.n_agents**2 * (is_plain and problem.n_agents <= _SMALL_TEAM))
-    post.horizon, post.jitter, post.loss = problem.horizon, problem.jitter, problem.loss
-    post.keys = keys(instance.seed, Stream.NETWORK, problem.n_agents)
-    post.delays = np.minimum(instance.delays, NEVER).astype(np.int64)
-    np.fill_diagonal(post.delays, NEVER)
-    post.routes = post.delays.argsort(axis=1, kind="stable").astype(np.uint32)
-    post.route_delays = np.sort(post.delays, axis=1)
-    post.route_lengths = (post.delays < NEVER).sum(axis=1, dtype=np.int64)
-    post.lookahead = _lookahead(problem)
-    return post
+def new_post(lineup: Lineup, knowledge: Knowledge, blame: Blame) -> Post:
+    n_letters, n_envelopes = sizing.most_in_flight(lineup)
+    letters = Letters(**pool_fields(n_letters, LETTER, blame))
+    return Post(
+        knowledge=knowledge,
+        ledger=new_ledger(lineup, blame),
+        traffic=new_traffic(lineup),
+        routes=new_routes(lineup),
+        letters=letters,
+        envelopes=Envelopes(
+            **pool_fields(n_envelopes, ENVELOPE, blame),
+            letters=letters,
+            sorted_runs=np.zeros(33, dtype=np.uint32),
+        ),
+        wheel=new_wheel(sizing.longest_wait(lineup)),
+        trays=new_trays(sizing.tray_room(lineup)),
+        inbox=Queue(),
+        arrived=Queue(),
+        listens=np.array(lineup.listeners),
+        has_listeners=any(lineup.listeners),
+        horizon=lineup.problem.horizon,
+        lookahead=sizing.lookahead(lineup.problem),
+    )
 
 
 @inlined
-def count_broadcast(post: Post, sender: int) -> None:
-    post.sent[sender] += len(post.sent) - 1
+def send_to(post: Post, letter: int, receiver: int) -> None:
+    """Send a letter that has its slot and its key."""
+    sender = post.letters.items[letter].sender
+    count_single(post.traffic, sender, receiver, n_numbers(post.letters, letter))
+    _route(post, letter, receiver)
 
 
 @inlined
-def arrival(delay: int, jitter: int, loss: float, receiver: int, sent: int, key: Any) -> int:
-    """The slot at whose end a message on an existing route lands, or NEVER."""
-    if loss > 0 and uniform(key, 2 * receiver + 1) < loss:
-        return NEVER
-    if jitter > 0:
-        delay = max(0, delay - jitter + below(key, 2 * receiver, 2 * jitter + 1))
-    return sent + delay
-
-
-@inlined
-def _wrap(
-    post: Post, kind: int, sender: int, receiver: int, arm: int, count: int, total: float
-) -> Any:
-    place = take_place(post.wheel)
-    parcel = post.wheel.parcels[place]
-    parcel.kind, parcel.sender, parcel.receiver = kind, sender, receiver
-    parcel.arm, parcel.count, parcel.total = arm, count, total
-    return place
-
-
-@inlined
-def carry(
-    post: Post,
-    kind: int,
-    sender: int,
-    receiver: int,
-    arm: int,
-    count: int,
-    total: float,
-    now: int,
-    due: int,
-) -> None:
-    """Bring one arm's part of a message to its receiver at the end of slot `due`."""
-    if due == now:
-        learn(post.knowledge, receiver, sender, arm, count, total)
-    elif due <= post.horizon:
-        hang(post.wheel, _wrap(post, kind, sender, receiver, arm, count, total), due)
-    elif due < NEVER:
-        post.n_overdue += count
+def send_to_all(post: Post, letter: int) -> None:
+    head, routes = post.letters.items[letter], post.routes
+    count_broadcast(post.traffic, head.sender, n_numbers(post.letters, letter))
+    if post.has_listeners:
+        for receiver in range(len(post.listens)):  # the sender has no route to itself
+            _route(post, letter, as_index(receiver))
+    elif routes.jitter + post.lookahead < routes.nearest_delays[head.sender, 0] < NEVER:
+        _hold(post, letter, as_int(0))
+    else:
+        _spread(post, letter, head.sent, as_int(0))
 
 
 @kernel
-def spread(
-    post: Post, sender: int, arm: int, count: int, total: float, sent: int, now: int, position: int
-) -> None:
+def _route(post: Post, letter: int, receiver: int) -> None:
+    head, routes = post.letters.items[letter], post.routes
+    delay = routes.delays[head.sender, receiver]
+    post.work += 1
+    if delay < NEVER:
+        due = arrival(delay, routes.jitter, routes.loss, receiver, head.sent, head.key)
+        _carry(post, letter, receiver, head.sent, due)
+
+
+@inlined
+def _carry(post: Post, letter: int, receiver: int, now: int, due: int) -> None:
+    if due == now and not post.listens[receiver]:
+        absorb(post, letter, receiver)
+    elif due == now:
+        join(post.inbox, post.envelopes, address(post.envelopes, letter, receiver, False))
+    elif due <= post.horizon:
+        hang(post.wheel, post.envelopes, address(post.envelopes, letter, receiver, False), due)
+    elif due < NEVER:
+        _count_overdue(post, letter, as_int(1))
+
+
+@kernel
+def _count_overdue(post: Post, letter: int, n_receivers: int) -> None:
+    post.messages_overdue += n_receivers
+    post.observations_overdue += n_receivers * n_observations(post.letters, letter)
+
+
+@inlined
+def absorb(post: Post, letter: int, receiver: int) -> None:
+    """Add a letter's observations to what its receiver knows."""
+    items = post.letters.items
+    head, place = items[letter], letter
+    for _ in range(head.n_entries if head.kind < 0 else 0):
+        entry = items[place]
+        arm, count, total = as_index(entry.arm), entry.count, entry.total
+        if head.kind == NEWS:
+            learn(post.knowledge, receiver, head.sender, arm, count, total)
+        elif head.kind == SHARED:
+            hear_totals(post.ledger, post.knowledge, head.sender, receiver, arm, count, total)
+        place = entry.next
+
+
+@kernel
+def _spread(post: Post, letter: int, now: int, position: int) -> None:
     """Carry a broadcast along its sender's route, from `position` to the last receiver that is
-    nearly due, and leave the rest waiting as one parcel."""
-    route, delays, end = post.routes[sender], post.route_delays[sender], post.route_lengths[sender]
-    reach = now + post.lookahead - sent + post.jitter
+    nearly due, and leave the rest waiting in one envelope."""
+    head, routes = post.letters.items[letter], post.routes
+    route, delays = routes.nearest[head.sender], routes.nearest_delays[head.sender]
+    sent, key, jitter, loss = head.sent, head.key, routes.jitter, routes.loss
+    end, reach = routes.n_reachable[head.sender], now + post.lookahead - sent + jitter
     if position < end and delays[as_index(end - 1)] > reach:
         end = as_int(np.searchsorted(delays, reach, side="right"))
-        _hold(post, sender, arm, count, total, sent, end)
+        _hold(post, letter, end)
     post.work += end - position
 
-    key, jitter, loss = in_slot(post.keys[sender], sent), post.jitter, post.loss
+    arm, value = head.arm, int(head.total)
     stop, last, due = np.uint64(position), np.uint64(end), 0
     while stop < last:
         # The inner loop is the hot one, and is kept free of all else.
         while stop < last:
             due = arrival(delays[stop], jitter, loss, route[stop], sent, key)
-            if not put(post.trays, cell_of(post.knowledge, route[stop], arm), int(total), now, due):
+            if not put(post.trays, cell_of(post.knowledge, route[stop], arm), value, now, due):
                 break
             stop += np.uint64(1)
         if stop < last:
-            carry(post, DIRECT, sender, route[stop], arm, count, total, now, due)
+            _carry(post, letter, route[stop], now, due)
             stop += np.uint64(1)
 
 
 @inlined
-def _hold(
-    post: Post, sender: int, arm: int, count: int, total: float, sent: int, position: int
-) -> None:
-    earliest = sent + post.route_delays[sender, as_index(position)] - post.jitter
+def _hold(post: Post, letter: int, position: int) -> None:
+    head, routes = post.letters.items[letter], post.routes
+    earliest = head.sent + routes.nearest_delays[head.sender, as_index(position)] - routes.jitter
     if earliest > post.horizon:
-        post.n_overdue += count * (post.route_lengths[sender] - position)
+        _count_overdue(post, letter, routes.n_reachable[head.sender] - position)
     else:
-        place = _wrap(post, BROADCAST, sender, position, arm, count, total)
-        post.wheel.parcels[place].sent = sent
-        hang(post.wheel, place, earliest)
+        hang(post.wheel, post.envelopes, address(post.envelopes, letter, position, True), earliest)
 
 
 @inlined
-def broadcast(post: Post, sender: int, arm: int, count: int, total: float, now: int) -> None:
-    """Send one arm's observations to everyone. The caller counts the message."""
-    if post.jitter + post.lookahead < post.route_delays[sender, 0] < NEVER:
-        _hold(post, sender, arm, count, total, now, as_int(0))
-    else:
-        spread(post, sender, arm, count, total, now, now, as_int(0))
+def open_envelope(post: Post, place: int) -> tuple[Any, Any, bool]:
+    """Its letter, which the caller now holds, its receiver, and whether it is a broadcast."""
+    envelope = post.envelopes.items[place]
+    free_place(post.envelopes, place)
+    return envelope.letter, envelope.receiver, envelope.is_broadcast
 
 
-@inlined
-def land(post: Post, place: Any, now: int) -> None:
-    """Hand over a parcel that is due."""
-    parcel = post.wheel.parcels[place]
-    count = parcel.count
-    free_place(post.wheel, place)
-    if parcel.kind == BROADCAST:
-        position = as_int(parcel.receiver)
-        spread(post, parcel.sender, parcel.arm, count, parcel.total, parcel.sent, now, position)
-    else:
-        learn(post.knowledge, parcel.receiver, parcel.sender, parcel.arm, count, parcel.total)
+@kernel
+def collect_due(post: Post, now: int) -> None:
+    """Take this slot's envelopes off the wheel. Those for listeners are left in `arrived`."""
+    envelopes, place = post.envelopes, detach(post.wheel, now)
+    while place != NONE:
+        envelope = envelopes.items[place]
+        following = envelope.next
+        if envelope.due > now:
+            hang(post.wheel, envelopes, place, envelope.due)
+        elif not envelope.is_broadcast and post.listens[envelope.receiver]:
+            join(post.arrived, envelopes, place)
+        else:
+            letter, receiver, is_broadcast = open_envelope(post, place)
+            if is_broadcast:
+                _spread(post, letter, now, as_int(receiver))
+            else:
+                absorb(post, letter, receiver)
+            release(post.letters, letter)
+        place = following
 
 
-def observations_in_flight(post: Post) -> int:
-    """Observations that are on their way, counted once for each receiver."""
-    parcels = post.wheel.parcels[post.wheel.parcels.count > 0]
-    singles = post.n_overdue + int(post.trays.filled.sum())
-    if len(parcels) == 0:
-        return singles
-    waiting = post.route_lengths[parcels.sender] - parcels.receiver
-    return singles + int(parcels.count @ np.where(parcels.kind == BROADCAST, waiting, 1))
+@kernel
+def in_flight(post: Post) -> tuple[int, int]:
+    """The messages on their way, and the observations that protocols sent in them."""
+    messages, observations = post.messages_overdue, post.observations_overdue
+    for filled in post.trays.filled:
+        messages, observations = messages + filled, observations + filled
+    for place in post.wheel.spokes:
+        while place != NONE:
+            envelope = post.envelopes.items[place]
+            sender, n_receivers = post.letters.items[envelope.letter].sender, 1
+            if envelope.is_broadcast:
+                n_receivers = post.routes.n_reachable[sender] - envelope.receiver
+            messages += n_receivers
+            observations += n_receivers * n_observations(post.letters, envelope.letter)
+            place = envelope.next
+    return messages, observations

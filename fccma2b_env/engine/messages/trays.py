@@ -1,4 +1,4 @@
-"""A short cut for parcels that land soon: one tray for each of the next slots.
+"""A short cut for single observations that land soon: one tray for each of the next slots.
 
 Filling and emptying a tray costs a third of what the wheel does. Whatever finds no room here goes
 on the wheel, so the trays' size changes only the speed.
@@ -6,9 +6,10 @@ on the wheel, so the trays' size changes only the speed.
 
 import numpy as np
 
-from fccma2b_env.engine.compiling import inlined
 from fccma2b_env.engine.knowledge import Knowledge, add_to_cell
-from fccma2b_env.engine.structs import Indices, Indices2D, Struct, as_index
+from fccma2b_env.jit.compiling import inlined
+from fccma2b_env.jit.fields import Indices, Indices2D, as_index
+from fccma2b_env.jit.structs import Struct
 
 N_TRAYS = 32
 
@@ -18,6 +19,10 @@ class Trays(Struct):
     # all the trays to stay in the CPU's first cache.
     items: Indices2D
     filled: Indices
+
+
+def trays_bytes(room: int) -> int:
+    return 4 * N_TRAYS * room
 
 
 def new_trays(room: int) -> Trays:

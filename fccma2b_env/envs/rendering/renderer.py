@@ -5,16 +5,17 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from fccma2b_env.engine.episode import Episode
-from fccma2b_env.envs.base import METADATA, RENDER_MODES
+from fccma2b_env.engine.simulator import Simulator
 from fccma2b_env.envs.rendering.scene import Scene, scene_of
 from fccma2b_env.envs.rendering.text import as_text
 from fccma2b_env.problem import checks
-from fccma2b_env.problem.instance import Instance
 
 if TYPE_CHECKING:
     from fccma2b_env.envs.rendering.picture import Picture
     from fccma2b_env.envs.rendering.window import Window
+
+RENDER_MODES = ("ansi", "rgb_array", "human")
+FRAMES_PER_SECOND = 10
 
 
 class Renderer:
@@ -25,18 +26,18 @@ class Renderer:
         self._picture: Picture | None = None
         self._window: Window | None = None
 
-    def render(self, instance: Instance, episode: Episode) -> str | NDArray[np.uint8] | None:
+    def render(self, simulator: Simulator) -> str | NDArray[np.uint8] | None:
         """Text for "ansi", an image for "rgb_array", and None for "human"."""
         if self.mode == "ansi":
-            return as_text(scene_of(instance, episode))
+            return as_text(scene_of(simulator))
         if self.mode == "rgb_array":
-            return self._draw(scene_of(instance, episode))
+            return self._draw(scene_of(simulator))
         if self._window is None:
             from fccma2b_env.envs.rendering.window import Window
 
-            self._window = Window(METADATA["render_fps"])  # type: ignore[arg-type]
+            self._window = Window(FRAMES_PER_SECOND)
         if self._window.is_open:
-            self._window.show(self._draw(scene_of(instance, episode)))
+            self._window.show(self._draw(scene_of(simulator)))
         return None
 
     def _draw(self, scene: Scene) -> NDArray[np.uint8]:

@@ -6,10 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from fccma2b_env.engine.episode import Episode, Stats, stats_of
-from fccma2b_env.engine.messages.post import observations_in_flight
+from fccma2b_env.engine.episode import Stats, stats_of
+from fccma2b_env.engine.lineup import OWN
+from fccma2b_env.engine.messages.post import in_flight
 from fccma2b_env.engine.messages.protocols import observations_buffered
+from fccma2b_env.engine.messages.traffic import messages_by_pair
+from fccma2b_env.engine.simulator import Simulator
 from fccma2b_env.problem.instance import Instance
+
+MOST_AGENTS = 30  # beyond this, a row of the picture is too small to read
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,8 +27,9 @@ class Scene:
     last_arm: NDArray[np.int64]
     counts: NDArray[np.int64]
     means: NDArray[np.float64]
-    in_flight: int
-    buffered: int
+    sent: NDArray[np.int64]  # messages so far [sender, receiver], among the first MOST_AGENTS
+    messages_in_flight: int
+    observations_waiting: tuple[int, int] | None  # in flight and unsent, if protocols send them all
     stats: Stats
 
     @property
@@ -37,24 +43,29 @@ class Scene:
 
     @property
     def traffic(self) -> str:
-        return (
-            f"Messages sent: {self.stats.messages:,}. "
-            f"Observations in flight: {self.in_flight:,}, not yet sent: {self.buffered:,}"
-        )
+        sent = f"Messages sent: {self.stats.messages:,}"
+        if self.observations_waiting is None:
+            return f"{sent}, in flight: {self.messages_in_flight:,}"
+        flying, unsent = self.observations_waiting
+        return f"{sent}. Observations in flight: {flying:,}, not yet sent: {unsent:,}"
 
 
-def scene_of(instance: Instance, episode: Episode) -> Scene:
-    knowledge, shape = episode.knowledge, instance.local.shape
+def scene_of(simulator: Simulator) -> Scene:
+    instance, episode = simulator.instance, simulator.episode
+    knowledge, shape = episode.outlook.knowledge, instance.local.shape
+    messages, observations = in_flight(episode.post)
+    waiting = observations, observations_buffered(episode.protocols)
     return Scene(
         instance=instance,
         slot=episode.clock.slot,
         deciding=episode.clock.active.copy(),
-        last_arm=episode.last_pulls.arms.copy(),
+        last_arm=episode.outlook.last_arm.copy(),
         # When all agents know the same, the engine keeps one row.
         counts=np.broadcast_to(knowledge.counts.copy(), shape),
         means=np.broadcast_to(knowledge.means.copy(), shape),
-        in_flight=observations_in_flight(episode.outbox.post),
-        buffered=observations_buffered(episode.outbox),
+        sent=messages_by_pair(episode.post.traffic, min(shape[0], MOST_AGENTS)),
+        messages_in_flight=messages,
+        observations_waiting=None if OWN in simulator.lineup.protocols else waiting,
         stats=stats_of(episode, instance.problem),
     )
 

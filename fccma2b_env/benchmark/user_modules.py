@@ -1,0 +1,38 @@
+"""Telling the user's own modules from Python's and from installed libraries'."""
+
+import functools
+import os
+import sys
+import types
+from pathlib import Path
+
+from fccma2b_env.policy.rules import is_among_baselines
+
+
+def users_modules() -> dict[str, types.ModuleType]:
+    """The loaded source modules that are neither installed, nor ours, nor the running script."""
+    return {
+        name: module
+        for name, module in list(sys.modules.items())
+        if isinstance(module, types.ModuleType)
+        and vars(module).get("__name__") == name != "__main__"
+        and isinstance(file := vars(module).get("__file__"), str)
+        and _is_users(name, file)
+    }
+
+
+@functools.cache
+def _is_users(name: str, file: str) -> bool:
+    path = Path(file).absolute()
+    depth = name.count(".") + (path.name == "__init__.py")
+    if path.suffix != ".py" or depth >= len(path.parents) or is_among_baselines(file):
+        return False
+    return name.partition(".")[0] != "fccma2b_env" and not _holds_libraries(path.parents[depth])
+
+
+@functools.cache
+def _holds_libraries(folder: Path) -> bool:
+    """Judged by what is in it, since libraries can be anywhere on the path."""
+    is_pythons = folder.resolve() == Path(os.__file__).parent.resolve()
+    is_named = not {"site-packages", "dist-packages"}.isdisjoint(folder.parts)
+    return is_pythons or is_named or any(folder.glob("*.dist-info"))

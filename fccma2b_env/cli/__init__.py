@@ -1,0 +1,152 @@
+"""The `fccma2b` command. Each command imports what it needs, so that `--help` answers at once."""
+
+import io
+import os
+import sys
+import traceback
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+app = typer.Typer(
+    help="Compare cooperative bandit algorithms with asynchronous agents and constrained feedback.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+def _option(text: str, metavar: str, *names: str) -> Any:
+    return typer.Option(*names, help=text, metavar=metavar, show_default=False)
+
+
+_Runs = Annotated[int | None, _option("Episodes for each policy at each point.", "N")]
+_Workers = Annotated[int | None, _option("Local processes; by default one per core.", "N")]
+_Out = Annotated[Path | None, _option("The result folder; by default under ./results.", "DIR")]
+
+
+@app.command()
+def run(
+    study: Annotated[
+        str | None,
+        typer.Argument(help="A study file, a built-in study or a scenario.", show_default=False),
+    ] = None,
+    policy: Annotated[
+        list[str] | None, _option("Add a policy. Repeatable.", "NAME|module:Object[,KEY=VALUE]...")
+    ] = None,
+    settings: Annotated[
+        list[str] | None,
+        _option("Fix a problem setting or a policy parameter. Repeatable.", "KEY=VALUE", "--set"),
+    ] = None,
+    runs: _Runs = None,
+    seed: Annotated[int | None, _option("The seed of the runs' seeds.", "S")] = None,
+    workers: _Workers = None,
+    scheduler: Annotated[str | None, _option("Run on this Dask cluster.", "ADDRESS")] = None,
+    out: _Out = None,
+    data: Annotated[Path | None, _option("Take the arms from this table.", "FILE")] = None,
+    arm: Annotated[list[str] | None, _option("The column of arms. Repeatable.", "COL")] = None,
+    outcome: Annotated[
+        str | None, _option("The column of outcomes, one row per event.", "COL")
+    ] = None,
+    successes: Annotated[
+        str | None, _option("The column of successes, with --trials.", "COL")
+    ] = None,
+    trials: Annotated[str | None, _option("The column of trials.", "COL")] = None,
+    answer: Annotated[
+        str | None, _option("The column of workers' answers, with --gold.", "COL")
+    ] = None,
+    gold: Annotated[str | None, _option("The column of right answers.", "COL")] = None,
+    gold_file: Annotated[Path | None, _option("A second table, of right answers.", "FILE")] = None,
+    item: Annotated[str | None, _option("The column that joins the two tables.", "COL")] = None,
+    wide: Annotated[bool, _option("Each worker has a column of answers.", "", "--wide")] = False,
+    agent: Annotated[
+        str | None, _option("The column of sites, which become agents.", "COL")
+    ] = None,
+    minimize: Annotated[bool, _option("The outcome is a bad one.", "", "--minimize")] = False,
+    merge: Annotated[
+        list[str] | None, _option("Read one code as another. Repeatable.", "COL:FROM=TO")
+    ] = None,
+    rescale: Annotated[bool, _option("Map the outcomes onto [0, 1].", "", "--rescale")] = False,
+    graph: Annotated[
+        Path | None, _option("Take the arms from this network's paths.", "FILE")
+    ] = None,
+    source: Annotated[str | None, _option("The node where the paths start.", "NODE")] = None,
+    target: Annotated[str | None, _option("The node where they end.", "NODE")] = None,
+    read: Annotated[
+        list[str] | None, _option("Any other option of the file's reader. Repeatable.", "KEY=VALUE")
+    ] = None,
+) -> None:
+    """Run a comparison, or go on with one. Without arguments: the paper's three algorithms."""
+    from fccma2b_env.cli import arguments, commands
+
+    table = {
+        "arm": arm[0] if arm and len(arm) == 1 else arm,
+        "outcome": outcome,
+        "successes": successes,
+        "trials": trials,
+        "answer": answer,
+        "gold": gold,
+        "gold_file": gold_file and gold_file.absolute(),
+        "item": item,
+        "wide": wide,
+        "agent": agent,
+        "minimize": minimize,
+        "merge": arguments.merges(merge or []),
+        "rescale": rescale,
+    }
+    from_file = arguments.file_source(
+        data, table, graph, {"source": source, "target": target}, read or []
+    )
+    chosen = arguments.chosen_study(study, data or graph, policy or [], runs, seed)
+    overrides = from_file | arguments.assignments("--set", settings or [])
+    out = out or Path("results", Path(study or data or graph or "quickstart").stem)
+    try:
+        commands.run(chosen, overrides, out, workers, scheduler)
+    except ValueError as error:
+        raise ValueError(arguments.in_flags(str(error), table) if data else error) from error
+
+
+@app.command("list")
+def list_names() -> None:
+    """Show the policies, the scenarios and the built-in studies."""
+    from fccma2b_env.cli import commands
+
+    commands.list_names()
+
+
+@app.command()
+def report(
+    folder: Annotated[Path, typer.Argument(help="A result folder.", metavar="DIR")],
+    theory: Annotated[
+        bool, _option("Draw the appendix's bounds over the curves.", "", "--theory")
+    ] = False,
+) -> None:
+    """Write figures, tables and one HTML page from a result folder."""
+    from fccma2b_env.cli import commands
+
+    commands.report(folder, theory)
+
+
+@app.command()
+def reproduce(out: _Out = None, runs: _Runs = None, workers: _Workers = None) -> None:
+    """Run the appendix's experiment, and test its claims."""
+    from fccma2b_env.cli import commands
+
+    commands.reproduce(out or Path("results", "reproduce"), runs, workers)
+
+
+_OUR_ERRORS = (ValueError, TypeError, OSError, ImportError, MemoryError, RuntimeError)
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a label must not fail on a narrow encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        app(prog_name="fccma2b")
+    except Exception as error:
+        if os.environ.get("FCCMA2B_TRACEBACK"):
+            traceback.print_exc()
+        is_ours = isinstance(error, _OUR_ERRORS) and str(error)
+        sys.exit(f"Error: {error}" if is_ours else f"Error: {type(error).__name__}: {error}")

@@ -1,0 +1,93 @@
+"""From the words on the command line to a study."""
+
+import dataclasses
+import re
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from fccma2b_env.studies.plan import policy_section
+from fccma2b_env.studies.study import Study
+
+_WORDS = {"None": None, "True": True, "False": False}
+
+
+def _value(key: str, text: str) -> Any:
+    """A TOML value, or else plain text. `none` drops a setting, except `sharing`."""
+    if text.capitalize() in _WORDS and key != "sharing":
+        return _WORDS[text.capitalize()]
+    # TOML wants a digit on both sides of a point.
+    padded = re.sub(r"(?<=\d)\.(?!\d)", ".0", re.sub(r"(?<![\w.])\.(?=\d)", "0.", text))
+    for form in (text, f"[{text}]", padded, f"[{padded}]"):
+        try:
+            return tomllib.loads(f"value = {form}")["value"]
+        except tomllib.TOMLDecodeError:
+            continue
+    return text
+
+
+def assignments(flag: str, items: list[str]) -> dict[str, Any]:
+    values = {}
+    for item in items:
+        key, _, text = (part.strip() for part in item.partition("="))
+        if not key or not text:
+            raise ValueError(f"{flag} takes KEY=VALUE; got {item!r}.")
+        values[key] = _value(key, text)
+    return values
+
+
+def merges(items: list[str]) -> dict[str, dict[str, str]]:
+    by_column: dict[str, dict[str, str]] = {}
+    for item in items:
+        parts = re.fullmatch(r"(.+?):(.+)=(.+)", item)
+        if parts is None:
+            raise ValueError(f"--merge takes COL:FROM=TO, as in RXHEP:H=M; got {item!r}.")
+        by_column.setdefault(parts[1], {})[parts[2]] = parts[3]
+    return by_column
+
+
+def file_source(
+    data: Path | None,
+    table: dict[str, Any],
+    graph: Path | None,
+    ends: dict[str, Any],
+    read: list[str],
+) -> dict[str, Any]:
+    """The `table` or `graph` key of a problem, if the flags name a file."""
+    if data and graph:
+        raise ValueError("Give --data or --graph, not both.")
+    if read and not (data or graph):
+        raise ValueError("--read needs --data or --graph.")
+    if graph and None in ends.values():
+        raise ValueError("--graph needs --source and --target.")
+    source = {}
+    for key, flag, path, options in (
+        ("table", "--data", data, table),
+        ("graph", "--graph", graph, ends),
+    ):
+        given = {name: value for name, value in options.items() if value}
+        if path:
+            source[key] = {"path": path.absolute()} | given | assignments("--read", read)
+        elif given:
+            raise ValueError(f"--{next(iter(given)).replace('_', '-')} needs {flag} FILE.")
+    return source
+
+
+def chosen_study(
+    name: str | None, file: Path | None, policies: list[str], runs: int | None, seed: int | None
+) -> Study:
+    study = Study(title=file.name) if file and not name else Study.load(name or "quickstart")
+    table = policy_section(study.policies)
+    for label in policies:
+        use, *parameters = re.split(r",(?=\s*\w+=)", label)
+        table.setdefault(label, {"use": use} | assignments("--policy", parameters))
+    changes: dict[str, Any] = {
+        key: value for key, value in (("runs", runs), ("seed", seed)) if value is not None
+    }
+    return dataclasses.replace(study, policies=table, **changes)
+
+
+def in_flags(message: str, keywords: Any) -> str:
+    """A reader's message, with its keywords spelt as the flags that stand for them."""
+    pattern = rf"\b({'|'.join(keywords)})=(True|(?=[\s,.;]|$))"
+    return re.sub(pattern, lambda found: "--" + found[1].replace("_", "-"), message)

@@ -1,0 +1,187 @@
+"""What each command does."""
+
+import contextlib
+import dataclasses
+import inspect
+import os
+import signal
+import sys
+import threading
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from fccma2b_env._start import leave_quietly
+from fccma2b_env.benchmark.replays import NotRepeating
+from fccma2b_env.benchmark.statistics import FLOOR_MARGIN, beats_floor
+from fccma2b_env.cli.console import TerminalWatcher, console, show_table
+from fccma2b_env.policy.registry import load_registered, registered
+from fccma2b_env.problem.description import counted
+from fccma2b_env.problem.scenarios import SCENARIOS
+from fccma2b_env.reports import tables
+from fccma2b_env.reports.comparison import point_name
+from fccma2b_env.reports.formats import readable
+from fccma2b_env.studies.plan import Plan, make_plan
+from fccma2b_env.studies.results import StudyResults, load_results
+from fccma2b_env.studies.runner import run_plan
+from fccma2b_env.studies.store import write_atomically
+from fccma2b_env.studies.study import BUILT_IN, Study
+from fccma2b_env.studies.user_code import importing_afresh
+
+_MOST_ROWS = 200
+
+
+@contextlib.contextmanager
+def _cluster(address: str | None) -> Iterator[Any]:
+    if address is None:
+        yield None
+        return
+    try:
+        from distributed import Client
+    except ImportError:
+        raise ImportError(
+            "--scheduler needs Dask. Install the package with its dask extra."
+        ) from None
+    try:
+        client = Client(address, timeout=10)
+    except OSError:
+        raise OSError(f"No Dask scheduler answers at {address}.") from None
+    with client:
+        if not client.nthreads():
+            console.print("The cluster has no workers yet. The study starts when one joins.")
+        yield client
+
+
+@contextlib.contextmanager
+def _stoppable(out: Path) -> Iterator[None]:
+    if signal.getsignal(signal.SIGINT) is leave_quietly:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        yield
+    except KeyboardInterrupt:
+        print(
+            f"Stopped. Finished runs are kept in {out}; summary.csv says how many there are.\n"
+            "Run the same command to go on.",
+            file=sys.stderr,
+            flush=True,
+        )
+        if threading.active_count() > 1:
+            os._exit(130)  # a thread may be inside the compiler
+        sys.exit(130)
+
+
+@contextlib.contextmanager
+def _warnings_as_text() -> Iterator[None]:
+    def show(message: Any, category: type[Warning], *where: Any) -> None:
+        if category is NotRepeating:
+            console.print(str(message), style="yellow")
+        else:
+            usual(message, category, *where)
+
+    with warnings.catch_warnings():
+        usual, warnings.showwarning = warnings.showwarning, show  # type: ignore[assignment]
+        yield
+
+
+def _describe(plan: Plan) -> None:
+    first = plan.points[0]
+    console.print(plan.title, style="bold")
+    if len(plan.points) > 1:
+        console.print(f"The first of {len(plan.points):,} points ({point_name(first.values)}):")
+    console.print(first.problem.describe())
+    console.print(f"{counted(plan.runs, 'run')} of each policy, from seed {plan.seed}.\n")
+
+
+def _show(results: StudyResults) -> None:
+    rows = readable(tables.summary_rows(results), exact=results.points[0])
+    show_table(rows[:_MOST_ROWS])
+    if len(rows) > _MOST_ROWS:
+        console.print(f"... and {len(rows) - _MOST_ROWS:,} more rows.")
+    if results.study["ranked"] and (ranking := tables.ranking_rows(results)):
+        show_table(readable(ranking), "Ranking")
+    for cells in results._by_point()[:_MOST_ROWS]:
+        played = [cell.result for cell in cells if cell.result and not cell.stored["is_oracle"]]
+        if played and played[0].random_regret.any() and not any(map(beats_floor, played)):
+            place = point_name(cells[0].values)
+            console.print(
+                f"\nNo policy beats the random floor{f' ({place})' * bool(place)}: none is clearly "
+                f"{FLOOR_MARGIN:.0%} below its regret of {played[0].random_regret.mean():,.0f}. "
+                "Try a longer horizon or a smaller α, as in --set alpha=0.02.",
+                style="yellow",
+            )
+
+
+@importing_afresh()
+def run(
+    study: Study, overrides: dict[str, Any], out: Path, workers: int | None, scheduler: str | None
+) -> None:
+    with _stoppable(out), _warnings_as_text():
+        with warnings.catch_warnings():
+            # The readers put the same words in the problem's notes, which are printed next.
+            warnings.filterwarnings("ignore", category=UserWarning, module="fccma2b_env")
+            plan = make_plan(study, overrides)
+        _describe(plan)
+        with _cluster(scheduler) as client, TerminalWatcher() as watcher:
+            results, failures = run_plan(plan, out, workers, client, watcher)
+        _show(results)
+
+        from fccma2b_env.reports import drawing, plots
+
+        write_atomically(
+            out / "regret.png", drawing.as_bytes(next(plots.regret_curves(results)).figure, "png")
+        )
+    console.print(
+        f"\nWrote {out / 'summary.csv'} and {out / 'regret.png'}. For more: fccma2b report {out}"
+    )
+    if failures:
+        raise RuntimeError("\n".join(failures))
+
+
+def _first_line(thing: Any) -> str:
+    return (inspect.getdoc(thing) or "").partition("\n")[0]
+
+
+def _policy_row(name: str) -> dict[str, str]:
+    try:
+        policy = load_registered(name)
+    except Exception as error:  # another package's broken entry must not hide the rest
+        return {"name": name, "parameters": "", "what it is": f"Cannot be loaded: {error}"}
+    fields = dataclasses.fields(policy) if dataclasses.is_dataclass(policy) else ()
+    parameters = ", ".join(f"{field.name}={field.default}" for field in fields)
+    return {"name": name, "parameters": parameters, "what it is": _first_line(policy)}
+
+
+def list_names() -> None:
+    show_table([_policy_row(name) for name in registered()], "Policies")
+    show_table(
+        [{"name": name, "what it is": _first_line(make)} for name, make in SCENARIOS.items()],
+        "Scenarios",
+    )
+    show_table(
+        [{"name": name, "what it is": Study.load(name).title} for name in BUILT_IN],
+        "Built-in studies",
+    )
+
+
+def report(folder: Path, theory: bool) -> None:
+    with warnings.catch_warnings(record=True) as damage:
+        warnings.simplefilter("always")
+        results = load_results(folder)
+    for warning in damage:
+        console.print(str(warning.message), style="yellow")
+    page = results.report(theory=theory)
+    if not results.is_complete:
+        console.print("These results are partial. Each row says how many runs it rests on.")
+    console.print(f"Wrote {page}, with its figures and tables beside it.")
+
+
+def reproduce(out: Path, runs: int | None, workers: int | None) -> None:
+    from fccma2b_env.studies.appendix import reproduce_all
+
+    with _stoppable(out), TerminalWatcher() as watcher:
+        findings = reproduce_all(out, runs, workers, watcher)
+    for finding in findings:
+        show_table(readable(finding.rows), finding.title)
+        console.print(finding.verdict)
+    console.print(f"\nWrote the figures and tables into {out}.")

@@ -1,0 +1,129 @@
+"""Calling a policy's `after_pull` and `on_message`, compiled or in Python."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fccma2b_env.engine.messages.drafts import NO_ARM
+from fccma2b_env.engine.messages.letters import SHARED, Letters
+from fccma2b_env.engine.view import View, show_seat, show_slot
+from fccma2b_env.jit.calls import call_at, call_method
+from fccma2b_env.jit.compiling import inlined, kernel
+from fccma2b_env.jit.fields import GROWS, InPython, Ints, ReadFloats, array_type
+from fccma2b_env.jit.structs import Struct
+
+NO_HOOK, IN_PYTHON = 0, -1  # any other value is a compiled hook's address
+_FIRST_HOOK_DRAW = 2**48  # `choose` numbers its draws from 0
+
+
+@dataclass(frozen=True, eq=False)
+class Message:
+    """What `on_message` is given.
+
+    Attributes:
+        kind: The note's kind, or `SHARED` for observations, whether a policy or a protocol sent
+            them. The receiver's counts and means already include those.
+        arm: The note's arm. For observations, their arm if they have just one, and else −1.
+        values: The note's values. Observations have none.
+    """
+
+    sender: int
+    sent_slot: int
+    kind: int
+    arm: int
+    values: NDArray[np.float64]
+
+
+class MessageView(Struct):
+    """A `Message`, as a compiled hook gets it."""
+
+    sender: int
+    sent_slot: int
+    kind: int
+    arm: int
+    _values: Annotated[Any, array_type(np.float64), GROWS]
+    _n_values: int
+
+    @property
+    def values(self) -> ReadFloats:
+        return self._values[: self._n_values]
+
+    def _make_room(self) -> None:
+        self._values = np.empty(2 * self._n_values)
+
+
+class HookCall(Struct):
+    shown: View  # Numba reserves the attribute name "view"
+    message: MessageView
+
+
+class Listener(Protocol):
+    def after_pull(self) -> None: ...
+
+    def on_message(self, message: Message) -> None: ...
+
+
+class Hooks(Struct):
+    after_pull: Ints  # by agent
+    on_message: Ints
+    parameters: Ints  # the address of each compiled policy's
+    call: HookCall
+    in_python: InPython[dict[int, Listener]]
+
+    def _call_after_pull(self, agent: int) -> None:
+        self.in_python[agent].after_pull()
+
+    def _call_on_message(self, agent: int) -> None:
+        seen = self.call.message
+        message = Message(seen.sender, seen.sent_slot, seen.kind, seen.arm, seen.values.copy())
+        self.in_python[agent].on_message(message)
+
+
+def new_hooks(n_agents: int) -> Hooks:
+    after_pull, on_message, parameters = (np.zeros(n_agents, dtype=np.int64) for _ in range(3))
+    call = HookCall(message=MessageView(_values=np.empty(8)))
+    return Hooks(after_pull=after_pull, on_message=on_message, parameters=parameters, call=call)
+
+
+@inlined
+def call_compiled_hook(hook: int, parameters: int, call: HookCall, seat: int, slot: int) -> None:
+    view = call.shown
+    show_slot(view, slot)
+    show_seat(view, seat, _FIRST_HOOK_DRAW + view._hook_draws[seat])
+    call_at(hook, parameters, call)
+    view._hook_draws[seat] = view._n_draws - _FIRST_HOOK_DRAW
+
+
+@inlined
+def call_after_pull(hooks: Hooks, agent: int, slot: int) -> None:
+    hook = hooks.after_pull[agent]
+    if hook == IN_PYTHON:
+        call_method(hooks, "_call_after_pull", (agent,))
+    elif hook != NO_HOOK:
+        call_compiled_hook(hook, hooks.parameters[agent], hooks.call, agent, slot)
+
+
+@kernel
+def call_on_message(hooks: Hooks, letters: Letters, letter: int, agent: int, slot: int) -> None:
+    """For an agent that has this hook."""
+    _show_letter(hooks.call.message, letters, letter)
+    if hooks.on_message[agent] == IN_PYTHON:
+        call_method(hooks, "_call_on_message", (agent,))
+    else:
+        hook, parameters = hooks.on_message[agent], hooks.parameters[agent]
+        call_compiled_hook(hook, parameters, hooks.call, agent, slot)
+
+
+@inlined
+def _show_letter(message: MessageView, letters: Letters, letter: int) -> None:
+    head = letters.items[letter]
+    is_note = head.kind >= 0
+    message.sender, message.sent_slot, message.kind = head.sender, head.sent, max(head.kind, SHARED)
+    message.arm = head.arm if is_note or head.n_entries == 1 else NO_ARM
+    message._n_values = head.n_entries if is_note else 0
+    if message._n_values > len(message._values):
+        call_method(message, "_make_room", ())
+    for position in range(message._n_values):
+        message._values[position], letter = letters.items[letter].total, letters.items[letter].next

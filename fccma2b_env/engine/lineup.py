@@ -1,0 +1,99 @@
+"""How each agent of an episode communicates. With the problem, it fixes the engine's arrays."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from fccma2b_env.engine.clock import Clock
+from fccma2b_env.problem.declaring import Keeps
+from fccma2b_env.problem.problem import Problem
+from fccma2b_env.problem.settings import SHARING
+
+OWN = "own"  # the engine sends nothing for such an agent
+PROTOCOLS = (*SHARING, OWN)
+ACTION_MODES = ("arm", "broadcast", "address")
+
+
+class Role(NamedTuple):
+    protocol: str
+    action_mode: str = "arm"
+    speaks: bool = False  # its policy may call `share` and `send`, and may have hooks
+    hears: bool = False  # its policy has `on_message`
+    policy_name: str = ""
+
+
+def plain_role(problem: Problem, action_mode: str = "arm") -> Role:
+    """The role of an agent whose policy declares no `sharing`."""
+    return Role(problem.sharing if action_mode == "arm" else OWN, action_mode)
+
+
+def n_marks(action_mode: str, n_agents: int) -> int:
+    """How many choices of 0 or 1 follow the arm in an action."""
+    return {"arm": 0, "broadcast": 1, "address": n_agents}[action_mode]
+
+
+@dataclass(frozen=True)
+class Lineup:
+    problem: Problem
+    roles: tuple[Role, ...]
+    by_sender: bool
+
+    @cached_property
+    def protocols(self) -> set[str]:
+        return {role.protocol for role in self.roles}
+
+    @cached_property
+    def has_hooks(self) -> bool:
+        return any(role.speaks for role in self.roles)
+
+    @cached_property
+    def listeners(self) -> list[bool]:
+        """Whether each agent may answer a message, so that the order of landing matters."""
+        return [role.hears or role.protocol == "on-demand" for role in self.roles]
+
+    @cached_property
+    def most_marks(self) -> int:
+        modes = {role.action_mode for role in self.roles}
+        return max(n_marks(mode, len(self.roles)) for mode in modes)
+
+    @cached_property
+    def has_talk(self) -> bool:
+        """Whether a turn can involve more than a pull and a broadcast."""
+        return self.has_hooks or self.most_marks > 0 or not self.protocols <= _UNANSWERED
+
+    @cached_property
+    def all_know_the_same(self) -> bool:
+        """Whether one row of knowledge can serve all agents."""
+        is_instant = self.protocols == {"immediate"} and self.problem._keeps(Keeps.COMMON_KNOWLEDGE)
+        return not self.has_talk and (is_instant or len(self.roles) == 1)
+
+    @property
+    def has_traffic(self) -> bool:
+        """Whether any message needs carrying."""
+        return not self.all_know_the_same and self.protocols != {"none"}
+
+
+_UNANSWERED = {"immediate", "none", "periodic", "doubling"}
+
+
+def agent_name(index: int) -> str:
+    return f"agent_{index}"
+
+
+class Blame(NamedTuple):
+    """The start of an error about an agent's messages: its policy, its name and the slot."""
+
+    roles: tuple[Role, ...]
+    clock: Clock
+
+    def __call__(self, agent: int) -> str:
+        return who_and_when(self.roles[agent].policy_name, agent, self.clock.slot)
+
+
+def who_and_when(policy_name: str, agent: int, slot: int) -> str:
+    who = f"{policy_name} ({agent_name(agent)})" if policy_name else agent_name(agent)
+    return f"In slot {slot}, {who}"
+
+
+def not_a_speaker(blame: str) -> ValueError:
+    return ValueError(f'{blame} tried to send a message. That needs sharing = "own" on the policy.')

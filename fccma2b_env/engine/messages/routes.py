@@ -1,0 +1,84 @@
+"""When a message lands: delay, jitter and loss.
+
+A message sent in slot t with delay d lands at the end of slot t + d, or at once if d is 0.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fccma2b_env.engine.clock import NEVER
+from fccma2b_env.engine.lineup import Lineup
+from fccma2b_env.engine.streams import after_draws, below, in_slot, uniform
+from fccma2b_env.jit.compiling import inlined
+from fccma2b_env.jit.fields import Indices2D, Ints, Ints2D, Keys
+from fccma2b_env.jit.structs import Struct
+from fccma2b_env.problem.checks import frozen
+from fccma2b_env.problem.instance import Instance
+from fccma2b_env.problem.problem import Problem
+from fccma2b_env.problem.seeds import Stream, keys
+
+_DRAWS_PER_RECEIVER = 2
+
+
+class Routes(Struct):
+    jitter: int
+    loss: float
+    keys: Keys
+    delays: Ints2D  # [sender, receiver]; NEVER without a route
+    nearest: Indices2D  # each sender's receivers, nearest first
+    nearest_delays: Ints2D
+    n_reachable: Ints
+
+
+def longest_delay(problem: Problem) -> int:
+    delays = problem.delays if problem.delay is None else np.asarray(problem.delay)
+    return int(delays[np.isfinite(delays)].max()) + problem.delay_spread + problem.jitter
+
+
+def routes_bytes(lineup: Lineup) -> int:
+    """With the problem's own delays, and with what sorting them takes for a moment."""
+    per_pair = 56 if lineup.problem.delay_spread else 36
+    return lineup.has_traffic * lineup.problem.n_agents**2 * per_pair
+
+
+def new_routes(lineup: Lineup) -> Routes:
+    problem = lineup.problem
+    routes = Routes(jitter=problem.jitter, loss=problem.loss)
+    if lineup.has_traffic and not problem.delay_spread:
+        _set_delays(routes, problem.delays)
+    return routes
+
+
+def start_routes(routes: Routes, instance: Instance[Problem]) -> None:
+    routes.keys = keys(instance.seed, Stream.NETWORK, instance.problem.n_agents)
+    if instance.problem.delay_spread:
+        _set_delays(routes, instance.delays)
+
+
+def _set_delays(routes: Routes, given: NDArray[np.float64]) -> None:
+    delays = np.minimum(given, NEVER).astype(np.int64)
+    np.fill_diagonal(delays, NEVER)
+    routes.delays = frozen(delays)
+    routes.nearest = frozen(delays.argsort(axis=1, kind="stable").astype(np.uint32))
+    routes.nearest_delays = frozen(np.sort(delays, axis=1))
+    routes.n_reachable = frozen((delays < NEVER).sum(axis=1, dtype=np.int64))
+
+
+@inlined
+def sending_key(routes: Routes, sender: int, slot: int, n_before: int) -> Any:
+    """The key of the draws of a sending that follows `n_before` others of its sender and slot."""
+    key = in_slot(routes.keys[sender], slot)
+    return after_draws(key, n_before * _DRAWS_PER_RECEIVER * len(routes.keys))
+
+
+@inlined
+def arrival(delay: int, jitter: int, loss: float, receiver: int, sent: int, key: Any) -> int:
+    """The slot in which a message on an existing route lands, or NEVER."""
+    first_draw = _DRAWS_PER_RECEIVER * receiver
+    if loss > 0 and uniform(key, first_draw + 1) < loss:
+        return NEVER
+    if jitter > 0:
+        delay = max(0, delay - jitter + below(key, first_draw, 2 * jitter + 1))
+    return sent + delay

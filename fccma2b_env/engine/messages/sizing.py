@@ -1,0 +1,65 @@
+"""How much room the post starts with, and how it trades room for speed."""
+
+import numpy as np
+
+from fccma2b_env.engine.lineup import OWN, Lineup
+from fccma2b_env.engine.messages.routes import longest_delay
+from fccma2b_env.engine.messages.trays import N_TRAYS
+from fccma2b_env.problem.declaring import Keeps
+from fccma2b_env.problem.problem import Problem
+
+_SMALL_TEAM = 32
+
+
+def lookahead(problem: Problem) -> int:
+    """How early a broadcast splits by receiver. Early is faster, but takes M times the room.
+
+    It also fixes the order in which graded rewards are summed, and so the last bit of a mean.
+    """
+    return max(0, N_TRAYS - 1 - 2 * problem.jitter) if problem.n_agents <= _SMALL_TEAM else 0
+
+
+def tray_room(lineup: Lineup) -> int:
+    """Trays take single observations of 0 or 1, with no sender, and are emptied once a slot."""
+    problem = lineup.problem
+    is_plain = lineup.protocols <= {"immediate", "none"} and not lineup.has_hooks
+    fits = is_plain and not lineup.by_sender and problem._keeps(Keeps.BINARY_VALUES)
+    return (
+        2 * problem.n_agents**2 * (lineup.has_traffic and fits and problem.n_agents <= _SMALL_TEAM)
+    )
+
+
+def longest_wait(lineup: Lineup) -> int:
+    return longest_delay(lineup.problem) if lineup.has_traffic else 0
+
+
+def most_in_flight(lineup: Lineup) -> tuple[int, int]:
+    """The places for letters and for envelopes that the protocols can need at once.
+
+    The post grows past a figure that is too low, so it costs only the early refusal.
+    """
+    problem, longest = lineup.problem, longest_wait(lineup)
+    protocols, others = lineup.protocols - {"none", OWN}, problem.n_agents - 1
+    if longest == 0 or not protocols:
+        return 0, 0
+    most_local = problem.arms_per_agent or max(map(len, problem.local_arms or ()))
+
+    def sent_within(slots: int) -> int:
+        slots = min(slots, problem.horizon)
+        rates = 1.0 if problem.activation == "random" else problem.rates + 1e-9
+        observed = np.broadcast_to(np.floor(slots * rates) + 1, problem.n_agents).sum()
+        held_back = most_local * bool(protocols & {"periodic", "on-demand"})
+        return int(observed) + problem.n_agents * held_back
+
+    n_letters = n_envelopes = 0
+    if "on-demand" in protocols:  # a pair has at most two messages on their way
+        n_letters = others * min(sent_within(longest + 1), problem.n_agents * most_local)
+        n_envelopes = others * problem.n_agents
+    if protocols != {"on-demand"}:
+        early = lookahead(problem) + 2 * problem.jitter
+        split_for = longest if any(lineup.listeners) else min(longest, early)
+        n_letters += sent_within(longest + 1)
+        n_envelopes += sent_within(longest + 1) + others * sent_within(split_for + 1) * (
+            split_for > 0
+        )
+    return n_letters, n_envelopes

@@ -1,0 +1,57 @@
+"""All that agents can see of an episode. Observations and compiled rules read nothing else."""
+
+import numpy as np
+
+from fccma2b_env.engine.knowledge import Knowledge
+from fccma2b_env.jit.compiling import inlined
+from fccma2b_env.jit.fields import Flags, Flags2D, Floats, Ints, Ints2D
+from fccma2b_env.jit.structs import Struct
+
+
+class Outlook(Struct):
+    knowledge: Knowledge
+    slot: Ints  # of length 1
+    active: Flags
+    local: Flags2D
+    local_arms: Ints  # agent j's are from local_starts[j] to local_starts[j + 1]
+    local_starts: Ints
+    last_arm: Ints  # −1 before the first pull
+    last_reward: Floats  # 0 if the arm was external
+    last_observed: Flags
+    unshared: Ints2D  # empty unless somebody chooses when to share
+
+
+def outlook_bytes(n_agents: int, n_arms: int, n_local: int, counts_unshared: bool) -> int:
+    return n_agents * (40 + n_arms * (1 + 8 * counts_unshared)) + 16 * n_local
+
+
+def new_outlook(
+    knowledge: Knowledge, slot: Ints, active: Flags, counts_unshared: bool = False
+) -> Outlook:
+    """An outlook with a row for each flag in `active`. Its local arms are still to be set."""
+    n_agents, n_arms = len(active), knowledge.counts.shape[1]
+    return Outlook(
+        knowledge=knowledge,
+        slot=slot,
+        active=active,
+        last_arm=np.full(n_agents, -1, dtype=np.int64),
+        last_reward=np.zeros(n_agents),
+        last_observed=np.zeros(n_agents, dtype=np.bool_),
+        unshared=np.zeros((n_agents, n_arms * counts_unshared), dtype=np.int64),
+    )
+
+
+def listed_by_row(flags: Flags2D) -> tuple[Ints, Ints]:
+    """The set columns of all rows end to end, and where each row's start."""
+    rows, columns = flags.nonzero()
+    return columns, rows.searchsorted(np.arange(len(flags) + 1))
+
+
+def set_local_arms(outlook: Outlook, local: Flags2D) -> None:
+    outlook.local = local
+    outlook.local_arms, outlook.local_starts = listed_by_row(local)
+
+
+@inlined
+def arms_of(outlook: Outlook, agent: int) -> Ints:
+    return outlook.local_arms[outlook.local_starts[agent] : outlook.local_starts[agent + 1]]

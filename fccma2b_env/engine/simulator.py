@@ -1,0 +1,130 @@
+"""Building an episode from its parts, and starting it again in the same memory.
+
+A part `x` has `new_x`, for all that the lineup fixes, and `x_bytes`, for the memory that this
+takes. If the seed matters to it, it also has `start_x`.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from fccma2b_env.engine.arms import arms_bytes, new_arms, start_arms
+from fccma2b_env.engine.clock import clock_bytes, new_clock, start_clock
+from fccma2b_env.engine.episode import Episode, TalkingEpisode
+from fccma2b_env.engine.knowledge import knowledge_bytes, new_knowledge
+from fccma2b_env.engine.lineup import Blame, Lineup
+from fccma2b_env.engine.messages.distortion import new_distortion, start_distortion
+from fccma2b_env.engine.messages.drafts import drafts_bytes, new_drafts
+from fccma2b_env.engine.messages.pool import MOST_PLACES
+from fccma2b_env.engine.messages.post import new_post, post_bytes
+from fccma2b_env.engine.messages.protocols import new_protocols, protocols_bytes
+from fccma2b_env.engine.messages.routes import start_routes
+from fccma2b_env.engine.messages.sizing import most_in_flight
+from fccma2b_env.engine.outlook import new_outlook, outlook_bytes, set_local_arms
+from fccma2b_env.engine.payments import new_payments, payments_bytes
+from fccma2b_env.engine.talk import new_talk, talk_bytes
+from fccma2b_env.jit.blanks import Blank
+from fccma2b_env.problem.instance import Instance, instance_bytes
+from fccma2b_env.problem.limits import require_memory
+from fccma2b_env.problem.problem import Problem
+
+_BYTES_OF_OBJECTS = 60_000
+
+
+class Simulator:
+    """Plays episodes one after another. While the lineup stays the same, so do the arrays."""
+
+    episode: Episode
+    instance: Instance[Problem]
+    lineup: Lineup
+
+    def __init__(self, reward_mode: str = "earned") -> None:
+        self._reward_mode = reward_mode
+        self._blank: Blank | None = None
+
+    def start(self, instance: Instance[Problem], lineup: Lineup) -> Episode:
+        """An episode at slot 1. The last one is gone."""
+        if self._blank is not None and lineup == self.lineup:
+            self._blank.restore()
+        else:
+            require_room(lineup)
+            self.episode, self.lineup = _new_episode(lineup, self._reward_mode), lineup
+            self._blank = Blank(self.episode)
+        episode, self.instance = self.episode, instance
+        start_clock(episode.clock, instance.seed)
+        start_arms(episode.arms, instance)
+        set_local_arms(episode.outlook, instance.local)
+        start_distortion(episode.distortion, instance)
+        if lineup.has_traffic:
+            start_routes(episode.post.routes, instance)
+        return episode
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_blank": None}  # it holds addresses; a copy builds anew
+
+
+def _knowledge_shape(lineup: Lineup) -> dict[str, Any]:
+    return {
+        "n_agents": lineup.problem.n_agents,
+        "n_arms": lineup.problem.n_arms,
+        "is_common": lineup.all_know_the_same,
+        "by_sender": lineup.by_sender,
+    }
+
+
+def _new_episode(lineup: Lineup, reward_mode: str) -> Episode:
+    problem = lineup.problem
+    clock, knowledge = new_clock(problem), new_knowledge(**_knowledge_shape(lineup))
+    outlook = new_outlook(knowledge, clock.shown_slot, clock.active, lineup.most_marks > 0)
+    blame, distortion = Blame(lineup.roles, clock), new_distortion(problem)
+    post = new_post(lineup, knowledge, blame)
+    protocols = new_protocols(lineup, post, outlook)
+    episode = (TalkingEpisode if lineup.has_talk else Episode)(
+        clock=clock,
+        arms=new_arms(problem),
+        outlook=outlook,
+        payments=new_payments(problem, reward_mode),
+        distortion=distortion,
+        protocols=protocols,
+        post=post,
+        has_hooks=lineup.has_hooks,
+        actions=np.full(problem.n_agents, -1, dtype=np.int64),
+        marks=np.zeros((problem.n_agents, lineup.most_marks), dtype=np.bool_),
+        pulls=np.zeros((problem.n_agents, problem.n_arms), dtype=np.int64),
+        agent_regret=np.zeros(problem.n_agents),
+    )
+    if isinstance(episode, TalkingEpisode):
+        drafts = new_drafts(lineup, post, outlook, distortion, blame)
+        episode.talk = new_talk(lineup, protocols, drafts, episode.marks)
+    return episode
+
+
+def episode_bytes(lineup: Lineup) -> int:
+    problem = lineup.problem
+    n_agents, n_arms = problem.n_agents, problem.n_arms
+    return (
+        _BYTES_OF_OBJECTS
+        + n_agents * (40 + 16 * n_arms)  # the pulls, and their copy in `Stats`
+        + instance_bytes(problem)
+        + clock_bytes(problem)
+        + arms_bytes(problem)
+        + knowledge_bytes(**_knowledge_shape(lineup))
+        + outlook_bytes(n_agents, n_arms, problem._n_local, lineup.most_marks > 0)
+        + payments_bytes(problem)
+        + post_bytes(lineup)
+        + protocols_bytes(lineup)
+        + drafts_bytes(lineup)
+        + talk_bytes(lineup)
+    )
+
+
+def require_room(lineup: Lineup, *, copies: int = 1, processes: int = 1, beside: int = 0) -> None:
+    """Refuse episodes that cannot fit in memory, each with `beside` more bytes of its user's."""
+    problem, in_flight = lineup.problem, max(most_in_flight(lineup))
+    what = f"An episode with {problem.n_agents:,} agents and {problem.n_arms:,} arms"
+    what += f", and up to {in_flight:,} messages in flight," * (in_flight > 0)
+    what += f" in {copies:,} copies" * (copies > 1)
+    advice = "Use fewer agents, arms, copies or workers, or a shorter delay."
+    require_memory(copies * (episode_bytes(lineup) + beside), what, advice, processes)
+    if in_flight > MOST_PLACES:
+        raise MemoryError(f"{what} is past the limit of {MOST_PLACES:,} messages.")

@@ -1,0 +1,30 @@
+"""The Gymnasium spaces of observations and actions."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from fccma2b_env.engine.lineup import n_marks
+from fccma2b_env.engine.observation import ObservationSpec
+from fccma2b_env.problem.problem import Problem
+
+
+def flat_space(size: int) -> spaces.Box:
+    return spaces.Box(0, 1, (size,), np.float32)
+
+
+def observation_space(spec: ObservationSpec) -> spaces.Space[Any]:
+    if spec.is_flat:
+        return flat_space(spec.flat_size)
+    boxes: list[tuple[str, spaces.Space[Any]]] = [
+        (part.name, spaces.Box(*part.span(spec.problem), spec.shape_of(part), part.dtype))
+        for part in spec.parts
+    ]
+    return spaces.Dict(boxes)  # given as pairs, the parts keep their order
+
+
+def action_space(problem: Problem, action_mode: str) -> spaces.Space[Any]:
+    if action_mode == "arm":
+        return spaces.Discrete(problem.n_arms)
+    return spaces.MultiDiscrete([problem.n_arms] + [2] * n_marks(action_mode, problem.n_agents))

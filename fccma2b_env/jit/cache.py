@@ -1,0 +1,74 @@
+"""A disk cache for machine code that is never stale and never fatal.
+
+Numba's own cache watches only the file of the function itself, so it would serve old machine code
+after an edit to a callee or a constant. It also runs damaged code, and raises when no folder is
+writable.
+"""
+
+import contextlib
+import hashlib
+import pickle
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numba
+from numba.core.caching import FunctionCache, IndexDataCacheFile
+
+_PACKAGE = Path(__file__).parents[1]
+# Compiled code imports nothing from these. A folder that is missing here only costs compile time.
+_NEVER_COMPILED = {"benchmark", "cli", "readers", "reports", "studies"}
+
+
+def _digest_of_source() -> str:
+    digest = hashlib.sha256()
+    for name in sorted(path.relative_to(_PACKAGE).parts for path in _PACKAGE.rglob("*.py")):
+        if name[0] not in _NEVER_COMPILED:
+            digest.update(_PACKAGE.joinpath(*name).read_text(encoding="utf-8").encode())
+    return digest.hexdigest()
+
+
+SOURCE_DIGEST = _digest_of_source()  # taken now, so that it is that of the code in memory
+
+
+class _StampedFiles(IndexDataCacheFile):
+    """Each data file carries its stamp, its key and a checksum. The index alone cannot be trusted:
+    it is written first, so after a kill or a full disk it may point at older code."""
+
+    def save(self, key: Any, data: Any) -> None:
+        content = self._dump(data)
+        super().save(key, (self._source_stamp, key, hashlib.sha256(content).digest(), content))
+
+    def load(self, key: Any) -> Any:
+        saved = super().load(key)
+        if saved and saved[:3] == (self._source_stamp, key, hashlib.sha256(saved[3]).digest()):
+            return pickle.loads(saved[3])
+        return None
+
+
+class _StampedCache(FunctionCache):
+    def __init__(self, function: Callable[..., Any], stamp: str, name: str | None) -> None:
+        super().__init__(function)
+        name = f"{name}.{sys.implementation.cache_tag}" if name else self._impl.filename_base
+        name += "-checked" * bool(numba.config.BOUNDSCHECK)
+        self._cache_file = _StampedFiles(self._cache_path, name, (SOURCE_DIGEST, stamp))
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except Exception:  # a damaged entry is compiled again
+            with contextlib.suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with contextlib.suppress(OSError):
+            super().save_overload(signature, compiled)
+
+
+def keep_on_disk(compiled: Any, stamp: str, name: str | None) -> None:
+    """`stamp` must change with all that the function depends on outside this package's source.
+    `name` names the files."""
+    with contextlib.suppress(RuntimeError, OSError):  # no source file, or no writable folder
+        compiled._cache = _StampedCache(compiled.py_func, stamp, name)

@@ -1,0 +1,116 @@
+"""Reaching structs and functions by their addresses, each beside its meaning in Python."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+from numba import types
+from numba.core import cgutils, errors
+
+from fccma2b_env.jit.compiling import compiled_as
+from fccma2b_env.jit.structs import BY_ADDRESS, Struct
+
+AnyStruct = TypeVar("AnyStruct", bound=Struct)
+
+PYTHON_FUNCTIONS: dict[int, Callable[[Any, Any], int]] = {}  # by id, when the JIT is off
+
+
+def _struct_at(_: Any, address: Any, like: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.inttoptr(arguments[0], cgutils.voidptr_t)
+
+    return like(types.int64, like), generate
+
+
+@compiled_as(_struct_at)
+def struct_at(address: int, like: AnyStruct) -> AnyStruct:
+    """The struct at an address, which must be of the same class as `like`."""
+    return BY_ADDRESS[address]  # type: ignore[return-value]
+
+
+def _optional_field(_: Any, struct: Any, name: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        if kind == types.none:
+            return context.get_dummy_value()
+        return context.get_getattr(struct, field)(context, builder, struct, arguments[0], field)
+
+    field = name.literal_value
+    kind = struct.fields.get(field, (types.none,))[0]
+    return kind(struct, name), generate
+
+
+@compiled_as(_optional_field)
+def optional_field(struct: Struct, name: str) -> Any:
+    """A field, or None if the struct's class lacks it.
+
+    Passed to a function that tests it with `is None`, it keeps the other branch from compiling.
+    """
+    return getattr(struct, name, None)
+
+
+def _call_at(_: Any, address: Any, first: Any, second: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        convention, argument_types = context.call_conv, (types.voidptr, second)
+        function_type = convention.get_function_type(types.int64, argument_types)
+        function = builder.inttoptr(arguments[0], function_type.as_pointer())
+        values = (builder.inttoptr(arguments[1], cgutils.voidptr_t), arguments[2])
+        status, answer = convention.call_function(
+            builder, function, types.int64, argument_types, values
+        )
+        with cgutils.if_unlikely(builder, status.is_error):
+            convention.return_status_propagate(builder, status)
+        return answer
+
+    return types.int64(types.int64, types.int64, second), generate
+
+
+@compiled_as(_call_at)
+def call_at(address: int, first: int, second: Struct) -> int:
+    """Call a compiled function of two structs, of which the first is given by its address too.
+    The caller's machine code then serves every such function."""
+    return PYTHON_FUNCTIONS[address](BY_ADDRESS[first], second)
+
+
+def _call_method(_: Any, struct: Any, name: Any, numbers: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        python = context.get_python_api(builder)
+        owner = builder.load(builder.bitcast(arguments[0], python.pyobj.as_pointer()))
+        objects = [
+            python.long_from_longlong(context.cast(builder, value, kind, types.int64))
+            for value, kind in zip(
+                cgutils.unpack_tuple(builder, arguments[2]), numbers, strict=True
+            )
+        ]
+        answer = python.call_method(owner, name.literal_value, objects)
+        for each in objects:
+            python.decref(each)
+        with cgutils.if_unlikely(builder, cgutils.is_null(builder, answer)):
+            context.call_conv.return_exc(builder)
+        python.decref(answer)
+
+    return types.none(struct, name, numbers), generate
+
+
+@compiled_as(_call_method)
+def call_method(struct: Struct, name: str, numbers: tuple[int, ...]) -> None:
+    """Leave compiled code for a Python method of a struct. What it raises passes through."""
+    getattr(struct, name)(*map(int, numbers))
+
+
+def _whole(_: Any, value: Any, what: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return context.cast(builder, arguments[0], value, types.int64)
+
+    if not isinstance(what, types.StringLiteral):
+        return None
+    if not isinstance(value, types.Integer):
+        raise errors.TypingError(f"{what.literal_value} must be an integer; got {value}.")
+    return types.int64(value, what), generate
+
+
+@compiled_as(_whole)
+def whole(value: Any, what: str) -> int:
+    """Refuse, when it compiles, a value that is no integer: 1.5 would silently become 1."""
+    if not isinstance(value, int | np.integer):
+        raise TypeError(f"{what} must be an integer; got {value}.")
+    return int(value)

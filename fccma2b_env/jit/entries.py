@@ -1,0 +1,60 @@
+"""Compiling a user's function into a template, for `call_at` to reach by its address."""
+
+import re
+import types
+from pathlib import Path
+from typing import Any
+
+import numba
+
+from fccma2b_env.jit.calls import PYTHON_FUNCTIONS
+from fccma2b_env.jit.compiling import JIT_ENABLED, compile_function
+from fccma2b_env.jit.snapshots import Snapshot
+from fccma2b_env.jit.structs import Struct
+
+# Running code knows an entry by its address alone, so what owns one is never freed.
+_ENTRIES: dict[Any, tuple[int, Any, Snapshot]] = {}
+
+
+class CompileError(Exception):
+    """Numba's message, without its account of the passes and of the template."""
+
+
+def entry_address(
+    template: Any,
+    placeholder: str,
+    snapshot: Snapshot,
+    structs: tuple[type[Struct], type[Struct]],
+    cache_name: str | None,
+) -> int:
+    """The machine code of a template in which the global `placeholder` means the snapshot.
+
+    The template takes the two structs and returns an integer. With a `cache_name`, the code is
+    also kept on disk, if the snapshot means the same in another process.
+    """
+    arguments = tuple(struct._numba_type_ for struct in structs)
+    key = template, snapshot.digest, arguments
+    if key not in _ENTRIES:
+        inner = compile_function(snapshot.function(), None, boundscheck=True, forceinline=True)
+        outer = types.FunctionType(template.__code__, template.__globals__ | {placeholder: inner})
+        # Numba names machine code after its function, and two loaded from the cache must not clash.
+        outer.__qualname__ = f"{template.__name__}_{cache_name}_{snapshot.digest}"
+        stamp = snapshot.digest if cache_name and snapshot.is_portable else None
+        function = compile_function(outer, stamp, cache_name)
+        _ENTRIES[key] = _address_of(function, arguments), function, snapshot
+    return _ENTRIES[key][0]
+
+
+def _address_of(function: Any, arguments: tuple[Any, ...]) -> int:
+    if not JIT_ENABLED:
+        PYTHON_FUNCTIONS[id(function)] = function
+        return id(function)
+    try:
+        function.compile(arguments)
+    except numba.errors.NumbaError as error:
+        template_file = re.escape(Path(function.__code__.co_filename).name)
+        lines = re.split(rf'File "[^"]*{template_file}"', str(error))[0].splitlines()
+        kept = (line for line in lines if not re.search(r"Failed in nopython|During:|^\s*$", line))
+        raise CompileError("\n".join(dict.fromkeys(kept))) from None
+    compiled = function.overloads[arguments]
+    return compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)

@@ -1,0 +1,45 @@
+"""The one check of an action that comes from Python."""
+
+from typing import Any
+
+import numpy as np
+
+from fccma2b_env.engine.episode import Episode
+from fccma2b_env.engine.lineup import agent_name, n_marks
+from fccma2b_env.policy.contract import invalid_arm
+from fccma2b_env.problem import checks
+
+
+def set_action(episode: Episode, agent: int, action: Any, action_mode: str) -> None:
+    """Choose a deciding agent's action for this slot, or raise."""
+    n_agents, n_arms = episode.pulls.shape
+    if action_mode == "arm":
+        arm = action
+        if type(arm) is not int and hasattr(arm, "item") and np.prod(getattr(arm, "shape", 0)) == 1:
+            arm = arm.item()
+        if not isinstance(arm, int) or isinstance(arm, bool) or not 0 <= arm < n_arms:
+            raise invalid_arm(agent_name(agent), action, n_arms, episode.clock.slot)
+        episode.actions[agent] = arm
+        return
+    count, given = n_marks(action_mode, n_agents), _as_integers(action)
+    if len(given) != 1 + count or not 0 <= given[0] < n_arms or not {*given[1:]} <= {0, 1}:
+        raise invalid_marked_action(agent_name(agent), action, action_mode, episode)
+    episode.actions[agent], episode.marks[agent, :count] = given[0], given[1:]
+
+
+def _as_integers(action: Any) -> list[int]:
+    try:
+        values = np.asarray(action)
+    except (TypeError, ValueError):
+        return []
+    return values.ravel().tolist() if values.dtype.kind in "iu" else []
+
+
+def invalid_marked_action(who: str, action: Any, action_mode: str, episode: Episode) -> ValueError:
+    n_agents, n_arms = episode.pulls.shape
+    marks = "0 or 1" + f" for each of the {n_agents} agents" * (action_mode == "address")
+    return ValueError(
+        f"{who} chose {checks.shown(action)} in slot {episode.clock.slot}, which is not a valid "
+        f"action: with action_mode={action_mode!r} it is an arm from 0 to {n_arms - 1}, "
+        f"then {marks}."
+    )

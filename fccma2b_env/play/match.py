@@ -1,0 +1,140 @@
+"""Policies playing an episode: compiled rules inside the engine, the others through `act`."""
+
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from fccma2b_env.engine import team as engine
+from fccma2b_env.engine.briefing import new_briefing
+from fccma2b_env.engine.clock import NEVER
+from fccma2b_env.engine.episode import Episode, TalkingEpisode
+from fccma2b_env.engine.lineup import Lineup, agent_name
+from fccma2b_env.engine.simulator import Simulator
+from fccma2b_env.engine.view import EMPTY_SEAT, View, new_view
+from fccma2b_env.play.actions import set_action
+from fccma2b_env.play.players import HOOKS, Player
+from fccma2b_env.policy.contract import invalid_arm
+from fccma2b_env.policy.rules import rule_of
+from fccma2b_env.problem.instance import Instance
+from fccma2b_env.problem.problem import Problem
+
+_SECONDS_PER_CALL = 0.02  # compiled code cannot hear Ctrl-C, so it returns this often
+_MOST_WORK_PER_CALL = 2**19
+
+
+def start_match(
+    simulator: Simulator,
+    instance: Instance[Problem],
+    policies: Sequence[Any],
+    checkpoints: Any = (),
+) -> "Match":
+    """An episode at slot 1, with one policy for each agent."""
+    players = [Player(each, instance, index, instance.seed) for index, each in enumerate(policies)]
+    roles, by_sender = tuple(each.role for each in players), any(each.by_sender for each in players)
+    episode = simulator.start(instance, Lineup(instance.problem, roles, by_sender))
+    return Match(episode, players, checkpoints)
+
+
+class Match:
+    """An episode and its players. A player of None is a learner, whose turns `advance` stops at."""
+
+    def __init__(
+        self, episode: Episode, players: Sequence[Player | None], checkpoints: Any = ()
+    ) -> None:
+        self.episode, self.players = episode, players
+        for player in filter(None, players):
+            player.join(episode)
+        self._compiled = {each.index: each.compiled for each in players if each and each.compiled}
+        self.team = engine.Team(
+            shown=self._new_view(),
+            has_outsiders=len(self._compiled) < len(players),
+            checkpoints=np.append(np.asarray(checkpoints, dtype=np.int64), NEVER),
+            curve=np.zeros(len(checkpoints)),
+            is_paid=None in players,
+        )
+        self._budget = 256
+        self._link_rules()
+
+    def _new_view(self) -> View:
+        episode, n_agents = self.episode, len(self.players)
+        seats = [EMPTY_SEAT] * n_agents
+        facts: list[dict[str, Any]] = [{}] * n_agents
+        neighbours: list[tuple[int, ...]] = [()] * n_agents
+        for index, agent in self._compiled.items():
+            seats[index], facts[index] = agent.seat(), agent.context._line.facts
+            if seats[index].speaks:
+                neighbours[index] = agent.context.neighbours
+        view = new_view(
+            episode.outlook,
+            seats,
+            new_briefing(facts, neighbours),
+            deciders=episode.clock.deciders,
+            chosen=episode.actions,
+            n_agents=n_agents,
+            horizon=episode.clock.horizon,
+        )
+        if isinstance(episode, TalkingEpisode):
+            view._drafts, episode.talk.hooks.call.shown = episode.talk.drafts, view
+        return view
+
+    def _link_rules(self) -> None:
+        rules, parameters = np.zeros((2, len(self.players)), dtype=np.int64)
+        for index, agent in self._compiled.items():
+            rule = rule_of(agent.policy)
+            rules[index], parameters[index] = rule.address("choose"), rule.parameters.address
+            player = self.players[index]
+            if player and isinstance(self.episode, TalkingEpisode):
+                hooks = self.episode.talk.hooks
+                hooks.parameters[index] = parameters[index]
+                for hook in filter(player.has_hook, HOOKS):
+                    getattr(hooks, hook)[index] = rule.address(hook)
+        self.team.rules, self.team.parameters = rules, parameters
+        differs = (parameters[1:] != parameters[:-1]) | (rules[1:] != rules[:-1])
+        ends = np.flatnonzero(np.append(differs, True))
+        self.team.last_alike = ends[ends.searchsorted(np.arange(len(rules)))].astype(np.uint32)
+        self._is_linked = True
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_is_linked": False}  # the addresses are this process's
+
+    def advance(self, last_slot: int, on_progress: Callable[[int], None] | None = None) -> None:
+        """Play through `last_slot`, or until a learner must decide."""
+        episode, team = self.episode, self.team
+        if not self._is_linked:
+            self._link_rules()
+        next_report = time.perf_counter() + _SECONDS_PER_CALL
+        while True:
+            started = time.perf_counter()
+            status = engine.play(episode, team, last_slot, self._budget)
+            now = time.perf_counter()
+            if status == engine.FINISHED:
+                return
+            if status == engine.INVALID_ARM:
+                agent = team.shown.index
+                raise invalid_arm(
+                    agent_name(agent), episode.actions[agent], team.shown.n_arms, episode.clock.slot
+                )
+            if status == engine.PAUSED:
+                growth = min(16.0, _SECONDS_PER_CALL / max(now - started, 1e-9))
+                self._budget = min(_MOST_WORK_PER_CALL, 1 + int(self._budget * growth))
+            elif any(self.players[agent] is None for agent in self._deciders()):
+                return
+            else:
+                self.ask_outsiders()
+            if on_progress is not None and now > next_report:
+                next_report = now + _SECONDS_PER_CALL
+                on_progress(episode.clock.slot - 1)
+
+    def _deciders(self) -> list[int]:
+        clock = self.episode.clock
+        return clock.deciders[: clock.n_deciders].tolist()
+
+    def ask_outsiders(self) -> None:
+        """Fill in this slot's actions of the players that are plain Python."""
+        for index in self._deciders():
+            player = self.players[index]
+            if player is not None and player.compiled is None:
+                set_action(self.episode, index, player.act(), player.role.action_mode)
+        self.team.answered_slot = self.episode.clock.slot

@@ -1,0 +1,105 @@
+"""A policy's agent in one episode, with what it has declared."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+from fccma2b_env.engine.episode import Episode, TalkingEpisode
+from fccma2b_env.engine.hooks import IN_PYTHON, NO_HOOK, Message
+from fccma2b_env.engine.lineup import OWN, Lineup, Role, plain_role
+from fccma2b_env.engine.observation import OBSERVATION_MODES, ObservationSpec
+from fccma2b_env.policy.contract import new_agent, new_context
+from fccma2b_env.policy.declarations import (
+    declared,
+    declared_action_mode,
+    declared_sharing,
+    name_of,
+    without_sharing,
+)
+from fccma2b_env.policy.rule_agent import RuleAgent
+from fccma2b_env.problem import checks
+from fccma2b_env.problem.instance import Instance
+from fccma2b_env.problem.problem import Problem
+
+HOOKS = ("after_pull", "on_message")
+
+
+def role_of(problem: Problem, policy: Any, maker: Any = None) -> Role:
+    """`maker` is the agent's class, or a compiled agent's policy, if that is known. It declares in
+    place of a policy that is only a function around it."""
+    maker = without_sharing(policy) if maker is None else maker
+    own_sharing = declared_sharing(without_sharing(policy)) or declared_sharing(maker)
+    protocol = declared_sharing(policy) or own_sharing
+    action_mode = declared_action_mode(policy) or declared_action_mode(maker) or "arm"
+    if protocol is None:
+        return plain_role(problem, action_mode)
+    speaks = OWN in (own_sharing, protocol)
+    hears = speaks and callable(declared(maker, "on_message", None))
+    return Role(protocol, action_mode, speaks, hears, name_of(policy))
+
+
+def lineup_of(problem: Problem, policies: Sequence[Any]) -> Lineup:
+    """As far as policies declare it before their agents exist: good for a memory estimate."""
+    distinct = {id(policy): policy for policy in policies}
+    roles = {key: role_of(problem, policy) for key, policy in distinct.items()}
+    by_sender = any(declared(policy, "by_sender") for policy in distinct.values())
+    return Lineup(problem, tuple(roles[id(policy)] for policy in policies), by_sender)
+
+
+class Player:
+    def __init__(self, policy: Any, instance: Instance[Problem], index: int, seed: int) -> None:
+        self.index, self._problem = index, instance.problem
+        context = new_context(policy, instance, index, seed)
+        self.line, self.agent = context._line, new_agent(policy, context)
+        agent: Any = self.agent
+        self.compiled = agent if type(agent) is RuleAgent else None
+        self._owner = agent if self.compiled is None else agent.policy  # of the hooks
+        self.role = role_of(self._problem, policy, self._owner if self.compiled else type(agent))
+        if self.role.speaks:
+            self.role = self.role._replace(hears=self.has_hook("on_message"))
+        self._mode = declared(
+            policy, "observation_mode", declared(agent, "observation_mode", "dict")
+        )
+        self.by_sender = bool(declared(policy, "by_sender") or declared(agent, "by_sender"))
+        self._sees_unshared = self.role.action_mode != "arm"
+        if self.compiled and self._sees_unshared:
+            raise TypeError(
+                f"{name_of(policy)} is compiled, so it returns an arm and has no action_mode. "
+                'To choose when to send, give it sharing = "own" and call share(view).'
+            )
+
+    @property
+    def declares_sharing(self) -> bool:
+        return bool(self.role.policy_name)
+
+    def has_hook(self, hook: str) -> bool:
+        return self.role.speaks and callable(getattr(self._owner, hook, None))
+
+    @cached_property
+    def _spec(self) -> ObservationSpec:
+        mode = checks.choice("observation_mode", self._mode, OBSERVATION_MODES)
+        return ObservationSpec(
+            self._problem, mode, by_sender=self.by_sender, unshared=self._sees_unshared
+        )
+
+    def join(self, episode: Episode) -> None:
+        """Take part in an episode that has started, and whose lineup has this player's role."""
+        self._outlook = episode.outlook
+        if self.role.speaks and isinstance(episode, TalkingEpisode):
+            self.line.drafts, hooks = episode.talk.drafts, episode.talk.hooks
+            vars(hooks).setdefault("in_python", {})[self.index] = self
+            for hook in HOOKS:
+                getattr(hooks, hook)[self.index] = IN_PYTHON if self.has_hook(hook) else NO_HOOK
+
+    def _observation(self) -> Any:
+        self.line.slot = self._outlook.slot[0]
+        return self._spec.of_agent(self._outlook, self.index)
+
+    def act(self) -> Any:
+        return self.agent.act(self._observation())
+
+    def after_pull(self) -> None:
+        self.agent.after_pull(self._observation())  # type: ignore[attr-defined]
+
+    def on_message(self, message: Message) -> None:
+        self.agent.on_message(message, self._observation())  # type: ignore[attr-defined]

@@ -1,0 +1,86 @@
+"""An agent's line to its episode: what stands behind a context's calls."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fccma2b_env.engine.lineup import not_a_speaker, who_and_when
+from fccma2b_env.engine.messages.drafts import Drafts, draft_note, draft_share
+from fccma2b_env.problem import checks
+
+
+@dataclass(eq=False)
+class Line:
+    """Types are checked here. The engine checks ranges, for compiled rules too."""
+
+    policy_name: str = "The policy"
+    facts: dict[str, NDArray[Any]] = field(default_factory=dict)
+    links: NDArray[np.bool_] | None = None  # to each other agent; None without a network
+    drafts: Drafts | None = None  # once the episode has started, if the policy speaks
+    slot: int = 0  # of the agent's latest call
+
+    def fact(self, name: str) -> NDArray[Any]:
+        if name not in self.facts:
+            raise AttributeError(
+                f"{self.policy_name} reads context.{name} without declaring it. Give the policy "
+                f'knows = ("{name}",), which reports then show.'
+            )
+        return self.facts[name]
+
+    def neighbours(self, agent: int, n_agents: int) -> tuple[int, ...]:
+        if self.links is None:
+            return (*range(agent), *range(agent + 1, n_agents))
+        return tuple(np.flatnonzero(self.links).tolist())
+
+    def share(self, sender: int, arms: Any, to: Any) -> None:
+        drafts = self._drafts(sender)
+        draft_share(
+            drafts, sender, self._indices(sender, "arms", arms), self._indices(sender, "to", to)
+        )
+
+    def send(self, sender: int, kind: Any, arm: Any, values: Any, to: Any) -> None:
+        drafts = self._drafts(sender)
+        kind, arm = self._integer(sender, "kind", kind), self._integer(sender, "arm", arm)
+        numbers = self._floats(sender, values)
+        draft_note(drafts, sender, kind, arm, numbers, self._indices(sender, "to", to))
+
+    def _drafts(self, sender: int) -> Drafts:
+        if self.drafts is not None:
+            return self.drafts
+        if self.slot > 0:
+            raise not_a_speaker(who_and_when(self.policy_name, sender, self.slot))
+        raise ValueError(
+            f"{self.policy_name} tried to send a message before slot 1. An agent can send from "
+            "act, after_pull and on_message, once evaluate or make_agents has made it."
+        )
+
+    def _bad(self, sender: int, name: str, value: Any, rule: str) -> ValueError:
+        blame = who_and_when(self.policy_name, sender, self.slot)
+        return ValueError(f"{blame} gave {checks.shown(value)} in {name}, which takes {rule}.")
+
+    def _integer(self, sender: int, name: str, value: Any) -> int:
+        number = value
+        if type(value) is not int and getattr(value, "shape", None) in ((), (1,)):
+            number = value.item()
+        if type(number) is bool or not isinstance(number, int) or not -(2**63) <= number < 2**63:
+            raise self._bad(sender, name, value, "integers of at most 64 bits")
+        return int(number)
+
+    def _indices(self, sender: int, name: str, given: Any) -> NDArray[np.int64] | None:
+        if given is None:
+            return None
+        is_several = isinstance(given, Iterable) and getattr(given, "ndim", 1) > 0
+        listed = given if is_several and not isinstance(given, str | bytes) else [given]
+        return np.array([self._integer(sender, name, item) for item in listed], dtype=np.int64)
+
+    def _floats(self, sender: int, given: Any) -> NDArray[np.float64]:
+        try:
+            values = np.asarray(given)
+            if values.dtype.kind in "biuf" and values.ndim <= 1:
+                return np.array(values, dtype=np.float64, ndmin=1)
+        except (TypeError, ValueError):
+            pass
+        raise self._bad(sender, "values", given, "one number or a flat list of numbers")

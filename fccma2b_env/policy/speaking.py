@@ -1,0 +1,34 @@
+"""A context's `share` and `send`, for compiled rules."""
+
+from typing import Any
+
+from fccma2b_env.engine.messages.drafts import draft_note, draft_share
+from fccma2b_env.engine.view import View
+from fccma2b_env.jit.calls import call_method, whole
+from fccma2b_env.jit.compiling import inlined
+from fccma2b_env.jit.fields import as_index
+
+
+@inlined
+def _sender(view: View) -> int:
+    if not view._speaks[view._seat]:
+        call_method(view, "_refuse_to_send", ())
+    return as_index(view.index)
+
+
+@inlined
+def share(view: View, arms: Any = None, to: Any = None) -> None:
+    """Send the count and sum of all this agent's own observations of some arms.
+
+    `arms` and `to` are each an integer, a tuple or an array. By default they are every arm that the
+    agent has observed, and all other agents.
+    """
+    sender = _sender(view)
+    draft_share(view._drafts, sender, arms, to)
+
+
+@inlined
+def send(view: View, kind: int = 0, arm: int = -1, values: Any = None, to: Any = None) -> None:
+    """Send a note: an integer of at least 0, any integer, and a number, a tuple or an array."""
+    sender = _sender(view)
+    draft_note(view._drafts, sender, whole(kind, "A kind"), whole(arm, "An arm"), values, to)

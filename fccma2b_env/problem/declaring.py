@@ -1,0 +1,81 @@
+"""How a setting is declared, and how a signature and a docstring follow from the declarations."""
+
+import enum
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, dataclass_transform, get_args
+
+import numpy as np
+
+Value = TypeVar("Value")
+Class = TypeVar("Class", bound=type)
+
+
+class Keeps(enum.Flag):
+    """What is true of the paper's model without delay, and what fast paths rest on.
+
+    A setting keeps none of these unless it says so.
+    """
+
+    NOTHING = 0
+    COMMON_KNOWLEDGE = enum.auto()  # what is sent reaches everyone, unchanged, in its own slot
+    BINARY_VALUES = enum.auto()  # every shared value is 0 or 1
+
+
+@dataclass(frozen=True)
+class Setting(Generic[Value]):
+    """One setting of a problem.
+
+    Attributes:
+        check: Takes the setting's name and a given value. Returns the plain form, or raises.
+        default: None if the setting is off, or is inferred, when it is not given.
+        excludes: The settings that cannot be given with this one, each with the reason.
+        needs: What must also be given: in words, and as a test of all the given settings.
+    """
+
+    description: str
+    check: Callable[[str, Any], Any]
+    default: Any = None
+    keeps: Keeps = Keeps.NOTHING
+    excludes: Mapping[str, str] = field(default_factory=dict)
+    needs: tuple[str, Callable[[Mapping[str, Any]], bool]] | None = None
+
+    def is_default(self, value: Any) -> bool:
+        return not isinstance(value, np.ndarray) and value == self.default
+
+    if TYPE_CHECKING:  # a problem's own attribute hides the declaration
+
+        def __get__(self, problem: object, owner: type) -> Value: ...
+
+        def __set__(self, problem: object, value: Any) -> None: ...
+
+
+@dataclass_transform(kw_only_default=True, eq_default=False)
+class Declared:
+    """Type checkers and editors take the keywords of a subclass from its annotations."""
+
+    _given: dict[str, Any]
+
+
+def declarations(cls: type) -> dict[str, Setting[Any]]:
+    members = (item for base in reversed(cls.__mro__) for item in vars(base).items())
+    return {name: member for name, member in members if isinstance(member, Setting)}
+
+
+def documented(cls: Class) -> Class:
+    """List a class's settings in its signature and its docstring."""
+    hints = {
+        name: hint for base in cls.__mro__ for name, hint in inspect.get_annotations(base).items()
+    }
+    parameters, lines = [], []
+    for name, setting in declarations(cls).items():
+        kind = get_args(hints[name])[0] | None
+        parameters.append(
+            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind)
+        )
+        default = f" By default {setting.default!r}." * (setting.default is not None)
+        lines.append(f"    {name}: {setting.description}{default}")
+    cls.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    cls.__doc__ = "\n".join([inspect.cleandoc(cls.__doc__ or ""), "", "Attributes:", *lines])
+    return cls

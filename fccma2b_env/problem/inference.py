@@ -1,0 +1,127 @@
+"""The settings that follow from others, such as the number of arms from the means."""
+
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
+
+from fccma2b_env.problem import checks
+from fccma2b_env.problem.settings import SETTINGS
+
+
+def resolved_settings(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Every setting: as inferred, else as given, else its default."""
+    resolved = {name: given.get(name, setting.default) for name, setting in SETTINGS.items()}
+    resolved |= _arms(given) | _agents(given)
+    n_agents = resolved["n_agents"]
+    resolved |= _local_sets(given, resolved["arm_labels"], n_agents)
+    return resolved | _timing(given, n_agents) | _messages(given, n_agents)
+
+
+def _numbered(prefix: str, count: int) -> tuple[str, ...]:
+    return tuple(f"{prefix}{number}" for number in range(count))
+
+
+def _agreed_size(setting: str, given: Mapping[str, Any], sizes: dict[str, int]) -> int | None:
+    """The one size that a setting and the lengths of others imply, if any does."""
+    if setting in given:
+        sizes = {setting: given[setting], **sizes}
+    if not sizes:
+        return None
+    (first, size), *others = sizes.items()
+    for other, other_size in others:
+        if other_size != size:
+            raise ValueError(
+                f"{first} and {other} disagree on {setting}: the lengths or values are "
+                f"{size:,} and {other_size:,}. Set both to match."
+            )
+    name = setting if first == setting else f"{setting} (from {first})"
+    return SETTINGS[setting].check(name, size)
+
+
+def _lengths(given: Mapping[str, Any], *names: str) -> dict[str, int]:
+    return {name: len(given[name]) for name in names if checks.is_listing(given.get(name))}
+
+
+def _arms(given: Mapping[str, Any]) -> dict[str, Any]:
+    n_arms = _agreed_size("n_arms", given, _lengths(given, "means", "outcomes", "arm_labels"))
+    if n_arms is None:
+        n_arms = 1 + max((arms[-1] for arms in given.get("local_arms", ()) if arms), default=99)
+    arms = {"n_arms": n_arms, "arm_labels": given.get("arm_labels") or _numbered("", n_arms)}
+    if "outcomes" in given:
+        arms["means"] = checks.frozen(np.array([arm.mean for arm in given["outcomes"]]))
+        arms["reward_distribution"] = given.get("reward_distribution", "resample")
+    return arms
+
+
+def _agents(given: Mapping[str, Any]) -> dict[str, Any]:
+    sizes = _lengths(given, "local_arms", "periods", "rates", "schedule", "delay", "agent_labels")
+    graph = given["network"] if isinstance(given.get("network"), Mapping) else {}
+    nodes = graph.get("nodes")
+    if nodes is not None:
+        sizes["network"] = len(nodes)
+    n_agents = _agreed_size("n_agents", given, sizes)
+    if n_agents is None:
+        n_agents = 1 + max((max(link[:2]) for link in graph.get("links", ())), default=9)
+    if nodes == _numbered("", n_agents):
+        nodes = None
+    names = given.get("agent_labels") or nodes or _numbered("agent_", n_agents)
+    return {"n_agents": n_agents, "agent_labels": names}
+
+
+def _local_sets(given: Mapping[str, Any], labels: tuple[str, ...], n_agents: int) -> dict[str, Any]:
+    n_arms, size = len(labels), given.get("arms_per_agent")
+    if "local_arms" not in given:
+        least = -(-n_arms // n_agents)
+        if size is not None and not least <= size <= n_arms:
+            raise ValueError(
+                f"arms_per_agent must be from {least} to {n_arms}, so that {n_agents} agents hold "
+                f"all {n_arms} arms; got {size}."
+            )
+        return {"arms_per_agent": size or max(least, -(-3 * n_arms // 10))}
+
+    sets = given["local_arms"]
+    for agent, arms in enumerate(sets):
+        if arms and arms[-1] >= n_arms:
+            raise ValueError(
+                f"local_arms[{agent}] has arm {arms[-1]}, but the arms are 0 to {n_arms - 1}."
+            )
+    for arm in sorted(set(range(n_arms)).difference(*sets)):
+        label = f" ({labels[arm]!r})" if labels[arm] != str(arm) else ""
+        raise ValueError(
+            f"local_arms leaves arm {arm}{label} local to nobody. Give it to an agent."
+        )
+    sizes = {len(arms) for arms in sets}
+    if size is not None and sizes != {size}:
+        raise ValueError(f"arms_per_agent is {size}, but local_arms has sizes {sorted(sizes)}.")
+    return {"arms_per_agent": sizes.pop() if len(sizes) == 1 else None}
+
+
+def _timing(given: Mapping[str, Any], n_agents: int) -> dict[str, Any]:
+    if "schedule" in given:
+        schedule = given["schedule"]
+        return {
+            "horizon": _agreed_size("horizon", given, {"schedule": schedule.shape[1]}),
+            "activation": "random",
+            "rates": checks.frozen(schedule.mean(axis=1)),
+        }
+    if "rates" in given:
+        periods, rates = None, np.full(n_agents, given["rates"], dtype=np.float64)
+    else:
+        periods = checks.frozen(np.full(n_agents, given.get("periods", 1), dtype=np.int64))
+        rates = 1 / periods
+    return {"periods": periods, "rates": checks.frozen(rates)}
+
+
+def _messages(given: Mapping[str, Any], n_agents: int) -> dict[str, Any]:
+    malicious, network = given.get("malicious", {}), given.get("network")
+    if malicious and max(malicious) >= n_agents:
+        raise ValueError(
+            f"malicious names agent {max(malicious)}, but the agents are 0 to {n_agents - 1}."
+        )
+    frozen: dict[str, Any] = {"malicious": MappingProxyType(malicious)}
+    if network is None:
+        return frozen
+    graph = MappingProxyType(network) if isinstance(network, dict) else network
+    return frozen | {"network": graph, "delay": None}

@@ -1,0 +1,1 @@
+"""Problems from users' files: `from_table` and `from_network`."""

@@ -1,0 +1,92 @@
+"""Routing problems from network topologies."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from fccma2b_env.problem import checks
+from fccma2b_env.problem.description import counted
+from fccma2b_env.problem.problem import Problem
+from fccma2b_env.problem.routing import checked_deadline, routing_settings
+from fccma2b_env.readers.notes import Notes, check_flag, check_keywords
+from fccma2b_env.readers.tables.files import existing_file
+from fccma2b_env.readers.tables.numbers import checked_decimal
+
+__all__ = ["from_network"]
+
+_MOST_PATHS = 5_000  # listing takes time that grows with the square of their number
+
+
+def from_network(
+    source_graph: Any,
+    /,
+    *,
+    source: Any,
+    target: Any,
+    paths: int = 20,
+    groups: int | str | Mapping[str, Sequence[Any]] | None = None,
+    length: str | None = None,
+    deadline: float | None = None,
+    directed: bool = False,
+    decimal: str | None = None,
+    encoding: str | None = None,
+    **settings: Any,
+) -> Problem:
+    """Build a routing problem: paths are the arms, and gateways are the agents.
+
+    A path pays 1 − latency/deadline, a Beta reward with mean 1 − length/deadline. It is local to
+    each gateway that has both ends of one of its links in its group.
+
+    Args:
+        source_graph: A NetworkX graph, or the path of a GraphML, GML or node-link JSON file or of
+            an edge list.
+        source: The label or id of the node where paths start.
+        target: The label or id of the node where they end.
+        paths: How many of the shortest simple paths become arms.
+        groups: `{gateway: [nodes]}`, a node attribute, or a number of regions (4 by default).
+        length: A link attribute, "coordinates" or "hops". By default, what the graph has.
+        deadline: The length at which a path pays 0; by default 1.25 times the longest arm's.
+        directed: Whether an edge list's links run one way. Other inputs say so themselves.
+        decimal: "." or ",", for lengths in which 1.234 could be either.
+        encoding: The text encoding, if detection gets it wrong.
+        **settings: Settings of `Problem`, which override those derived from the graph.
+
+    Raises:
+        ValueError: If the graph is wrong or ambiguous. The message names the cause and the fix.
+    """
+    # Imported here, so that the routing scenario can use this package without NetworkX.
+    import networkx as nx
+
+    from fccma2b_env.readers.networks.edge_lists import read_edge_list
+    from fccma2b_env.readers.networks.formats import read_graph
+    from fccma2b_env.readers.networks.groups import node_groups
+    from fccma2b_env.readers.networks.lengths import measured
+    from fccma2b_env.readers.networks.nodes import Nodes
+    from fccma2b_env.readers.networks.paths import shortest_routes
+
+    check_keywords(from_network, settings)
+    check_flag("directed", directed)
+    paths = checks.whole("paths", paths, 1, _MOST_PATHS)
+    notes, graph, name = Notes(), source_graph, "the graph"
+    if not isinstance(graph, nx.Graph):
+        path = existing_file(source_graph, "a file's path or a NetworkX graph")
+        graph, name = read_graph(path, encoding, notes), path.name
+        if graph is None:
+            graph = read_edge_list(path, (source, target), directed, encoding, notes)
+    if directed and not graph.is_directed():
+        raise ValueError(f"directed is for edge lists; {name} says that its links run both ways.")
+    notes.add(
+        f"Read {counted(len(graph), 'node')} and "
+        f"{counted(graph.number_of_edges(), 'one-way link' if graph.is_directed() else 'link')} "
+        f"from {name}."
+    )
+
+    nodes = Nodes(graph)
+    ends = nodes.find("source", source), nodes.find("target", target)
+    links = measured(graph, nodes.names, length, checked_decimal(decimal), notes)
+    routes = shortest_routes(links, *ends, paths, notes)
+    deadline = checked_deadline(deadline, routes)
+    notes.add(f"A path's mean is 1 − length/{deadline:.6g}. Its noise is assumed, not measured.")
+    if groups is None:
+        groups = settings.get("n_agents")
+    members = node_groups(groups, graph, nodes, routes, notes)
+    return notes.problem(routing_settings(routes, members, deadline), settings)

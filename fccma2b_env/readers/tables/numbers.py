@@ -1,0 +1,126 @@
+"""A column of numbers as people write them: 0,5 and 1 200, 45% and yes."""
+
+import math
+import re
+from collections.abc import Callable, Sequence
+from decimal import Decimal
+from typing import Any, Literal
+
+from fccma2b_env.problem import checks
+from fccma2b_env.readers.tables.cells import Cell, folded, is_missing
+
+Kind = Literal["count", "reward", "score", "length"]  # a reward is a score within [0, 1]
+
+_YES = ("yes", "y", "true", "t", "success", "ja", "wahr", "oui", "vrai", "sí", "si", "sim")
+_NO = ("no", "n", "false", "f", "failure", "nein", "falsch", "non", "faux", "não")
+_WORDS = dict.fromkeys(_YES, 1.0) | dict.fromkeys(_NO, 0.0)
+_NO_NUMBER = re.compile(r"none|[-–—.?]+")
+_FORMS = {
+    mark: re.compile(
+        rf"[-+]?(?:(?:[1-9]\d{{0,2}}(?:[{group} '’]\d{{3}})+|\d+)(?:[{mark}]\d*)?|[{mark}]\d+)"
+        r"(?:e[-+]?\d{1,3})? ?%?"
+    )
+    for mark, group in ((".", ","), (",", "."))
+}
+_ADVICE = {
+    "count": "is not a whole number. Correct the cell",
+    "length": "is not a number. Correct it",
+    "reward": "is not a number or yes/no. Correct the cell, or list what counts as 1 in success=",
+}
+
+
+class CellError(Exception):
+    """A cell that cannot be read. Whoever catches it knows the row."""
+
+    def __init__(self, cell: Cell, reason: str) -> None:
+        super().__init__(f"{checks.shown(cell)} {reason}.")
+        self.cell = cell
+
+
+def checked_decimal(decimal: Any) -> str | None:
+    if decimal not in (None, ".", ","):
+        raise ValueError(f"decimal must be '.' or ','; got {checks.shown(decimal)}.")
+    return decimal
+
+
+class Numbers:
+    """Reads one column, batch by batch, with one decimal mark throughout.
+
+    Attributes:
+        decimal: The mark that was given, or that the cells so far have shown.
+        has_percent: Whether a cell so far had a % sign.
+    """
+
+    def __init__(self, kind: Kind, decimal: str | None, *, point_is_usual: bool) -> None:
+        self.decimal = decimal
+        self.has_percent = False
+        self._kind = kind
+        self._point_is_usual = point_is_usual
+
+    def read(self, cells: Sequence[Cell]) -> list[float]:
+        """The cells' values, NaN where one is missing."""
+        if self.decimal is None:
+            self.decimal = self._find_decimal(cells)
+        return [self._value(cell) for cell in cells]
+
+    def _value(self, cell: Cell) -> float:
+        if not isinstance(cell, str):
+            return cell
+        mark = self.decimal or "."
+        # Most cells of a large log are plain, and float() is many times quicker than a pattern.
+        plain = cell if mark == "." else "" if "." in cell else cell.replace(",", ".")
+        if "_" not in plain:
+            try:
+                return float(plain)
+            except ValueError:
+                pass
+        text = folded(cell)
+        if is_missing(text) or _NO_NUMBER.fullmatch(text):
+            return math.nan
+        if text in _WORDS and self._kind != "length":
+            return _WORDS[text]
+        value = parse(text, mark)
+        if value is None and parse(text, "," if mark == "." else ".") is not None:
+            raise CellError(cell, f"does not have the column's decimal mark, {mark!r}. Correct it")
+        if value is None or ("%" in text and self._kind in ("count", "length")):
+            raise CellError(cell, _ADVICE.get(self._kind, _ADVICE["reward"]))
+        self.has_percent |= "%" in text
+        return value
+
+    def _find_decimal(self, cells: Sequence[Cell]) -> str | None:
+        unclear = {}
+        for cell in cells:
+            if isinstance(cell, str) and ("." in cell or "," in cell):
+                with_point, with_comma = parse(cell, "."), parse(cell, ",")
+                if with_point is not None and with_comma is not None:
+                    unclear[cell] = {".": with_point, ",": with_comma}
+                elif with_point is not None or with_comma is not None:
+                    return "." if with_comma is None else ","
+        if not unclear:
+            return None
+        if self._point_is_usual and (self._kind == "count" or all("." in c for c in unclear)):
+            return "."
+        possible: dict[str, Callable[[float], bool]] = {
+            "count": float.is_integer,
+            "reward": lambda value: 0 <= value <= 1,
+        }
+        if fits := possible.get(self._kind):
+            marks = [m for m in ".," if all(fits(both[m]) for both in unclear.values())]
+            if len(marks) == 1:
+                return marks[0]
+        cell, both = next(iter(unclear.items()))
+        raise CellError(
+            cell,
+            f"could be {both['.']:.12g} or {both[',']:.12g}. "
+            "Give decimal='.' for the first or decimal=',' for the second",
+        )
+
+
+def parse(cell: str, mark: str) -> float | None:
+    """The number in a cell if `mark` is its decimal mark, else None."""
+    text = folded(cell).replace("−", "-")
+    if not _FORMS[mark].fullmatch(text):
+        return None
+    digits = re.sub(rf"[^-+\de{mark}]", "", text).replace(mark, ".")
+    # In decimal, so that 1.1% is exactly the float 0.011.
+    return float(Decimal(digits).scaleb(-2) if "%" in text else digits)

@@ -1,0 +1,67 @@
+"""What reports are made from: each policy's runs at each point of a study."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from fccma2b_env.benchmark.results import Result, in_order_of, joined
+
+
+def point_name(values: Mapping[str, Any]) -> str:
+    return ", ".join(
+        str(value) if axis == "case" else f"{axis} = {value}" for axis, value in values.items()
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class CellResult:
+    """One policy at one point. `result` is None until a run has finished."""
+
+    policy: str
+    point: int
+    values: dict[str, Any]
+    result: Result | None
+    stored: dict[str, Any]  # its entry in the manifest
+
+    @property
+    def runs(self) -> int:
+        return 0 if self.result is None else len(self.result.seeds)
+
+    @property
+    def unsuited(self) -> str | None:
+        """Why the policy is not played here, if it is not."""
+        return self.stored.get("unsuited")
+
+
+class Comparison:
+    def __init__(self, study: dict[str, Any], parts: Mapping[str, list[Result]]) -> None:
+        self.study = study
+        self._cells = []
+        for cell in study["cells"]:
+            saved = None if cell.get("unsuited") else parts.get(cell["key"])
+            result = in_order_of(joined(saved), study["seeds"]) if saved else None
+            result = result if result is not None and len(result.seeds) else None
+            values = study["points"][cell["point"]]["values"]
+            self._cells.append(CellResult(cell["policy"], cell["point"], values, result, cell))
+
+    @property
+    def policies(self) -> list[str]:
+        return list(dict.fromkeys(cell.policy for cell in self._cells))
+
+    @property
+    def points(self) -> list[dict[str, Any]]:
+        """Each point's case and swept values."""
+        return [point["values"] for point in self.study["points"]]
+
+    @property
+    def is_complete(self) -> bool:
+        return all(cell.runs == self.study["runs"] for cell in self._planned_cells())
+
+    def _planned_cells(self) -> list[CellResult]:
+        return [cell for cell in self._cells if not cell.unsuited]
+
+    def _by_point(self) -> list[list[CellResult]]:
+        groups: list[list[CellResult]] = [[] for _ in self.study["points"]]
+        for cell in self._cells:
+            groups[cell.point].append(cell)
+        return groups

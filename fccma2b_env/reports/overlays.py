@@ -1,0 +1,56 @@
+"""The appendix's theory, drawn over a plot of regret curves."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from fccma2b_env.problem import theory
+from fccma2b_env.problem.problem import Problem
+from fccma2b_env.reports.comparison import CellResult, Comparison
+
+
+def _stored_problem(settings: dict[str, Any]) -> Problem:
+    settings = dict(settings)
+    if "outcomes" in settings:
+        settings["means"] = [arm["mean"] for arm in settings.pop("outcomes")]
+        settings.pop("reward_distribution", None)
+    for name, value in settings.items():
+        if isinstance(value, dict) and "sha256" in value:
+            raise ValueError(
+                f"Theory cannot be drawn: {name} is too large to be kept in study.json."
+            )
+    return Problem(**settings)
+
+
+def _terms(cells: list[CellResult]) -> dict[str, tuple[Callable[..., float], Any]]:
+    terms: dict[str, tuple[Callable[..., float], Any]] = {
+        "Theorem 1: ln(tΘ)·ΣΔ/KL, an asymptotic shape": (theory.lower_bound_term, ":")
+    }
+    for cell in cells:
+        parameters = cell.stored["parameters"]
+        if cell.stored["uses"] == ["AAELCB"] and "alpha" in parameters:
+            name = f"Theorem 3: upper bound for AAE-LCB, α={parameters['alpha']:g}"
+            terms[name] = partial(theory.aae_lcb_upper_bound, **parameters), "--"
+        if cell.stored["uses"] == ["AAEAAE"] and "alpha" in parameters:
+            name = f"D.4: asymptotic shape for AAE-AAE, α={parameters['alpha']:g}"
+            terms[name] = partial(theory.aae_aae_regret, alpha=parameters["alpha"]), "-."
+    return terms
+
+
+def draw_theory(plot: Axes, results: Comparison, cells: list[CellResult]) -> list[float]:
+    """Each term's mean over the instances of the study's first seeds. Returns the last values."""
+    problem = _stored_problem(results.study["points"][cells[0].point]["problem"])
+    instances = [problem.instance(seed) for seed in results.study["seeds"][:100]]
+    slots = np.unique(
+        np.geomspace(max(1, problem.horizon // 200), problem.horizon, 15).round()
+    ).astype(int)
+    ends = []
+    for name, (term, dashes) in _terms(cells).items():
+        values = [np.mean([term(instance, slot) for instance in instances]) for slot in slots]
+        if np.isfinite(values).all():
+            plot.plot(slots, values, color="black", linestyle=dashes, linewidth=1, label=" " + name)
+            ends.append(float(values[-1]))
+    return ends

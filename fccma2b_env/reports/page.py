@@ -1,0 +1,59 @@
+"""A whole report: every figure and table as files, and one page that holds them all."""
+
+import base64
+from collections.abc import Iterator
+from pathlib import Path
+
+import jinja2
+
+from fccma2b_env.reports import formats, plots, tables
+from fccma2b_env.reports.comparison import Comparison, point_name
+from fccma2b_env.reports.drawing import as_bytes
+
+_MOST_ROWS_ON_PAGE = 1000
+PAGE = "index.html"
+
+
+def report_files(results: Comparison, theory: bool) -> Iterator[tuple[str, bytes | str]]:
+    """Each file's name and content."""
+    figures = []
+    kinds = (
+        plots.regret_curves(results, theory),
+        plots.sweep_plots(results),
+        plots.agent_plots(results),
+        plots.message_plot(results),
+    )
+    for plot in (plot for kind in kinds for plot in kind):
+        image = as_bytes(plot.figure, "png")
+        yield f"{plot.name}.png", image
+        yield f"{plot.name}.pdf", as_bytes(plot.figure, "pdf")
+        figures.append((plot.caption, base64.b64encode(image).decode()))
+
+    shown = {}
+    for name, rows in {
+        "ranking": tables.ranking_rows(results) if results.study["ranked"] else [],
+        "summary": tables.summary_rows(results),
+        "differences": tables.difference_rows(results),
+        "agents": tables.agent_rows(results),
+    }.items():
+        if rows:
+            shown[name] = formats.readable(rows, exact=results.points[0])
+            yield f"{name}.csv", formats.as_csv(rows)
+            yield f"{name}.md", formats.as_markdown(shown[name])
+            yield f"{name}.tex", formats.as_latex(shown[name])
+
+    template = jinja2.Template(
+        Path(__file__).with_name("page.html").read_text(encoding="utf-8"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    page = template.render(
+        study=results.study,
+        is_complete=results.is_complete,
+        figures=figures,
+        tables=shown,
+        most_rows=_MOST_ROWS_ON_PAGE,
+        is_numeric=formats.is_numeric,
+        point_name=point_name,
+    )
+    yield PAGE, page

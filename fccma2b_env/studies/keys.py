@@ -1,0 +1,98 @@
+"""The keys under which runs are filed.
+
+A key holds all that decides a run of our own baselines. For a user's policy it holds what can be
+read, and `reuse` checks the rest.
+"""
+
+import ast
+import functools
+import hashlib
+import inspect
+import io
+import pickle
+import types
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fccma2b_env.engine.version import RULES_VERSION
+from fccma2b_env.jit.snapshots import code_facts
+from fccma2b_env.policy.declarations import without_sharing
+from fccma2b_env.problem.problem import Problem
+
+_PACKAGE = Path(__file__).parents[1]
+
+
+def run_key(problem: Problem, policy_digest: str, seed: int) -> str:
+    # NumPy draws the instances, and may change its streams.
+    parts = f"{RULES_VERSION} {np.__version__} {problem._digest} {policy_digest} {seed}"
+    return hashlib.sha256(parts.encode()).hexdigest()[:24]
+
+
+def source_digest(path: Path) -> str | None:
+    """Of a file's code, whatever its comments, layout and line endings. None if unreadable."""
+    try:
+        return _code_digest(path.read_bytes())
+    except (OSError, SyntaxError, ValueError):
+        return None
+
+
+@functools.lru_cache(maxsize=4096)
+def _code_digest(source: bytes) -> str:
+    return hashlib.sha256(ast.unparse(ast.parse(source)).encode()).hexdigest()[:24]
+
+
+def policy_digest(policies: list[Any]) -> str | None:
+    """Of some policies' parameters and of the files that define them; None if any is unreadable."""
+    files = sorted({file for policy in policies for file in _defining_files(policy)})
+    sources, state = [source_digest(file) for file in files], io.BytesIO()
+    try:
+        _StateWriter(state).dump([sorted(map(str, sources)), policies])
+    except Exception:  # what cannot be read is never reused
+        return None
+    return None if None in sources else hashlib.sha256(state.getvalue()).hexdigest()
+
+
+def _functions_of(owner: Any) -> list[types.FunctionType]:
+    """Without those that we or `dataclasses` add to a class."""
+    members = [each for cls in getattr(owner, "__mro__", ()) for each in vars(cls).values()]
+    return [
+        function
+        for function in filter(inspect.isfunction, [owner, *members])
+        if not Path(function.__code__.co_filename).is_relative_to(_PACKAGE)
+        and (function.__name__ in ("__init__", "__call__") or function.__name__[:2] != "__")
+        and not (function.__name__ == "__init__" and function.__code__.co_filename[0] == "<")
+    ]
+
+
+def _defining_files(policy: Any) -> set[Path]:
+    policy = without_sharing(policy)
+    while isinstance(policy, functools.partial):
+        policy = without_sharing(policy.func)
+    policy = getattr(policy, "__func__", policy)
+    owner = policy if inspect.isclass(policy) or inspect.isfunction(policy) else type(policy)
+    return {Path(function.__code__.co_filename) for function in _functions_of(owner)}
+
+
+class _StateWriter(pickle.Pickler):
+    """Writes equal bytes for equal parameters in every process. Globals are not followed."""
+
+    def __init__(self, file: io.BytesIO) -> None:
+        super().__init__(file, protocol=4)
+        self._seen: dict[int, Any] = {}
+
+    def persistent_id(self, thing: Any) -> Any:
+        if inspect.isclass(thing) or inspect.isfunction(thing):
+            is_new, self._seen[id(thing)] = id(thing) not in self._seen, thing
+            code = repr([code_facts(function.__code__) for function in _functions_of(thing)])
+            cells = getattr(thing, "__closure__", None) or ()
+            values = [getattr(thing, "__defaults__", None), *(c.cell_contents for c in cells)]
+            return [thing.__qualname__, code, values if is_new else None]
+        if isinstance(thing, types.ModuleType):
+            return thing.__name__
+        if isinstance(thing, set | frozenset):
+            return sorted(thing, key=repr)
+        if hasattr(type(thing), "detach") and hasattr(type(thing), "numpy"):
+            return [thing.detach().cpu().numpy()]  # a tensor's pickle holds its address
+        return None

@@ -15,6 +15,7 @@ from stable_baselines3 import PPO
 from stable_baselines3.common.utils import set_random_seed
 
 import fccma2b_env
+from baselines import AAEAAE, AAELCB, COUCB
 from fccma2b_env.policy import Context
 
 parser = argparse.ArgumentParser(description="Train PPO with Stable-Baselines3, and score it.")
@@ -66,6 +67,9 @@ class Learned:
 
 
 print(f"Mean regret ± standard error on {runs} unseen episodes:")
-for name in ("ppo", "aae-lcb", "aae-aae", "co-ucb", "random"):
-    regret = fccma2b_env.evaluate(Learned if name == "ppo" else name, problem, runs=runs).regret
-    print(f"{name:8} {regret.mean():6.1f} ± {regret.std(ddof=1) / runs**0.5:.1f}")
+tuned = {"aae-lcb": AAELCB(alpha=0.15), "aae-aae": AAEAAE(alpha=0.15), "co-ucb": COUCB(alpha=0.15)}
+names = ["local-first", "thompson", "imed", "kl-ucb", "aae-kl", *tuned, "solo-ucb", "random"]
+baselines = {f"{name}-tuned": policy for name, policy in tuned.items()} | {n: n for n in names}
+for name, policy in ({"ppo": Learned} | baselines).items():
+    regret = fccma2b_env.evaluate(policy, problem, runs=runs).regret
+    print(f"{name:14} {regret.mean():6.1f} ± {regret.std(ddof=1) / runs**0.5:.1f}")

@@ -80,6 +80,6 @@ class Learned:
 
 
 print(f"Mean regret ± standard error on {runs} unseen episodes:")
-for name in ("mappo", "aae-lcb", "aae-aae", "co-ucb", "random"):
-    regret = fccma2b_env.evaluate(Learned if name == "mappo" else name, problem, runs=runs).regret
-    print(f"{name:8} {regret.mean():6.1f} ± {regret.std(ddof=1) / runs**0.5:.1f}")
+for name, policy in {"mappo": Learned, "local-first": "local-first", "random": "random"}.items():
+    regret = fccma2b_env.evaluate(policy, problem, runs=runs).regret
+    print(f"{name:14} {regret.mean():6.1f} ± {regret.std(ddof=1) / runs**0.5:.1f}")

@@ -1,7 +1,11 @@
 import os
 
 import matplotlib
+import pytest
 from hypothesis import HealthCheck, settings
+
+from fccma2b_env import run_study
+from fccma2b_env.studies import runner
 
 matplotlib.use("agg")
 
@@ -14,3 +18,20 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("project")
+
+
+@pytest.fixture
+def played(monkeypatch):
+    """Runs a study, and returns its results with the number of runs that were computed."""
+    counts, play_batches = [], runner.play_batches
+
+    def counting(batches, *arguments):
+        counts.append(sum(len(batch.seeds) for batch in batches))
+        return play_batches(batches, *arguments)
+
+    def run(*arguments):
+        counts.clear()
+        return run_study(*arguments, workers=1), sum(counts)
+
+    monkeypatch.setattr(runner, "play_batches", counting)
+    return run

@@ -109,7 +109,7 @@ def problems(draw):
     )
     if settings["sharing"] == "periodic":
         settings["sharing_period"] = draw(st.integers(1, 8))
-    attack = st.sampled_from(["flip", "random", "promote"])
+    attack = st.sampled_from(["flip", "random", "promote", "own"])
     maybe(
         delay_spread=st.sampled_from([1, 3, 30]),
         jitter=st.sampled_from([1, 2, 10]),

@@ -1,14 +1,17 @@
-"""The model as docs/model.md tells it, slowly: whole histories, and one record for each message.
+"""The model as the docs tell it, slowly: whole histories, and one record for each message.
 
 It shares no rule with the engine. It takes from the package only what a seed draws for the instance
 and the keys of the random streams.
 """
 
 import math
+from collections import Counter
 from fractions import Fraction
+from typing import NamedTuple
 
 import networkx as nx
 
+from fccma2b_env.policy import SHARED
 from fccma2b_env.problem.seeds import Stream, keys
 
 WORD = 2**64
@@ -21,25 +24,67 @@ def splitmix(key, slot, number=0):
     return z ^ z >> 31
 
 
-def pair_delays(settings, n):
-    network = settings.get("network")
-    if network is None:
-        delay = settings.get("delay", 0)
-        return delay if isinstance(delay, list) else [[delay] * n for _ in range(n)]
+def graph_of(settings, n):
+    network = settings.get("network", "complete")
     if isinstance(network, str):
         shapes = {"ring": nx.cycle_graph, "line": nx.path_graph, "complete": nx.complete_graph}
-        network = nx.star_graph(n - 1) if network == "star" else shapes[network](n)
+        return nx.star_graph(n - 1) if network == "star" else shapes[network](n)
+    return network
+
+
+def pair_routes(settings, n):
+    """Each pair's delay, and the fewest links with which a route achieves it."""
+    if "network" not in settings:
+        delay = settings.get("delay", 0)
+        return delay if isinstance(delay, list) else [[delay] * n] * n, [[1] * n] * n
     default = settings.get("link_delay", 1)
-    lengths = dict(nx.shortest_path_length(network, weight=lambda u, v, e: e.get("delay", default)))
-    return [[lengths[j].get(k, math.inf) for k in range(n)] for j in range(n)]
+    costs = dict(
+        nx.shortest_path_length(
+            graph_of(settings, n), weight=lambda u, v, link: 1000 * link.get("delay", default) + 1
+        )
+    )
+    delays = [
+        [costs[j][k] // 1000 if k in costs[j] else math.inf for k in range(n)] for j in range(n)
+    ]
+    return delays, [[costs[j].get(k, 0) % 1000 for k in range(n)] for j in range(n)]
+
+
+class Message(NamedTuple):
+    sender: int
+    sent_slot: int
+    kind: int
+    arm: int
+    values: tuple
+    n_numbers: int
+    items: list  # observations, as (slot, arm, value)
+
+
+class Voice:
+    """The calls of a policy's context. They are noted, and carried out when the policy returns."""
+
+    def __init__(self):
+        self.calls = []
+
+    def share(self, arms=None, to=None):
+        self.calls.append(("share", arms, to))
+
+    def send(self, kind=0, arm=-1, values=(), to=None):
+        self.calls.append(("send", (kind, arm, tuple(values)), to))
+
+
+def listed(given):
+    return [given] if isinstance(given, int) else list(dict.fromkeys(given))
 
 
 class Naive:
-    def __init__(self, settings, instance):
+    def __init__(self, settings, instance, protocols=None):
+        """Fill `speakers` with the agents whose hooks are to be called, and give them `voices`."""
         self.get, self.seed = settings.get, instance.seed
         self.means, self.local = instance.means.tolist(), instance.local_arms
         self.agents = range(len(self.local))
-        self.delays = pair_delays(settings, len(self.local))
+        self.delays, self.route_hops = pair_routes(settings, len(self.local))
+        self.protocols = protocols or [settings.get("sharing", "immediate")] * len(self.local)
+        self.speakers, self.voices = {}, [Voice() for _ in self.agents]
         if settings.get("delay_spread"):
             spread, drawn = settings["delay_spread"], instance.delays.tolist()
             for j, k in self.pairs():
@@ -47,12 +92,16 @@ class Naive:
                     max(0, self.delays[j][k] - spread) <= drawn[j][k] <= self.delays[j][k] + spread
                 )
             self.delays = drawn
-        self.slot, self.messages, self.n_lost = 1, 0, 0
+        self.slot, self.messages, self.numbers, self.hops = 1, 0, 0, 0
         self.known = [[] for _ in self.agents]  # (sender, arm, value)
-        self.unsent = {pair: [] for pair in self.pairs()}  # (arm, value)
+        self.heard = {pair: set() for pair in self.pairs()}
+        self.unsent = {pair: [] for pair in self.pairs()}
+        self.unshared = [Counter() for _ in self.agents]
+        self.sendings = Counter()  # by (sender, slot)
         self.wanted = dict.fromkeys(self.pairs(), True)
-        self.flying = []  # (first slot in which it is known, sender, receiver, items)
-        self.told = [[] for _ in self.agents]  # (slot, arm)
+        self.flying = []  # (slot at whose end it lands, message, receiver), in the order of sending
+        self.landing = []  # (message, receiver)
+        self.told = [[] for _ in self.agents]  # (slot, arm, value)
         self.history = []  # (agent, arm)
         self.last = [(-1, 0, 0) for _ in self.agents]
 
@@ -86,9 +135,12 @@ class Naive:
             return recorded[int(luck * len(recorded))]
         return float(luck < self.means[arm])
 
-    def step(self, actions, reward_mode):
+    def step(self, actions, reward_mode, audiences=None):
+        """`audiences` has, for each agent, those with whom its action shares."""
         self.paid = [0.0 for _ in self.agents]
+        chosen_with = [self.take_calls(agent) for agent in self.agents]
         for agent in [agent for agent in self.agents if self.decides(agent)]:
+            self.carry_out_calls(agent, chosen_with[agent])
             arm = actions[agent]
             reward, seen = self.reward(agent, arm), arm in self.local[agent]
             self.history.append((agent, arm))
@@ -99,14 +151,22 @@ class Naive:
                 self.paid[agent] += reward
             if seen:
                 self.known[agent].append((agent, arm, reward))
-                self.share(agent, *self.distort(agent, arm, reward))
-        if self.get("sharing") == "periodic" and self.slot % self.get("sharing_period") == 0:
-            for pair in self.pairs():
-                if self.unsent[pair]:
-                    self.send(*pair)
-        for message in [message for message in self.flying if message[0] == self.slot + 1]:
-            self.flying.remove(message)
-            self.receive(*message[1:])
+                self.unshared[agent][arm] += self.protocols[agent] == "own"
+                self.follow_protocol(agent, *self.distort(agent, arm, reward))
+            if audiences:
+                self.carry_out_calls(agent, [("share", None, audiences[agent])])
+            self.call_hook(agent, "after_pull")
+            self.land()
+        for sender, peer in self.pairs():
+            is_time = self.slot % self.get("sharing_period", 100) == 0
+            if self.protocols[sender] == "periodic" and is_time and self.unsent[sender, peer]:
+                self.send_unsent(sender, peer)
+        self.land()
+        due = [flight[1:] for flight in self.flying if flight[0] == self.slot]
+        self.flying = [flight for flight in self.flying if flight[0] > self.slot]
+        for flight in sorted(due, key=lambda flight: (flight[0].sent_slot, flight[0].sender)):
+            self.landing.append(flight)
+            self.land()
         self.slot += 1
         return self.paid
 
@@ -122,49 +182,97 @@ class Naive:
         gauss = math.sqrt(-2 * math.log(1 - u)) * math.cos(2 * math.pi * v)
         return arm, value + self.get("noise", 0) * gauss
 
-    def share(self, agent, arm, value):
-        sharing = self.get("sharing", "immediate")
-        self.told[agent].append((self.slot, arm))
-        times = sum(told == arm for _, told in self.told[agent])
+    def follow_protocol(self, agent, arm, value):
+        sharing = self.protocols[agent]
+        self.told[agent].append((self.slot, arm, value))
+        times = sum(told == arm for _, told, _ in self.told[agent])
         for peer in self.agents:
-            if peer == agent or sharing == "none":
+            if peer == agent or sharing in ("none", "own"):
                 continue
-            self.unsent[agent, peer].append((arm, value))
+            self.unsent[agent, peer].append((self.slot, arm, value))
             if sharing == "immediate":
-                self.send(agent, peer)
+                self.send_unsent(agent, peer)
             if sharing == "doubling" and math.log2(times).is_integer():
-                self.send(agent, peer, only=arm)
+                self.send_unsent(agent, peer, only=arm)
             if sharing == "on-demand" and self.wanted[agent, peer]:
                 self.wanted[agent, peer] = False
-                self.send(agent, peer)
+                self.send_unsent(agent, peer)
 
-    def send(self, sender, receiver, only=None):
+    def send_unsent(self, sender, receiver, only=None):
         waiting = self.unsent[sender, receiver]
-        items = [item for item in waiting if only in (None, item[0])]
-        self.unsent[sender, receiver] = [item for item in waiting if only not in (None, item[0])]
-        self.messages += 1
-        self.paid[sender] -= self.get("message_cost", 0)
-        early = self.get("sharing") == "on-demand" and self.told[sender][-1][0] != self.slot
-        address = (Stream.NETWORK, sender, -self.slot if early else self.slot)
-        jitter = self.get("jitter", 0)
-        shift = range(-jitter, jitter + 1)[
-            int(self.draw(*address, 2 * receiver) * (2 * jitter + 1))
-        ]
-        delay = max(0, self.delays[sender][receiver] + shift)
-        if self.draw(*address, 2 * receiver + 1) < self.get("loss", 0) or delay == math.inf:
-            self.n_lost += 1
-        elif delay == 0:
-            self.receive(sender, receiver, items)
-        else:
-            self.flying.append((self.slot + 1 + delay, sender, receiver, items))
+        items = [item for item in waiting if only in (None, item[1])]
+        self.unsent[sender, receiver] = [item for item in waiting if item not in items]
+        message = self.observations_message(sender, {arm for _, arm, _ in items}, items)
+        early = self.protocols[sender] == "on-demand" and self.told[sender][-1][0] != self.slot
+        self.send(message, receiver, -self.slot if early else self.slot, 0)
 
-    def receive(self, sender, receiver, items):
-        self.known[receiver] += [(sender, arm, value) for arm, value in items]
-        if self.get("sharing") == "on-demand":
-            if self.unsent[receiver, sender]:
-                self.send(receiver, sender)
+    def observations_message(self, sender, arms, items):
+        arm = min(arms) if len(arms) == 1 else -1
+        return Message(sender, self.slot, SHARED, arm, (), 3 * len(arms), items)
+
+    def take_calls(self, agent):
+        calls, self.voices[agent].calls = self.voices[agent].calls, []
+        return calls
+
+    def call_hook(self, agent, hook, *message):
+        if hasattr(self.speakers.get(agent), hook):
+            getattr(self.speakers[agent], hook)(*message, self.observation(agent))
+            self.carry_out_calls(agent, self.take_calls(agent))
+
+    def carry_out_calls(self, sender, calls):
+        for call, content, to in calls if self.protocols[sender] == "own" else ():
+            receivers = [k for k in self.agents if k != sender] if to is None else listed(to)
+            if to is not None and not receivers:
+                continue
+            if call == "send":
+                message = Message(sender, self.slot, *content, 2 + len(content[2]), [])
             else:
-                self.wanted[receiver, sender] = True
+                message = self.totals_message(sender, content)
+            for receiver in receivers:
+                self.send(message, receiver, self.slot, self.sendings[sender, self.slot])
+            self.sendings[sender, self.slot] += 1
+
+    def totals_message(self, sender, arms):
+        told = self.told[sender]
+        arms = {arm for _, arm, _ in told} if arms is None else set(listed(arms))
+        if arms and self.get("malicious", {}).get(sender) == "promote":
+            arms = {min(self.local[sender], key=self.means.__getitem__, default=0)}
+            self.unshared[sender].clear()
+        for arm in arms:
+            self.unshared[sender][arm] = 0
+        return self.observations_message(sender, arms, [item for item in told if item[1] in arms])
+
+    def send(self, message, receiver, draw_slot, n_before):
+        sender = message.sender
+        self.messages += 1
+        self.numbers += message.n_numbers
+        self.hops += self.route_hops[sender][receiver]
+        self.paid[sender] -= self.get("message_cost", 0)
+        first = 2 * (n_before * len(self.agents) + receiver)
+        shift, loss = (self.draw(Stream.NETWORK, sender, draw_slot, first + n) for n in (0, 1))
+        jitter = self.get("jitter", 0)
+        delay = max(0, self.delays[sender][receiver] - jitter + int(shift * (2 * jitter + 1)))
+        if loss < self.get("loss", 0) or delay == math.inf:
+            return
+        if delay == 0:
+            self.landing.append((message, receiver))
+        else:
+            self.flying.append((self.slot + delay, message, receiver))
+
+    def land(self):
+        while self.landing:
+            message, receiver = self.landing.pop(0)
+            sender = message.sender
+            for item in message.items:
+                if item not in self.heard[sender, receiver]:
+                    self.heard[sender, receiver].add(item)
+                    self.known[receiver].append((sender, *item[1:]))
+            if self.protocols[receiver] == "on-demand":
+                if self.unsent[receiver, sender]:
+                    self.send_unsent(receiver, sender)
+                else:
+                    self.wanted[receiver, sender] = True
+            self.call_hook(receiver, "on_message", message)
 
     def statistics(self, agent, senders):
         values = [
@@ -194,6 +302,7 @@ class Naive:
             "last_observed": [seen],
             "sender_counts": [counts for counts, _ in by_sender],
             "sender_means": [means for _, means in by_sender],
+            "unshared": [self.unshared[agent][arm] for arm in range(len(self.means))],
         }
 
     def agent_regret(self):

@@ -13,6 +13,7 @@ import pytest
 from helpers import COMMAND, run
 
 from fccma2b_env import cli, evaluate
+from fccma2b_env.cli.arguments import assignments
 
 SHORT = ("--set", "horizon=300", "--runs", "4")
 MINE = """
@@ -144,6 +145,7 @@ def test_an_edit_to_a_helper_is_recomputed(tmp_path):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX signals")
+@pytest.mark.slow
 def test_a_study_that_is_killed_and_interrupted_resumes(tmp_path, unbroken):
     write_users_files(tmp_path)
     for files, workers in ((0, "1"), (2, "2"), (4, "1")):
@@ -178,6 +180,7 @@ def test_progress_and_ctrl_c_inside_one_endless_episode(tmp_path, workers):
     assert pd.read_csv(tmp_path / "out/summary.csv").runs[0] == 0
 
 
+@pytest.mark.slow
 def test_a_dask_cluster_that_loses_a_worker(tmp_path, unbroken):
     distributed = pytest.importorskip("distributed")
     write_users_files(tmp_path)  # which the workers cannot import
@@ -230,6 +233,36 @@ def test_mistakes_get_one_message(tmp_path, monkeypatch, arguments, message):
         cli.main()
     assert str(ending.value.code).startswith("Error: ") and message in ending.value.code
     assert not (tmp_path / "results").exists()
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("1.", 1.0),
+        ("-.5", -0.5),
+        (".5", 0.5),
+        ("[.5,1.]", [0.5, 1.0]),
+        ("1.e3", 1e3),
+        ("v1.", "v1."),
+    ],
+)
+def test_numbers_as_people_type_them(text, value):
+    assert repr(assignments("--set", [f"eps={text}"])) == repr({"eps": value})
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX signals")
+@pytest.mark.parametrize("module", ["gymnasium", "typer", "numba"])
+def test_ctrl_c_while_the_command_loads_prints_no_traceback(tmp_path, module):
+    (tmp_path / "sitecustomize.py").write_text(f"""
+import signal, sys
+signal.signal(signal.SIGINT, signal.default_int_handler)
+def interrupt(event, arguments):
+    if event == "import" and arguments[0] == "{module}":
+        signal.raise_signal(signal.SIGINT)
+sys.addaudithook(interrupt)
+""")
+    done = run(COMMAND, "run", cwd=tmp_path, PYTHONPATH=str(tmp_path))
+    assert (done.returncode, done.stderr) == (130, "")
 
 
 def test_a_policy_that_raises_gives_a_failing_status_without_a_traceback(tmp_path):

@@ -59,7 +59,8 @@ def test_the_engine_agrees_with_the_naive_simulator(settings, seed, reward_mode,
             for part, value in observations[name].items():
                 assert np.abs(value - expected[part]).max() < 1e-12, (part, name, naive.slot)
         totals = env.stats()
-        assert totals.messages == naive.messages
+        assert (totals.messages, totals.numbers) == (naive.messages, naive.numbers)
+        assert totals.hops == naive.hops
         assert totals.agent_regret == pytest.approx(naive.agent_regret())
         assert totals.regret == pytest.approx(sum(naive.agent_regret()))
         if not env.agents:
@@ -72,6 +73,23 @@ def test_the_engine_agrees_with_the_naive_simulator(settings, seed, reward_mode,
         assert set(ended.values()) == {naive.slot > settings["horizon"]}
     assert all(naive.history.count(cell) == pulls for cell, pulls in np.ndenumerate(totals.pulls))
     assert all(observations[a] in env.observation_space(a) for a in observations)
+
+
+@given(problems(), SEEDS, st.integers(0, 60))
+def test_an_episode_that_is_reset_in_place_is_a_fresh_one(settings, seed, slots):
+    def steps(env, count):
+        rng, n_arms = np.random.default_rng(seed), settings["n_arms"]
+        count = min(count, settings["horizon"])
+        return [env.step({a: rng.integers(n_arms) for a in env.agents}) for _ in range(count)]
+
+    used, fresh = (parallel_env(by_sender=seed % 2 == 0, **settings) for _ in range(2))
+    used.reset(seed=seed + 1)
+    steps(used, slots)
+    episode = episode_of(used)
+    np.testing.assert_equal(used.reset(seed=seed), fresh.reset(seed=seed))
+    assert episode_of(used) is episode
+    np.testing.assert_array_equal(*([*steps(env, 60)[-1][0].values()] for env in (used, fresh)))
+    np.testing.assert_equal(vars(used.stats()), vars(fresh.stats()))
 
 
 @given(problems(), SEEDS)

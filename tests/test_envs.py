@@ -348,3 +348,67 @@ def test_what_sizes_the_buffers_cannot_be_changed():
     ):
         with pytest.raises(AttributeError, match="cannot be changed"):
             setattr(env, name, getattr(env, name))
+
+
+FORMS = {
+    "parallel": (parallel_env, FIRST_ARMS),
+    "aec": (fccma2b_env.env, 1),
+    "gymnasium": (lambda **settings: gymnasium.make(ID, **settings).unwrapped, 0),
+    "vector": (lambda **settings: vector_env(1, **settings), [0, 1, 1]),
+}
+EVERY_FORM = pytest.mark.parametrize(("make", "action"), FORMS.values(), ids=FORMS)
+
+
+def seed_of(env):
+    return env.instances[0].seed if hasattr(env, "instances") else env.instance.seed
+
+
+@EVERY_FORM
+def test_clones_of_a_reset_environment_differ_but_one_from_mid_episode_goes_on(make, action):
+    def next_seeds():
+        clones = [pickle.loads(pickle.dumps(env)), copy.deepcopy(env)]
+        assert {seed_of(clone) for clone in clones} == {seed_of(env)}
+        return {(clone.reset(), seed_of(clone))[1] for clone in clones}
+
+    env = make(**SMALL | {"periods": 2})
+    env.reset(seed=0)
+    assert len(next_seeds()) == 2
+    env.step(action)
+    assert next_seeds() == {(env.reset(), seed_of(env))[1]}
+
+
+@EVERY_FORM
+def test_a_seed_seeds_np_random_and_metadata_is_not_shared(make, action):
+    one, other = make(**SMALL), make(**SMALL)
+    draws = []
+    for env, seed in ((one, 1), (other, 1), (one, 1), (one, 2)):
+        env.reset(seed=seed)
+        draws.append(env.np_random.random())
+    assert draws[0] == draws[1] == draws[2] != draws[3]
+    one.metadata["render_modes"].append("smell")
+    assert all("smell" not in form(**SMALL).metadata["render_modes"] for form, _ in FORMS.values())
+
+
+@EVERY_FORM
+def test_a_reset_option_that_names_a_setting_warns(make, action):
+    make(**SMALL).reset(options={"options": 1})
+    with pytest.warns(UserWarning, match="ignores the option delay"):
+        make(**SMALL).reset(options={"delay": 3})
+
+
+def test_an_assigned_generator_drives_gymnasiums_unseeded_episodes():
+    def seeds(generator_seed):
+        env = gymnasium.make(ID, **SMALL).unwrapped
+        env.np_random = np.random.default_rng(generator_seed)
+        return [(env.reset(), seed_of(env))[1] for _ in range(2)]
+
+    assert seeds(0) == seeds(0) and len({*seeds(0), *seeds(1)}) == 4
+
+
+def test_gymnasiums_make_vec_leaves_the_other_forms_alone():
+    gymnasium.make_vec(ID, 2, "sync", **SMALL).close()
+    assert "autoreset_mode" not in parallel_env().metadata
+
+
+def test_pettingzoo_aec_when_nobody_ever_decides():
+    zoo.api_test(fccma2b_env.env(**SMALL | {"periods": 1000}), num_cycles=10)

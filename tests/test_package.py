@@ -3,6 +3,7 @@
 import re
 import shutil
 import sys
+import zlib
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,8 @@ from helpers import ROOT, run
 
 import baselines
 import fccma2b_env.policy
+from fccma2b_env.engine.version import RULES_VERSION
+from fccma2b_env.jit.cache import SOURCE_DIGEST
 
 RULE = """
 import numba, constants
@@ -73,12 +76,12 @@ def test_a_module_that_shadows_the_baselines_is_named(tmp_path):
     assert "'baselines' clashes" in message and str(tmp_path / "baselines.py") in message
 
 
-def test_a_rule_is_cached_until_anything_it_uses_is_edited(tmp_path):
+def test_a_users_rule_is_never_served_from_disk(tmp_path):
     outputs = []
-    for arm in (1, 1, 2):
+    for arm in (1, 2):
         (tmp_path / "constants.py").write_text(f"ARM = {arm}")
         outputs.append(python(RULE, tmp_path))
-    assert outputs == ["5.0 True", "5.0 False", "10.0 True"]
+    assert outputs == ["5.0 True", "10.0 True"]
 
 
 def test_a_cache_write_that_was_cut_short_serves_no_old_code(tmp_path):
@@ -96,6 +99,51 @@ print(compile_function(constant, "stamp {0}")())
     python(code.format(2), tmp_path, **cache)
     data.write_bytes(old)  # as if only the index had been written
     assert python(code.format(2), tmp_path, **cache) == "2"
+
+
+def test_damaged_machine_code_is_compiled_again(tmp_path):
+    cache = {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+    before = python(DRAW, tmp_path, **cache)
+    for path in tmp_path.rglob("*.nbc"):
+        content = bytearray(path.read_bytes())
+        start = content.index(b"\x7fELF" if sys.platform == "linux" else b"streams") + 64
+        content[start : start + 512] = bytes(512)
+        path.write_bytes(content)
+    assert python(DRAW, tmp_path, **cache) == before
+
+
+def test_line_endings_change_no_digest(copy_of_package):
+    code = "from fccma2b_env.jit.cache import *; print(SOURCE_DIGEST)"
+    for path in (copy_of_package / "fccma2b_env").rglob("*.py"):
+        path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n"))
+    assert python(code, copy_of_package) == SOURCE_DIGEST
+
+
+@pytest.mark.slow
+def test_a_comment_or_a_move_costs_no_stored_run(copy_of_package):
+    shutil.copytree(Path(baselines.__file__).parent, copy_of_package / "baselines")
+    code = """
+from fccma2b_env.studies.plan import Study, make_plan
+print([cell.key for cell in make_plan(Study.load("quickstart")).cells])
+"""
+    before = python(code, copy_of_package)
+    (copy_of_package / "fccma2b_env/engine/clock.py").rename(
+        copy_of_package / "fccma2b_env/engine/watch.py"
+    )
+    for path in copy_of_package.glob("*/**/*.py"):
+        text = path.read_text(encoding="utf-8").replace("engine.clock", "engine.watch")
+        path.write_text(f"# A comment.\n{text}", encoding="utf-8", newline="\r\n")
+    assert python(code, copy_of_package) == before
+    rule = copy_of_package / "baselines/aae_lcb.py"
+    rule.write_bytes(rule.read_bytes().replace(b"local_only=True", b"local_only=False"))
+    assert python(code, copy_of_package) != before
+
+
+def test_the_rules_version_rises_with_any_change_to_the_pinned_runs():
+    """If the pinned runs must be recorded again, add a line here and raise RULES_VERSION."""
+    versions = {1: 1844511240}
+    pinned = (ROOT / "tests/stored/release-0.1/plays.json").read_text()
+    assert versions[RULES_VERSION] == zlib.crc32(pinned.encode())
 
 
 def test_the_engine_is_not_stale_after_an_edit_to_a_callee(copy_of_package):

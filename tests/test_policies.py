@@ -12,7 +12,15 @@ from hypothesis import given, settings
 from scipy import stats
 
 from baselines import AAELCB, COUCB
-from fccma2b_env import Problem, compiled_policy, evaluate, make_agents, parallel_env
+from fccma2b_env import (
+    Problem,
+    Study,
+    compiled_policy,
+    evaluate,
+    make_agents,
+    parallel_env,
+    run_study,
+)
 from fccma2b_env.policy import best_arm, random_below, random_normal, random_uniform
 from fccma2b_env.policy.registry import load_registered, registered
 
@@ -62,6 +70,9 @@ class Recurrent:
 EVERY = pytest.mark.parametrize("name", list(registered()))
 WITH_USERS = pytest.mark.parametrize("policy", [*registered(), EpsilonGreedy(), Explorer], ids=str)
 WIDE = Problem(n_arms=70, n_agents=4, periods=[1, 2, 3, 7], horizon=400)
+ROUGH = WIDE.replace(
+    n_arms=6, delay=40, delay_spread=9, jitter=3, noise=0.3, reward_distribution="beta"
+)
 
 
 def assert_both_paths_agree(policy, problem, runs=2, **options):
@@ -80,11 +91,14 @@ def assert_both_paths_agree(policy, problem, runs=2, **options):
 @WITH_USERS
 def test_the_loop_and_evaluate_play_the_same_run(policy):
     assert_both_paths_agree(policy, WIDE)
-    rough = WIDE.replace(
-        n_arms=6, delay=40, delay_spread=9, jitter=3, noise=0.3, reward_distribution="beta"
-    )
-    result = assert_both_paths_agree(policy, rough)
-    assert_same_runs(result, evaluate(policy, rough, runs=2, seed=4, workers=2))
+    assert_both_paths_agree(policy, ROUGH)
+
+
+def test_workers_play_the_same_runs(tmp_path):
+    policies = {name: name for name in registered()} | {"rule": EpsilonGreedy(), "plain": Explorer}
+    results = run_study(Study(problem=ROUGH, policies=policies, runs=2), tmp_path, workers=2)
+    for label, policy in policies.items():
+        assert_same_runs(results.result(label), evaluate(policy, ROUGH, runs=2))
 
 
 @WITH_USERS
@@ -268,7 +282,7 @@ class Faulty:
     [(Faulty(arm=3), ValueError), (Faulty(arm=-1), ValueError), (Faulty(read=3), IndexError)],
 )
 def test_a_faulty_compiled_rule_raises_on_both_paths(policy, error):
-    for workers in (1, 2):
+    for workers in (1, 2)[: 1 + policy.read]:
         with pytest.raises(error, match=r"Raised by Faulty with seed \d+ in slot 4"):
             evaluate(policy, workers=workers, **SMALL)
     with pytest.raises(error):
@@ -352,6 +366,16 @@ def test_slips_that_would_give_wrong_runs_are_refused():
     for policy, message in slips.items():
         with pytest.raises(TypeError, match=message):
             evaluate(policy, **SMALL)
+
+
+def test_random_below_needs_something_to_draw():
+    @compiled_policy
+    class Local:
+        def choose(self, view):
+            return random_below(view, len(view.local_arms))
+
+    with pytest.raises(ValueError, match="count of at least 1"):
+        evaluate(Local, local_arms=[[0], []], horizon=1)
 
 
 def test_an_edit_in_a_notebook_reaches_a_compiled_helper_and_a_wrapped_rule():

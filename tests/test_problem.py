@@ -1,15 +1,25 @@
+import inspect
 import pickle
+import re
+import tracemalloc
 from dataclasses import FrozenInstanceError
 
 import networkx as nx
 import numpy as np
 import pytest
-from helpers import SMALL, problems
+from helpers import ROOT, SMALL, problems
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from fccma2b_env import Problem, evaluate, parallel_env, vector_env
+from fccma2b_env import Problem, evaluate, parallel_env, vector_env, with_sharing
+from fccma2b_env.benchmark.runs import players_bytes
+from fccma2b_env.engine.simulator import episode_bytes
+from fccma2b_env.play.players import lineup_of
+from fccma2b_env.policy.registry import as_team
+from fccma2b_env.problem import limits
+from fccma2b_env.problem.declaring import Keeps, Setting
+from fccma2b_env.problem.settings import SETTINGS
 
 NAN = float("nan")
 
@@ -27,6 +37,70 @@ def test_defaults_and_inference():
     assert (Problem(local_arms=[[0, 2], [1]]).n_arms, Problem(rates=[1, 0.5]).n_agents) == (3, 2)
     assert Problem(schedule=np.ones((4, 9))).horizon == 9
     assert Problem(delay=[[NAN, 1], [2, -5]]).delays.tolist() == [[0, 1], [2, 0]]
+
+
+def test_every_setting_is_in_the_signature_the_docstring_and_the_manual():
+    names = list(inspect.signature(Problem).parameters)
+    assert set(names) == {name for name in vars(Problem()) if name[0] != "_"}
+    manual = (ROOT / "docs/interface.md").read_text(encoding="utf-8")
+    for name in names:
+        assert (
+            re.search(rf"^    {name}: \S", Problem.__doc__, re.MULTILINE) and f"`{name}`" in manual
+        )
+
+
+def test_a_setting_takes_no_fast_path_unless_it_says_so(monkeypatch):
+    def is_fast(**settings):
+        problem = Problem(n_agents=2, **settings)
+        return lineup_of(problem, [None] * 2).all_know_the_same, problem._keeps(Keeps.BINARY_VALUES)
+
+    monkeypatch.setitem(SETTINGS, "fog", Setting("New.", lambda name, value: value, default=0))
+    assert is_fast() == is_fast(fog=0, delay=0, message_cost=1) == (True, True)
+    assert (is_fast(fog=1), is_fast(delay=1)) == ((False, False), (False, True))
+
+
+@pytest.mark.parametrize(
+    ("policy", "settings"),
+    [
+        ("local-first", {"n_agents": 50, "n_arms": 3000}),
+        ("aae-lcb", {"n_agents": 400, "delay": 3, "delay_spread": 1}),
+        ("aae-lcb", {"n_arms": 2, "arms_per_agent": 2, "delay": 9000, "horizon": 20_000}),
+        ("aae-lcb", {"n_agents": 300, "network": "ring", "sharing": "doubling"}),
+        ("aae-lcb", {"n_agents": 60, "n_arms": 200, "sharing": "on-demand", "delay": 2}),
+        ("robust-aae", {"n_agents": 60, "n_arms": 200, "delay": 2}),
+        (with_sharing("aae-lcb", "own"), {"n_agents": 400}),
+        ("aae-lcb", {"outcomes": np.random.default_rng(0).random((4, 100_000))}),
+    ],
+)
+def test_the_memory_estimate_is_above_real_use_and_near_it(policy, settings):
+    evaluate(policy, runs=1, **settings | {"horizon": 1})  # so that nothing is still to load
+    problem = Problem(**{"horizon": 10} | settings)
+    team = as_team(policy, problem.n_agents)
+    lineup = lineup_of(problem, team)
+    tracemalloc.start()
+    evaluate(policy, problem, runs=2)
+    used = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert used <= episode_bytes(lineup) + players_bytes(team, lineup) <= 2 * used
+
+
+@pytest.mark.parametrize(
+    ("line", "path"),
+    [
+        ("0::/slurm/job_7/step_0", "slurm/job_7/memory.max"),
+        ("4:memory:/slurm/job_7/step_0", "memory/slurm/job_7/memory.limit_in_bytes"),
+    ],
+)
+def test_a_limit_on_an_enclosing_cgroup_is_heeded(tmp_path, monkeypatch, line, path):
+    limit = tmp_path / "sys/fs/cgroup" / path
+    files = {tmp_path / "proc/self/cgroup": f"9:cpu:/other\n{line}\n", limit: "1000\n"}
+    for file, text in (files | {limit.parent / "step_0" / limit.name: "max\n"}).items():
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(text)
+    parallel_env(n_agents=300, n_arms=1000)
+    monkeypatch.setattr(limits, "_ROOT", tmp_path)
+    with pytest.raises(MemoryError, match=r"0\.0 kB is free"):
+        parallel_env(n_agents=300, n_arms=1000)
 
 
 def test_keywords_override_and_the_rest_is_inferred_again():
@@ -66,6 +140,10 @@ def test_a_problem_is_frozen_and_keeps_its_own_copy():
         ({"n_arms": 3, "means": [0.5]}, "n_arms and means disagree"),
         ({"arms_per_agent": 5}, "arms_per_agent must be from 10 to 100"),
         ({"arm_labels": ["a", "a"]}, "'a' 2 times"),
+        ({"means": np.ma.array([0.5, 0.9], mask=[0, 1])}, r"means\[1\].*masked"),
+        ({"schedule": [[1, 1], np.ma.array([1, 1], mask=[1, 0])]}, r"schedule\[1\]\[0\].*masked"),
+        ({"outcomes": [np.ma.array([0.5, 0.9], mask=[0, 1])]}, "masked"),
+        ({"n_arms": 1e308}, r"n_arms.*1 to 1,000,000; got 1e\+308"),
         ({"horizn": 5}, "Did you mean 'horizon'"),
         ({"horizon": 0}, "horizon"),
         ({"horizon": 10**13}, "horizon.*1,000,000,000,000"),

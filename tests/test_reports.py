@@ -10,7 +10,7 @@ from fccma2b_env.reports import plots
 from fccma2b_env.studies.appendix import reproduce_all
 from fccma2b_env.studies.runner import Watcher
 
-LABELS = ["<b>", "=1+1", "$x_1$", "50%", "_a|b", r"$\oops$ & {#}"]
+LABELS = ["<b>", "=1+1", "$x_1$", "50%", "_a|b", r"$\oops$ & {#}", "α=0.1 ≤ é 中"]
 
 
 @pytest.fixture(scope="module")

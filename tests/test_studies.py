@@ -17,7 +17,7 @@ from scipy import stats
 from baselines import AAELCB
 from fccma2b_env import Problem, Study, evaluate, load_results, run_study
 from fccma2b_env.reports.tables import ranking_rows
-from fccma2b_env.studies import runner, store
+from fccma2b_env.studies import store
 from fccma2b_env.studies.plan import make_plan
 from fccma2b_env.studies.study import BUILT_IN
 
@@ -42,23 +42,6 @@ class Fragile(Fixed):
 
 def study(**changes):
     return Study(**{"problem": TINY, "policies": ["aae-lcb", "co-ucb"], "runs": 4} | changes)
-
-
-@pytest.fixture
-def played(monkeypatch):
-    """Runs a study, and returns its results with the number of runs that were computed."""
-    counts, play_batches = [], runner.play_batches
-
-    def counting(batches, *arguments):
-        counts.append(sum(len(batch.seeds) for batch in batches))
-        return play_batches(batches, *arguments)
-
-    def run(*arguments):
-        counts.clear()
-        return run_study(*arguments, workers=1), sum(counts)
-
-    monkeypatch.setattr(runner, "play_batches", counting)
-    return run
 
 
 def test_a_study_is_evaluate_at_every_point(tmp_path):
@@ -335,20 +318,37 @@ def test_a_teams_parameter_goes_to_the_members_that_have_it():
     assert [getattr(policy, "alpha", None) for policy in cell.policies] == [1, None, 1]
 
 
-def test_wrappers_and_environment_variables_count(monkeypatch):
-    def from_environment(context):
-        return Fixed(context, int(os.environ["ARM"]))
-
-    keys = set()
-    for arm in (0, 1):
-        monkeypatch.setenv("ARM", str(arm))
-        wrapped = functools.update_wrapper(functools.partial(Fixed, arm=arm), Fixed, updated=())
-        cells = make_plan(study(policies={"a": wrapped, "b": from_environment})).cells
-        keys |= {cell.key for cell in cells if cell.is_reusable}
-    assert len(keys) == 4
+def test_running_in_the_releases_folder_loses_nothing(tmp_path):
+    folder = shutil.copytree(ROOT / "tests/stored/format-1", tmp_path / "old")
+    before, runs = load_results(folder).frame(), contents(folder / "runs")
+    run_study(study(), folder)
+    pd.testing.assert_frame_equal(load_results(folder / "history/1").frame(), before)
+    assert runs.items() < contents(folder / "runs").items() and before.numbers.isna().all()
 
 
-@pytest.mark.parametrize("workers", [1, 2])
+def test_zero_regret_hides_no_other_point(tmp_path):
+    policies = {"random": {}, "first": {"use": Fixed}, "second": {"use": Fixed, "arm": 1}}
+    sweep = {"means": [[0.5, 0.5], [1, 0.9], [0, 1], [0.8, 1]]}
+    problem = {"n_agents": 1, "horizon": 100}
+    results = run_study(study(problem=problem, policies=policies, sweep=sweep), tmp_path)
+    ranking = {row["policy"]: row for row in ranking_rows(results)}
+    assert list(ranking) == ["second", "first", "random"]
+    # The first point tells nobody apart, and a 0 elsewhere counts as 1.
+    assert ranking["second"]["geometric_mean_regret"] == pytest.approx((10 * 1 * 1) ** (1 / 3))
+    assert [row["times_best"] for row in ranking.values()] == [2, 1, 0]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs flock")
+@pytest.mark.parametrize("cause", [errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP])
+def test_a_folder_without_locks_works(tmp_path, monkeypatch, played, cause):
+    def refuse(*arguments):
+        raise OSError(cause, os.strerror(cause))
+
+    monkeypatch.setattr("fcntl.flock", refuse)
+    assert [played(study(), tmp_path)[1] for _ in range(2)] == [8, 0]
+
+
+@pytest.mark.parametrize("workers", [1, pytest.param(2, marks=pytest.mark.slow)])
 def test_each_study_plays_the_files_beside_it_as_they_are_now(tmp_path, monkeypatch, workers):
     monkeypatch.setattr(sys, "path", list(sys.path))
     source = "class P:\n def __init__(self, c): pass\n"

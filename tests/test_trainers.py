@@ -9,6 +9,7 @@ import gymnasium
 import pytest
 
 import fccma2b_env
+from fccma2b_env import with_sharing
 
 pytestmark = [
     pytest.mark.trainers,
@@ -52,7 +53,7 @@ def assert_trained(network, first_weights):
 
 def assert_scored(output, learner, example):
     printed = dict(re.findall(r"^(\S+) +([\d.]+) ± ", output, re.MULTILINE))
-    assert list(printed) == [learner, "aae-lcb", "aae-aae", "co-ucb", "random"]
+    assert list(printed) == [learner, *example.get("baselines", ["local-first", "random"])]
     again = fccma2b_env.evaluate(example["Learned"], example["problem"], runs=example["runs"])
     assert printed[learner] == f"{again.regret.mean():.1f}"
 
@@ -80,6 +81,46 @@ def test_sb3_trains_on_the_gymnasium_form(first_weights):
     model = sb3.PPO("MlpPolicy", env, n_steps=24, batch_size=12, seed=0, device="cpu").learn(24)
     assert_trained(model.policy, first_weights)
     assert [episode["l"] for episode in model.ep_info_buffer] == [6, 6, 6, 6]
+
+
+def test_supersuits_copies_of_a_reset_environment_differ_and_can_skip_frames():
+    supersuit = pytest.importorskip("supersuit")
+    bandit = fccma2b_env.parallel_env(**PROBLEM)
+    bandit.reset(seed=0)
+    env = supersuit.concat_vec_envs_v1(supersuit.pettingzoo_env_to_vec_env_v1(bandit), 4)
+    env.reset()
+    assert len({copy.par_env.instance.seed for copy in env.vec_envs}) == 4
+    skipping = supersuit.frame_skip_v0(bandit, (2, 3))
+    skipping.reset(seed=0)
+    skipping.step(dict.fromkeys(bandit.agents, 0))
+    assert bandit.stats().pulls[0].sum() in (2, 3)
+
+
+@pytest.mark.parametrize("mode", ["broadcast", "address"])
+def test_sb3_takes_the_action_modes(first_weights, mode):
+    sb3, supersuit = pytest.importorskip("stable_baselines3"), pytest.importorskip("supersuit")
+    options = PROBLEM | {"action_mode": mode, "message_cost": 0.01}
+    single = gymnasium.make(
+        "fccma2b/FCCMA2B-v0", teammates=with_sharing("aae-lcb", "none"), **options
+    )
+    rows = supersuit.pettingzoo_env_to_vec_env_v1(fccma2b_env.parallel_env(**options))
+    rows = supersuit.concat_vec_envs_v1(rows, 1, base_class="stable_baselines3")
+    for env, bandit in ((single, single.unwrapped), (rows, rows.venv.vec_envs[0].par_env)):
+        sb3.common.utils.set_random_seed(0)
+        model = sb3.PPO("MlpPolicy", env, n_steps=24, batch_size=12, device="cpu").learn(24)
+        assert_trained(model.policy, first_weights)
+        assert 0 < bandit.last_episode.messages < 2 * (12 + 6 + 4)
+
+
+@pytest.mark.parametrize("mode", ["broadcast", "address"])
+@pytest.mark.parametrize("form", ["parallel_env", "env"])
+def test_torchrl_takes_the_action_modes(form, mode):
+    envs = pytest.importorskip("torchrl.envs")
+    bandit = getattr(fccma2b_env, form)(action_mode=mode, **PROBLEM)
+    env = envs.PettingZooWrapper(bandit, use_mask=form == "env", seed=0)
+    envs.check_env_specs(env)
+    assert env.rollout(100)["next", "terminated"][-1]
+    assert 0 < bandit.last_episode.messages < 2 * (12 + 6 + 4)
 
 
 def test_torchrl_example(run_example, first_weights, capsys):

@@ -17,12 +17,12 @@ import cloudpickle
 
 from fccma2b_env.benchmark.runs import Batch
 from fccma2b_env.benchmark.user_modules import users_modules
-from fccma2b_env.jit.snapshots import reduced_by_value
+from fccma2b_env.jit.snapshots import reduced_if_jitted
 
 
 class _Pickler(cloudpickle.Pickler):
     def reducer_override(self, thing: Any) -> Any:
-        return reduced_by_value(thing) or super().reducer_override(thing)
+        return reduced_if_jitted(thing) or super().reducer_override(thing)
 
 
 def packed(batch: Batch, module_names: Collection[str]) -> bytes:

@@ -28,7 +28,7 @@ from fccma2b_env.problem.instance import Instance, instance_bytes
 from fccma2b_env.problem.limits import require_memory
 from fccma2b_env.problem.problem import Problem
 
-_BYTES_OF_OBJECTS = 60_000
+_BYTES_OF_OBJECTS = 100_000
 
 
 class Simulator:

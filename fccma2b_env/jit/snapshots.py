@@ -8,6 +8,7 @@ bounds. So a snapshot holds fresh copies of them all, and a digest that tells tw
 import dis
 import functools
 import hashlib
+import pkgutil
 import sys
 import types
 import uuid
@@ -144,13 +145,15 @@ class Snapshot:
         return self._copies[function, "plain"]
 
 
-def reduced_by_value(thing: Any) -> Any:
-    """For a pickler: a user's jitted function as its plain one, and None for anything else.
+def reduced_if_jitted(thing: Any) -> Any:
+    """For a pickler: a jitted function by its name if it is a library's, else as its plain one.
 
     Numba's own pickle finds an older copy again, with the values of that time.
     """
-    if not is_jitted(thing) or _is_from_library(thing):
+    if not is_jitted(thing):
         return None
+    if _is_from_library(thing):
+        return pkgutil.resolve_name, (f"{thing.__module__}:{thing.__name__}",)
     return (
         _jitted,
         (thing.py_func, thing.targetoptions, thing.locals),

@@ -2,6 +2,7 @@
 
 import networkx as nx
 import numpy as np
+import pinned
 import pytest
 from helpers import problems
 from hypothesis import example, given
@@ -245,6 +246,12 @@ def test_agents_and_slots_draw_independently():
         rewards[1:, 1:] * rewards[:-1, :-1],
     ):
         assert abs(products.mean()) < 4 * 0.25 / np.sqrt(products.size)
+
+
+def test_on_demand_sums_are_rounded_as_in_the_release():
+    """In a large team with uneven delays, their order shows. Recorded with commit 856b6ad."""
+    assert pinned.plays(1013)["through_parallel"][1] == 35714264
+    assert pinned.plays(1348)["kl-ucb"][1] == 1824373275
 
 
 def test_costs_and_liars_are_reported_apart_from_regret():

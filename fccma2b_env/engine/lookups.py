@@ -46,11 +46,8 @@ def shared_lookups() -> Lookups:
 @inlined
 def inverse_root(lookups: Lookups, count: int) -> float:
     """1/√count, and +∞ for 0."""
-    return (
-        lookups.inverse_roots[np.uint64(count)]
-        if np.uint64(count) < _SIZE
-        else _inverse_root(count)
-    )
+    known = lookups.inverse_roots  # named before the test, so that a loop looks it up once
+    return known[np.uint64(count)] if np.uint64(count) < _SIZE else _inverse_root(count)
 
 
 @inlined

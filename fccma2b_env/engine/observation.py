@@ -116,6 +116,7 @@ class ObservationSpec:
         self.problem, self.is_flat = problem, mode == "flat"
         self._options = {"by_sender": by_sender, "unshared": unshared}
         self.parts = parts_with(**self._options)
+        self._shapes = [self.shape_of(part) for part in self.parts]
         starts, self.flat_size = self._flat_starts()
         self.flat_form = FlatForm(
             starts=np.array([starts.get(part.name, _ABSENT) for part in PARTS], dtype=np.int64),
@@ -148,22 +149,25 @@ class ObservationSpec:
             size += math.prod(self.shape_of(part))
         return starts, size
 
-    def of_agent(self, outlook: Outlook, agent: int) -> Any:
-        if self.is_flat:
-            return self.flat_rows(outlook, agent, 1)[0]
-        observation = {}
+    def live_parts(self, outlook: Outlook, agent: int) -> list[tuple[str, NDArray[Any], Any]]:
+        """For `copied`: each part's name, a view that follows the episode, and its type."""
+        parts = []
         for part in self.parts:
             rows = part.read(outlook)
             row = agent if len(rows) > 1 else 0
-            observation[part.name] = (rows[row] if part.axes else rows[row : row + 1]).astype(
-                part.dtype
-            )
-        return observation
+            parts.append((part.name, rows[row] if part.axes else rows[row : row + 1], part.dtype))
+        return parts
+
+    def of_agent(self, outlook: Outlook, agent: int) -> Any:
+        if self.is_flat:
+            return self.flat_rows(outlook, agent, 1)[0]
+        return copied(self.live_parts(outlook, agent))
 
     def of_each_agent(self, outlook: Outlook) -> Any:
         if self.is_flat:
             return self.flat_rows(outlook, 0, self.problem.n_agents)
-        return [self.of_agent(outlook, agent) for agent in range(self.problem.n_agents)]
+        parts = self.stacked([outlook])
+        return [dict(zip(parts, own, strict=True)) for own in zip(*parts.values(), strict=True)]
 
     def stacked(self, outlooks: list[Outlook]) -> Any:
         """The observations of all agents of some episodes, along one leading axis."""
@@ -171,10 +175,10 @@ class ObservationSpec:
         if self.is_flat:
             return np.concatenate([self.flat_rows(outlook, 0, n_agents) for outlook in outlooks])
         observations = {}
-        for part in self.parts:
-            shape = self.shape_of(part)
+        for part, shape in zip(self.parts, self._shapes, strict=True):
             rows = np.empty((len(outlooks), n_agents, *shape), part.dtype)
-            rows[...] = [part.read(outlook).reshape(-1, *shape) for outlook in outlooks]
+            for own, outlook in zip(rows, outlooks, strict=True):
+                own[...] = part.read(outlook) if part.axes else part.read(outlook)[:, None]
             observations[part.name] = rows.reshape(-1, *shape)
         return observations
 
@@ -182,6 +186,10 @@ class ObservationSpec:
         out = np.empty((count, self.flat_size), dtype=np.float32)
         write_flat(self.flat_form, outlook, first_agent, out)
         return out
+
+
+def copied(live_parts: list[tuple[str, NDArray[Any], Any]]) -> dict[str, NDArray[Any]]:
+    return {name: view.astype(dtype) for name, view, dtype in live_parts}
 
 
 def _flat_writer(position: int, part: Part) -> Any:

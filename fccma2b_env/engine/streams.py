@@ -50,7 +50,7 @@ def below(key: Any, number: int, count: int) -> int:
     return high_product(random_bits(key, number), np.uint64(count))
 
 
-@kernel
+@inlined
 def normal(key: Any, number: int) -> float:
     """A standard normal from draws `number` and `number + 1`, by Box and Muller's method."""
     radius = math.sqrt(-2 * math.log(1 - uniform(key, number)))

@@ -13,10 +13,16 @@ from fccma2b_env.engine.messages.envelopes import join, sort_by_sending, take_fi
 from fccma2b_env.engine.messages.letters import release
 from fccma2b_env.engine.messages.pool import NONE
 from fccma2b_env.engine.messages.post import absorb, open_envelope
-from fccma2b_env.engine.messages.protocols import Protocols, react, speaks_for_itself
+from fccma2b_env.engine.messages.protocols import (
+    Protocols,
+    has_news_on_demand,
+    react,
+    send_if_wanted,
+    speaks_for_itself,
+)
 from fccma2b_env.jit.calls import call_method
 from fccma2b_env.jit.compiling import inlined, kernel
-from fccma2b_env.jit.fields import Flags2D, Ints
+from fccma2b_env.jit.fields import Flags2D, Ints, as_index
 from fccma2b_env.jit.structs import Struct
 
 _ARM, _ADDRESS = map(ACTION_MODES.index, ("arm", "address"))
@@ -32,7 +38,9 @@ class Talk(Struct):
     action_modes: Ints
     marks: Flags2D
     marked: Ints  # work space
-    keeps_order: bool  # protocols alone give the same result in any order
+    # Without hooks, the order of landing changes only how graded rewards' sums are rounded. Seeded
+    # results fix it there: as the wheel lists them, and one peer on demand at a time.
+    keeps_order: bool
 
     def _refuse_endless(self, agent: int, n_replies: int) -> None:
         raise RuntimeError(
@@ -73,11 +81,21 @@ def after_observing(talk: Talk | None, agent: int, now: int) -> None:
         outlook.unshared[agent, outlook.last_arm[agent]] += outlook.last_observed[agent]
         _share_as_marked(talk, agent)
         dispatch(drafts, agent, now)
+    if has_news_on_demand(talk.protocols, agent, now):
+        _meet_demand(talk, agent, now)
     drafts.is_in_hook = True
     call_after_pull(talk.hooks, agent, now)
     _leave_hook(drafts, now)
     if talk.protocols.post.inbox.first != NONE:
         _empty_inbox(talk, now)
+
+
+@kernel
+def _meet_demand(talk: Talk, agent: int, now: int) -> None:
+    for peer in range(len(talk.marked)):
+        send_if_wanted(talk.protocols, agent, as_index(peer), now)
+        if not talk.keeps_order and talk.protocols.post.inbox.first != NONE:
+            _empty_inbox(talk, now)
 
 
 @kernel

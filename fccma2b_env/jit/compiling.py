@@ -28,7 +28,7 @@ def compile_function(
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls, or that is too large to copy into its callers."""
-    return compile_function(function, "")
+    return compile_function(function, "", forceinline=False)  # or it would inherit its caller's
 
 
 def inlined(function: Function) -> Function:

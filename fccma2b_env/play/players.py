@@ -7,7 +7,7 @@ from typing import Any
 from fccma2b_env.engine.episode import Episode, TalkingEpisode
 from fccma2b_env.engine.hooks import IN_PYTHON, NO_HOOK, Message
 from fccma2b_env.engine.lineup import OWN, Lineup, Role, plain_role
-from fccma2b_env.engine.observation import OBSERVATION_MODES, ObservationSpec
+from fccma2b_env.engine.observation import OBSERVATION_MODES, ObservationSpec, copied
 from fccma2b_env.policy.contract import new_agent, new_context
 from fccma2b_env.policy.declarations import (
     declared,
@@ -93,7 +93,17 @@ class Player:
 
     def _observation(self) -> Any:
         self.line.slot = self._outlook.slot[0]
-        return self._spec.of_agent(self._outlook, self.index)
+        if self._spec.is_flat:
+            return self._spec.of_agent(self._outlook, self.index)
+        return copied(self._live_parts)
+
+    @cached_property
+    def _live_parts(self) -> Any:
+        return self._spec.live_parts(self._outlook, self.index)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Copied views would not follow the episode.
+        return {name: value for name, value in vars(self).items() if name != "_live_parts"}
 
     def act(self) -> Any:
         return self.agent.act(self._observation())

@@ -9,7 +9,7 @@ from fccma2b_env.engine.messages.drafts import NO_ARM
 from fccma2b_env.engine.streams import random_bits
 from fccma2b_env.engine.view import View
 from fccma2b_env.jit.calls import whole
-from fccma2b_env.jit.compiling import inlined, kernel
+from fccma2b_env.jit.compiling import inlined
 from fccma2b_env.jit.fields import as_index, as_int
 from fccma2b_env.jit.intrinsics import count_bits, drop_bits, high_product, lowest_bit
 from fccma2b_env.policy.draws import random_below, reserve_draws
@@ -49,7 +49,7 @@ def checked_arm(view: View, arm: int) -> Any:
     return as_index(arm)
 
 
-@kernel
+@inlined
 def best_arm(view: View, arms: Any, scores: Any) -> int:
     """The arm among `arms` with the largest `scores[arm]`, or NO_ARM if there are no arms."""
     if len(scores) != len(view.counts):

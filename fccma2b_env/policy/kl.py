@@ -9,7 +9,7 @@ import numpy as np
 
 from fccma2b_env.engine.lookups import log
 from fccma2b_env.engine.view import View
-from fccma2b_env.jit.compiling import inlined, kernel
+from fccma2b_env.jit.compiling import inlined
 from fccma2b_env.jit.fields import Floats
 from fccma2b_env.policy.choices import checked_arm, takes_tie
 
@@ -32,7 +32,7 @@ def _cross_entropy(mean: float, logs: tuple[float, float]) -> float:
     return -mean * logs[0] - (1 - mean) * logs[1]
 
 
-@kernel
+@inlined
 def refresh_entropies(view: View) -> None:
     means, seen, entropies = view.means, view._memo[_MEAN], view._memo[_ENTROPY]
     for arm in range(len(means)):
@@ -46,7 +46,7 @@ def divergence(view: View, arm: int, logs: tuple[float, float]) -> float:
     return view.counts[arm] * (_cross_entropy(view.means[arm], logs) - view._memo[_ENTROPY, arm])
 
 
-@kernel
+@inlined
 def divergences(view: View, reference: float) -> Floats:
     """n·KL(m, reference) for each arm: the evidence that its mean is not `reference`.
 
@@ -65,7 +65,7 @@ def log_count(view: View, arm: int) -> float:
     return log(view._knowledge.lookups, view.counts[checked_arm(view, arm)])
 
 
-@kernel
+@inlined
 def kl_upper_bound(mean: float, count: float, level: float) -> float:
     """The largest q with count·KL(mean, q) ≤ level; +∞ without observations."""
     if count == 0:
@@ -107,7 +107,7 @@ def _kl_bound(view: View, arm: int, level: float, upper: bool) -> float:
     return kl_upper_bound(mean, count, level) if upper else kl_lower_bound(mean, count, level)
 
 
-@kernel
+@inlined
 def arm_with_largest_kl_bound(view: View, level: float, upper: bool) -> int:
     """The arm with the largest upper, or lower, KL bound.
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from fccma2b_env.engine import streams
 from fccma2b_env.engine.view import View
-from fccma2b_env.jit.compiling import inlined, kernel
+from fccma2b_env.jit.compiling import inlined
 from fccma2b_env.jit.fields import as_index
 from fccma2b_env.policy.choices import NO_ARM, checked_arm
 from fccma2b_env.policy.draws import random_beta, random_uniform, reserve_draws
@@ -28,7 +28,7 @@ def _draw(view: View, arm: int) -> float:
     return random_beta(view, 1 + count * mean, 1 + count * (1 - mean))
 
 
-@kernel
+@inlined
 def tangent(count: float, mean: float, point: float) -> tuple[float, float]:
     """The rate and mass of the exponential that touches the density at a point past its mode."""
     wins, losses = count * mean, count * (1 - mean)
@@ -37,7 +37,7 @@ def tangent(count: float, mean: float, point: float) -> tuple[float, float]:
     return rate, math.exp(log_scale + wins * math.log(point) + losses * math.log1p(-point)) / rate
 
 
-@kernel
+@inlined
 def _draw_above(view: View, arm: int, best: float, luck: float) -> float:
     """An arm's draw if it exceeds `best`, else 0. `luck` is a uniform draw."""
     count, mean = float(view.counts[arm]), view.means[arm]
@@ -51,7 +51,7 @@ def _draw_above(view: View, arm: int, best: float, luck: float) -> float:
     )
 
 
-@kernel
+@inlined
 def largest_posterior_draw(view: View, arms: Any) -> tuple[int, float]:
     """Draw once from the posterior of each of `arms`, and return the winner with its draw.
 

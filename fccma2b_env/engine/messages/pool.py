@@ -13,6 +13,7 @@ from fccma2b_env.problem.limits import MAX_MESSAGE_BYTES, require_memory, size_t
 
 NONE = 0  # the end of a list; place 0 is never taken
 MOST_PLACES = 3 * 10**9  # they are numbered in 32 bits
+_CACHE_LINE = 64
 _ADVICE = "Send less, or use a shorter delay."
 
 
@@ -41,7 +42,10 @@ class Pool(Struct):
 
 
 def new_items(length: int, dtype: Any) -> Any:
-    return np.zeros(length, dtype=dtype).view(np.recarray)
+    """Aligned, so that no item lies across two of the CPU's cache lines."""
+    memory = np.zeros(length * dtype.itemsize + _CACHE_LINE, dtype=np.uint8)
+    start = -memory.ctypes.data % _CACHE_LINE
+    return memory[start : start + length * dtype.itemsize].view(dtype).view(np.recarray)
 
 
 def pool_fields(expected: int, dtype: np.dtype[Any], blame: Blame) -> dict[str, Any]:

@@ -24,7 +24,6 @@ from fccma2b_env.engine.messages.ledger import Ledger, hear_totals, ledger_bytes
 from fccma2b_env.engine.messages.letters import (
     LETTER,
     NEWS,
-    SHARED,
     Letters,
     n_numbers,
     n_observations,
@@ -40,9 +39,10 @@ from fccma2b_env.engine.messages.traffic import (
     traffic_bytes,
 )
 from fccma2b_env.engine.messages.trays import Trays, new_trays, put, trays_bytes
-from fccma2b_env.engine.messages.wheel import Wheel, detach, hang, new_wheel, wheel_bytes
+from fccma2b_env.engine.messages.wheel import Wheel, detach, first_of, hang, new_wheel, wheel_bytes
 from fccma2b_env.jit.compiling import inlined, kernel
 from fccma2b_env.jit.fields import Flags, as_index, as_int
+from fccma2b_env.jit.intrinsics import prefetch
 from fccma2b_env.jit.structs import Struct
 
 
@@ -118,8 +118,7 @@ def send_to_all(post: Post, letter: int) -> None:
     head, routes = post.letters.items[letter], post.routes
     count_broadcast(post.traffic, head.sender, n_numbers(post.letters, letter))
     if post.has_listeners:
-        for receiver in range(len(post.listens)):  # the sender has no route to itself
-            _route(post, letter, as_index(receiver))
+        _route_to_each(post, letter)
     elif routes.jitter + post.lookahead < routes.nearest_delays[head.sender, 0] < NEVER:
         _hold(post, letter, as_int(0))
     else:
@@ -127,6 +126,12 @@ def send_to_all(post: Post, letter: int) -> None:
 
 
 @kernel
+def _route_to_each(post: Post, letter: int) -> None:
+    for receiver in range(len(post.listens)):  # the sender has no route to itself
+        _route(post, letter, as_index(receiver))
+
+
+@inlined
 def _route(post: Post, letter: int, receiver: int) -> None:
     head, routes = post.letters.items[letter], post.routes
     delay = routes.delays[head.sender, receiver]
@@ -161,12 +166,20 @@ def absorb(post: Post, letter: int, receiver: int) -> None:
     head, place = items[letter], letter
     for _ in range(head.n_entries if head.kind < 0 else 0):
         entry = items[place]
-        arm, count, total = as_index(entry.arm), entry.count, entry.total
-        if head.kind == NEWS:
-            learn(post.knowledge, receiver, head.sender, arm, count, total)
-        elif head.kind == SHARED:
-            hear_totals(post.ledger, post.knowledge, head.sender, receiver, arm, count, total)
+        totals = (as_index(entry.arm), entry.count, entry.total)
+        _absorb_entry(post, head.kind, head.sender, receiver, totals)
         place = entry.next
+
+
+@inlined
+def _absorb_entry(
+    post: Post, kind: int, sender: int, receiver: int, entry: tuple[int, int, float]
+) -> None:
+    arm, count, total = entry
+    if kind == NEWS:
+        learn(post.knowledge, receiver, sender, arm, count, total)
+    else:
+        hear_totals(post.ledger, post.knowledge, sender, receiver, arm, count, total)
 
 
 @kernel
@@ -174,26 +187,45 @@ def _spread(post: Post, letter: int, now: int, position: int) -> None:
     """Carry a broadcast along its sender's route, from `position` to the last receiver that is
     nearly due, and leave the rest waiting in one envelope."""
     head, routes = post.letters.items[letter], post.routes
-    route, delays = routes.nearest[head.sender], routes.nearest_delays[head.sender]
-    sent, key, jitter, loss = head.sent, head.key, routes.jitter, routes.loss
-    end, reach = routes.n_reachable[head.sender], now + post.lookahead - sent + jitter
+    delays, end = routes.nearest_delays[head.sender], routes.n_reachable[head.sender]
+    reach = now + post.lookahead - head.sent + routes.jitter
     if position < end and delays[as_index(end - 1)] > reach:
         end = as_int(np.searchsorted(delays, reach, side="right"))
         _hold(post, letter, end)
     post.work += end - position
+    position = _fill_trays(post, letter, now, position, end)
+    if position < end:
+        _carry_each(post, letter, now, position, end)
 
-    arm, value = head.arm, int(head.total)
-    stop, last, due = np.uint64(position), np.uint64(end), 0
-    while stop < last:
-        # The inner loop is the hot one, and is kept free of all else.
-        while stop < last:
-            due = arrival(delays[stop], jitter, loss, route[stop], sent, key)
-            if not put(post.trays, cell_of(post.knowledge, route[stop], arm), value, now, due):
-                break
-            stop += np.uint64(1)
-        if stop < last:
+
+@inlined
+def _fill_trays(post: Post, letter: int, now: int, position: int, end: int) -> int:
+    """The hot loop, kept free of all else. It returns the first position that found no room."""
+    head, routes = post.letters.items[letter], post.routes
+    route, delays = routes.nearest[head.sender], routes.nearest_delays[head.sender]
+    sent, key, jitter, loss = head.sent, head.key, routes.jitter, routes.loss
+    arm, value = as_index(head.arm), int(head.total)
+    items, filled, row_length = post.trays.items, post.trays.filled, cell_of(post.knowledge, 1, 0)
+    for stop in range(np.uint64(position), np.uint64(end)):
+        due = arrival(delays[stop], jitter, loss, route[stop], sent, key)
+        if due < NEVER and not put(items, filled, route[stop] * row_length + arm, value, now, due):
+            return as_int(stop)
+    return end
+
+
+@kernel
+def _carry_each(post: Post, letter: int, now: int, position: int, end: int) -> None:
+    head, routes = post.letters.items[letter], post.routes
+    route, delays = routes.nearest[head.sender], routes.nearest_delays[head.sender]
+    sent, key, jitter, loss = head.sent, head.key, routes.jitter, routes.loss
+    kind, sender, entry = head.kind, head.sender, (as_index(head.arm), head.count, head.total)
+    is_one_arm = kind < 0 and head.n_entries == 1
+    for stop in range(np.uint64(position), np.uint64(end)):
+        due = arrival(delays[stop], jitter, loss, route[stop], sent, key)
+        if due == now and is_one_arm:
+            _absorb_entry(post, kind, sender, route[stop], entry)
+        else:
             _carry(post, letter, route[stop], now, due)
-            stop += np.uint64(1)
 
 
 @inlined
@@ -214,6 +246,14 @@ def open_envelope(post: Post, place: int) -> tuple[Any, Any, bool]:
     return envelope.letter, envelope.receiver, envelope.is_broadcast
 
 
+@inlined
+def _bring_near(post: Post, place: int) -> None:
+    """What has waited long has left the CPU's cache."""
+    envelope = post.envelopes.items[place]
+    prefetch(post.letters.items, as_int(envelope.letter))
+    prefetch(post.envelopes.items, as_int(envelope.next))
+
+
 @kernel
 def collect_due(post: Post, now: int) -> None:
     """Take this slot's envelopes off the wheel. Those for listeners are left in `arrived`."""
@@ -221,6 +261,7 @@ def collect_due(post: Post, now: int) -> None:
     while place != NONE:
         envelope = envelopes.items[place]
         following = envelope.next
+        _bring_near(post, following if following != NONE else first_of(post.wheel, now + 1))
         if envelope.due > now:
             hang(post.wheel, envelopes, place, envelope.due)
         elif not envelope.is_broadcast and post.listens[envelope.receiver]:

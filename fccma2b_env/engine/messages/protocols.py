@@ -1,7 +1,7 @@
 """When the engine sends an agent's observations.
 
-A protocol is a function of an observation, listed in `pass_on`. It may also act at the end of a
-slot (`send_batches`) or when a message lands (`react`).
+A protocol is a function of an observation, listed in `pass_on`. It may also act later in that turn
+(`send_if_wanted`), at the end of a slot (`send_batches`) or when a message lands (`react`).
 """
 
 from typing import Any
@@ -31,12 +31,12 @@ class Protocols(Struct):
     by_agent: Ints
     counts: Ints3D  # unsent observations [sender, peer, arm]
     sums: Floats3D
+    n_unsent: Ints2D  # [sender, peer]
 
     period: int
     next_batch: int
     shared_counts: Ints2D  # doubling: [sender, arm]
-    n_unsent: Ints2D  # on demand: [sender, peer]
-    wanted: Flags2D
+    wanted: Flags2D  # on demand: [sender, peer]
     last_buffered: Ints
 
 
@@ -72,7 +72,7 @@ def new_protocols(lineup: Lineup, post: Post, outlook: Outlook) -> Protocols:
 def observations_buffered(protocols: Protocols) -> int:
     """Observations that wait to be sent, counted once for each receiver."""
     n_receivers = np.where(protocols.by_agent == _ON_DEMAND, 1, len(protocols.by_agent) - 1)
-    return int(protocols.counts.sum(axis=(1, 2)) @ n_receivers)
+    return int(protocols.n_unsent.sum(axis=1) @ n_receivers)
 
 
 @inlined
@@ -91,7 +91,7 @@ def pass_on(protocols: Protocols, sender: int, arm: int, value: float, now: int)
     elif protocol == _DOUBLING:
         _send_if_doubled(protocols, sender, arm, value, now)
     elif protocol == _ON_DEMAND:
-        _send_on_demand(protocols, sender, arm, value, now)
+        _keep_for_demand(protocols, sender, arm, value, now)
     elif protocol == _OWN:
         add_own(protocols.post.ledger, sender, arm, value)
 
@@ -123,23 +123,27 @@ def _broadcast(post: Post, sender: int, arm: int, count: int, total: float, now:
 def _buffer(protocols: Protocols, sender: int, peer: int, arm: int, value: float) -> None:
     protocols.counts[sender, peer, arm] += 1
     protocols.sums[sender, peer, arm] += value
+    protocols.n_unsent[sender, peer] += 1
 
 
 @inlined
 def _unbuffer(protocols: Protocols, sender: int, peer: int, arm: int) -> tuple[int, float]:
     count, total = protocols.counts[sender, peer, arm], protocols.sums[sender, peer, arm]
     protocols.counts[sender, peer, arm], protocols.sums[sender, peer, arm] = 0, 0.0
+    protocols.n_unsent[sender, peer] -= count
     return count, total
 
 
-@kernel
+@inlined
 def _empty_buffer_into(protocols: Protocols, letter: int, sender: int, peer: int) -> None:
-    last = letter
-    protocols.post.work += len(arms_of(protocols.outlook, sender))
+    last, unsent = letter, protocols.counts[sender, peer]
     for arm in arms_of(protocols.outlook, sender):
-        if protocols.counts[sender, peer, as_index(arm)] > 0:
+        if unsent[as_index(arm)] > 0:
             count, total = _unbuffer(protocols, sender, peer, as_index(arm))
             last = add_entry(protocols.post.letters, letter, last, arm, count, total)
+            if protocols.n_unsent[sender, peer] == 0:
+                break
+    protocols.post.work += protocols.counts.shape[2]
 
 
 @kernel
@@ -153,11 +157,10 @@ def _keep_for_batch(protocols: Protocols, sender: int, arm: int, value: float, n
 def send_batches(protocols: Protocols, now: int) -> None:
     post, protocols.next_batch = protocols.post, NEVER
     for agent in range(len(protocols.by_agent)):
-        if protocols.by_agent[agent] == _PERIODIC:
+        if protocols.by_agent[agent] == _PERIODIC and protocols.n_unsent[agent, _ALL_PEERS] > 0:
             letter = _news(post, as_index(agent), now, now)
             _empty_buffer_into(protocols, letter, as_index(agent), _ALL_PEERS)
-            if post.letters.items[letter].n_entries > 0:
-                send_to_all(post, letter)
+            send_to_all(post, letter)
             release(post.letters, letter)
 
 
@@ -172,18 +175,25 @@ def _send_if_doubled(protocols: Protocols, sender: int, arm: int, value: float, 
 
 
 @kernel
-def _send_on_demand(protocols: Protocols, sender: int, arm: int, value: float, now: int) -> None:
-    """On demand (Chen et al., AISTATS 2023): send to the peers whose last call is unanswered."""
+def _keep_for_demand(protocols: Protocols, sender: int, arm: int, value: float, now: int) -> None:
+    """On demand (Chen et al., AISTATS 2023): keep it for each peer, until that peer wants it."""
     protocols.last_buffered[sender] = now
     protocols.post.work += len(protocols.counts)
-    for agent in range(len(protocols.counts)):
-        peer = as_index(agent)
+    for peer in range(len(protocols.counts)):
         if peer != sender:
-            _buffer(protocols, sender, peer, arm, value)
-            protocols.n_unsent[sender, peer] += 1
-            if protocols.wanted[sender, peer]:
-                protocols.wanted[sender, peer] = False
-                _answer(protocols, sender, peer, now)
+            _buffer(protocols, sender, as_index(peer), arm, value)
+
+
+@inlined
+def has_news_on_demand(protocols: Protocols, sender: int, now: int) -> bool:
+    return protocols.last_buffered[sender] == now
+
+
+@inlined
+def send_if_wanted(protocols: Protocols, sender: int, peer: int, now: int) -> None:
+    if peer != sender and protocols.wanted[sender, peer]:
+        protocols.wanted[sender, peer] = False
+        _answer(protocols, sender, peer, now)
 
 
 @kernel
@@ -192,9 +202,8 @@ def _answer(protocols: Protocols, sender: int, peer: int, now: int) -> None:
     if protocols.n_unsent[sender, peer] == 0:
         protocols.wanted[sender, peer] = True
         return
-    protocols.n_unsent[sender, peer] = 0
     # A pair can send twice in a slot, before and after the sender buffers. Each has its draws.
-    key_slot = now if protocols.last_buffered[sender] == now else -now
+    key_slot = now if has_news_on_demand(protocols, sender, now) else -now
     letter = _news(protocols.post, sender, now, key_slot)
     _empty_buffer_into(protocols, letter, sender, peer)
     send_to(protocols.post, letter, peer)

@@ -37,14 +37,17 @@ def _tray(slot: int) -> int:
 
 
 @inlined
-def put(trays: Trays, cell: int, value: int, now: int, due: int) -> bool:
-    """Keep an observation for the end of slot `due`, if there is room."""
+def put(items: Indices2D, filled: Indices, cell: int, value: int, now: int, due: int) -> bool:
+    """Keep an observation for the end of slot `due`, if there is room.
+
+    It takes the trays' arrays, so that a loop can look them up once.
+    """
     tray = _tray(due)
-    place = trays.filled[tray]
-    if due - now >= N_TRAYS or place >= trays.items.shape[1]:
+    place = filled[tray]
+    if due - now >= N_TRAYS or place >= items.shape[1]:
         return False
-    trays.filled[tray] = place + 1
-    trays.items[tray, place] = 2 * cell + value
+    filled[tray] = place + 1
+    items[tray, place] = 2 * cell + value
     return True
 
 
@@ -52,7 +55,7 @@ def put(trays: Trays, cell: int, value: int, now: int, due: int) -> bool:
 def empty(trays: Trays, knowledge: Knowledge, now: int) -> None:
     tray = _tray(now)
     for item in trays.items[tray][: trays.filled[tray]]:
-        add_to_cell(knowledge, item >> 1, 1, float(item & 1))
+        add_to_cell(knowledge, as_index(item >> 1), 1, float(item & 1))
     trays.filled[tray] = 0
 
 

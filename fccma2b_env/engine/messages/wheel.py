@@ -42,6 +42,11 @@ def hang(wheel: Wheel, envelopes: Envelopes, place: int, due: int) -> None:
 
 
 @inlined
+def first_of(wheel: Wheel, slot: int) -> int:
+    return wheel.spokes[_spoke(wheel, slot)]
+
+
+@inlined
 def detach(wheel: Wheel, slot: int) -> int:
     """Take a slot's list off the wheel. It may hold envelopes that are due a turn later."""
     spoke = _spoke(wheel, slot)
@@ -56,6 +61,6 @@ def next_occupied(wheel: Wheel, slot: int, limit: int) -> int:
     """The first slot from this one in which an envelope may be due, or `limit` if sooner."""
     if wheel.n_lists == 0:
         return limit
-    while slot < limit and wheel.spokes[_spoke(wheel, slot)] == NONE:
+    while slot < limit and first_of(wheel, slot) == NONE:
         slot += 1
     return slot

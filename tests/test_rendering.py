@@ -150,6 +150,28 @@ def test_picture_marks_who_decides_next(slots, n_marks):
     assert (np.diff(marked_rows.astype(int)) == 1).sum() == n_marks
 
 
+def test_both_modes_show_who_sent_to_whom(written):
+    def after_sending(mode, marks):
+        env = fccma2b_env.parallel_env(
+            n_arms=1, n_agents=3, horizon=50, action_mode="address", render_mode=mode
+        )
+        env.reset(seed=0)
+        for _ in range(17):
+            env.step({"agent_0": [0, *marks], "agent_1": [0] * 4, "agent_2": [0] * 4})
+        return env
+
+    lines = lines_of(after_sending("ansi", [0, 0, 1]))
+    first = lines.index("messages to agent 0 1 2") + 1
+    assert lines[first : first + 3] == ["> agent_0 . . 17", "> agent_1 . . .", "> agent_2 . . ."]
+
+    def dark_spot(marks):
+        block = after_sending("rgb_array", marks).render()[:-50, -102:].astype(int)
+        return np.argwhere(block[..., 2] - block[..., 0] > 100).mean(axis=0)
+
+    to_one, to_two = dark_spot([0, 1, 0]), dark_spot([0, 0, 1])
+    assert to_two - to_one == pytest.approx([0, 92 / 3], abs=1) and "17" in written
+
+
 def test_picture_writes_the_totals(written):
     played("rgb_array", 3).render()
     assert "Slot 4 of 6, 2 of 2 deciding. Regret 1.00" in written

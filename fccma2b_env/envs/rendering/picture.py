@@ -16,15 +16,18 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.text import Text
+from matplotlib.ticker import EngFormatter
 from numpy.typing import NDArray
 
-from fccma2b_env.envs.rendering.scene import Scale, Scene, best_arm_line, short_label
+from fccma2b_env.envs.rendering.scene import MOST_AGENTS, Scale, Scene, best_arm_line, short_label
 from fccma2b_env.problem.instance import Instance
 
 WIDTH, HEIGHT = 960, 544  # video encoders want multiples of 16
 _DPI = 72  # a point is a pixel
-_MOST_AGENTS, _MOST_ARMS = 30, 120  # beyond these, a cell is too small to read
-_TOP, _RIGHT, _KEY_HEIGHT = 88, 160, 44
+_MOST_ARMS = 120  # beyond this, a cell is too small to read
+_TOP, _TOTALS_WIDTH, _KEY_HEIGHT = 88, 160, 44
+_SENT_CELL, _MOST_SENT_WIDTH = 34, 170
+_SENT_COLOURS = matplotlib.colormaps["Blues"]
 _COLOURS = matplotlib.colormaps["viridis"].with_extremes(bad="#e4e4e4")
 _ACCENT = "#e8202a"
 _LOCAL: dict[str, Any] = {"ls": "", "marker": "o", "mfc": "white", "mec": "black", "mew": 0.7}
@@ -48,13 +51,15 @@ class Picture:
 
     def __init__(self, instance: Instance) -> None:
         self.instance, self._scale = instance, Scale(instance)
-        self._n_rows = min(instance.problem.n_agents, _MOST_AGENTS)
+        self._n_rows = min(instance.problem.n_agents, MOST_AGENTS)
+        self._sent_width = min(self._n_rows * _SENT_CELL, _MOST_SENT_WIDTH) * (self._n_rows > 1)
         self._arms = np.sort(np.argsort(-instance.means, kind="stable")[:_MOST_ARMS])
         with _plain_style():
             self._figure = Figure((WIDTH / _DPI, HEIGHT / _DPI), dpi=_DPI)
             self._canvas = FigureCanvasAgg(self._figure)
             self._lay_out_grid()
             self._add_truth()
+            self._lay_out_sent()
             self._add_key()
             self._canvas.draw()
         self._background = self._canvas.copy_from_bbox(self._figure.bbox)
@@ -63,7 +68,8 @@ class Picture:
         """A fresh HEIGHT × WIDTH × 3 image."""
         with _plain_style():
             self._canvas.restore_region(self._background)
-            for artist in [*self._knowledge(scene), *self._marks(scene), *self._totals(scene)]:
+            layers = self._knowledge, self._marks, self._totals, self._sent
+            for artist in [artist for layer in layers for artist in layer(scene)]:
                 self._figure.draw_artist(artist)
                 artist.remove()
         return np.asarray(self._canvas.buffer_rgba())[:, :, :3].copy()
@@ -79,16 +85,17 @@ class Picture:
         labels = [short_label(problem.arm_labels, arm, 30) for arm in self._arms]
         longest = self._width_of(labels, 11)
         left = 32 + self._width_of(names, self._row_font)
-        is_slanted = longest + 8 > max((WIDTH - left - _RIGHT) / n_columns, 36)
+        right = _TOTALS_WIDTH + self._sent_width
+        is_slanted = longest + 8 > max((WIDTH - left - right) / n_columns, 36)
         left = max(left, is_slanted * 0.77 * self._width_of(labels[:1], 11) + 6)
-        self._cell_width = (WIDTH - left - _RIGHT) / n_columns
+        self._cell_width = (WIDTH - left - right) / n_columns
         room = 20 if is_slanted else longest + 12
         every = next((n for n in (1, 2, 5) if n * self._cell_width >= room or n >= n_columns), 10)
         bottom = _KEY_HEIGHT + 24 + is_slanted * 0.64 * longest
         height = HEIGHT - _TOP - bottom
         self._cell_height = height / (n_rows - _TRUTH_ROW)
 
-        box = (left / WIDTH, bottom / HEIGHT, 1 - (left + _RIGHT) / WIDTH, height / HEIGHT)
+        box = (left / WIDTH, bottom / HEIGHT, 1 - (left + right) / WIDTH, height / HEIGHT)
         self._axes = axes = self._figure.add_axes(box, frame_on=False)
         slant = _SLANT if is_slanted else {}
         axes.set_xticks(range(0, n_columns, every), labels[::every], size=11, **slant)
@@ -97,8 +104,22 @@ class Picture:
         axes.set(xlim=(-0.5, n_columns - 0.5), ylim=(n_rows - 0.5, _TRUTH_ROW - 0.5))
         self._is_tall = self._cell_height >= 34  # enough for two lines
         self._has_numbers = self._cell_height >= 16 and self._cell_width >= (
-            54 if self._is_tall else 100
+            52 if self._is_tall else 100
         )
+
+    def _lay_out_sent(self) -> None:
+        """Beside each agent's row, a cell for each receiver."""
+        if not self._sent_width:
+            return
+        grid, width = self._axes.get_position(), (self._sent_width - 10) / WIDTH
+        box = (1 - self._sent_width / WIDTH, grid.y0, width, grid.height)
+        self._sent_axes = axes = self._figure.add_axes(box, frame_on=False, yticks=[])
+        axes.set_xticks(range(0, self._n_rows, 1 if self._n_rows <= 10 else 5))
+        axes.tick_params(labelsize=11)
+        axes.set(xlim=(-0.5, self._n_rows - 0.5), ylim=self._axes.get_ylim())
+        title = "messages\nto agent" if self._cell_height >= 24 else "messages to agent"
+        middle = (self._n_rows - 1) / 2
+        axes.text(middle, _TRUTH_ROW, title, size=self._row_font, ha="center", va="center")
 
     def _add_truth(self) -> None:
         problem, means = self.instance.problem, self.instance.means[self._arms]
@@ -170,6 +191,21 @@ class Picture:
         for agent, regret in enumerate(scene.stats.agent_regret[: self._n_rows]):
             yield from self._beside(agent, f"{scene.counts[agent].sum():,}", f"{regret:,.1f}")
 
+    def _sent(self, scene: Scene) -> Iterator[Artist]:
+        if not self._sent_width:
+            return
+        axes, edges = self._sent_axes, np.arange(self._n_rows + 1) - 0.5
+        # One message must show beside a million.
+        shade = 0.25 + 0.65 * np.log1p(scene.sent) / np.log1p(max(1, scene.sent.max()))
+        shade[scene.sent == 0] = 0
+        yield axes.pcolormesh(edges, edges, _SENT_COLOURS(shade), ec="white", lw=0.5)
+        if self._n_rows * _SENT_CELL <= _MOST_SENT_WIDTH:
+            for sender, receiver in np.argwhere(scene.sent):
+                count, colour = scene.sent[sender, receiver], shade[sender, receiver]
+                text = str(count) if count < 1000 else EngFormatter(places=0, sep="")(count)
+                look: dict[str, Any] = {"color": "white" if colour > 0.6 else "black", "size": 10}
+                yield axes.text(receiver, sender, text, ha="center", va="center", **look)
+
     def _cells(self, means: NDArray[np.float64], first_row: float) -> Artist:
         across, down = np.arange(means.shape[1] + 1), np.arange(len(means) + 1) + first_row
         colours = _COLOURS(means / self._scale.top)
@@ -184,8 +220,8 @@ class Picture:
         down = _TOP + (row - _TRUTH_ROW + 0.5) * self._cell_height
         style = {"ha": "right", "va": "center", "size": self._row_font}
         return [
-            self._write(WIDTH - 74, down, observations, **style),
-            self._write(WIDTH - 10, down, regret, **style),
+            self._write(WIDTH - self._sent_width - 74, down, observations, **style),
+            self._write(WIDTH - self._sent_width - 10, down, regret, **style),
         ]
 
     def _write(self, across: float, down: float, text: str, **style: Any) -> Text:

@@ -6,6 +6,7 @@ from fccma2b_env.envs.rendering.scene import Scale, Scene, best_arm_line, short_
 
 _MOST_EXACT_ARMS = 12
 _COMPACT_ARMS_PER_BLOCK = 50
+_RECEIVERS_PER_BLOCK = 6
 _LABEL_WIDTH = 30
 
 _Rows = list[list[str]]
@@ -28,9 +29,20 @@ def as_text(scene: Scene) -> str:
     arms = range(problem.n_arms)
     blocks = [_aligned(rows_of(scene, names, arms[first : first + size])) for first in arms[::size]]
     header = "\n".join([scene.headline, scene.traffic, best_arm_line(scene.instance)])
-    return (
-        "\n\n".join([header, _aligned(_agent_rows(scene, names)), *blocks, *directory, key]) + "\n"
-    )
+    agents = [_aligned(_agent_rows(scene, names)), *_sent_blocks(scene, names)]
+    return "\n\n".join([header, *agents, *blocks, *directory, key]) + "\n"
+
+
+def _sent_blocks(scene: Scene, names: list[str]) -> list[str]:
+    """Who has sent how many messages to whom."""
+    blocks = []
+    for first in range(0, len(scene.sent) * scene.sent.any(), _RECEIVERS_PER_BLOCK):
+        receivers = range(len(scene.sent))[first : first + _RECEIVERS_PER_BLOCK]
+        rows = [["  messages to agent", *map(str, receivers)]]
+        for name, sent in zip(names, scene.sent[:, receivers], strict=False):
+            rows.append([name, *(f"{count:,}" if count else "." for count in sent)])
+        blocks.append(_aligned(rows))
+    return blocks
 
 
 def _directory(labels: tuple[str, ...]) -> list[str]:

@@ -20,7 +20,9 @@ from typing import Any
 import numpy as np
 import yardsticks
 
-from fccma2b_env import Problem, evaluate, parallel_env, vector_env
+from baselines import AAELCB
+from fccma2b_env import Problem, compiled_policy, evaluate, parallel_env, vector_env
+from fccma2b_env.policy import View, share
 
 COMMAND = str(Path(sys.executable).with_name("fccma2b"))
 INSTANCE = Problem().instance(0)
@@ -47,7 +49,7 @@ def compare(what: str, ours: Callable[[], int], theirs: Callable[[], int], targe
     show(what, f"{fast / slow:.3g}× ({fast:,.0f} against {slow:,.0f} a second)", target)
 
 
-def decisions(policy: str, runs: int, **settings: Any) -> int:
+def decisions(policy: Any, runs: int, **settings: Any) -> int:
     problem = Problem(**settings)
     evaluate(policy, problem, runs=runs)
     return round(runs * problem.horizon * problem.rates.sum())
@@ -70,6 +72,38 @@ def algorithms() -> None:
         ours = partial(decisions, name, 1, n_agents=1, horizon=500_000)
         theirs = partial(yardsticks.over_seeds, index, INSTANCE.means, slots)
         compare(f"`{name}`, one agent, against NumPy over 100 seeds", ours, theirs, "2×")
+
+
+@compiled_policy
+class Sharer(AAELCB):
+    """Shares its last arm in the slots that `every` divides."""
+
+    every: int = 1
+
+    sharing = "own"
+
+    def after_pull(self, view: View) -> None:
+        if view.slot % self.every == 0 and view.last_observed:
+            share(view, view.last_arm)
+
+
+def compare_costs(what: str, ours: Callable[[], int], base: Callable[[], int]) -> None:
+    slow, fast = best_rates(ours, base)
+    show(what, f"{fast / slow:.3g}× ({1e9 / slow:,.0f} against {1e9 / fast:,.0f} ns)")
+
+
+def messages() -> None:
+    compare_costs(
+        "A rule that shares once in 1,000 slots, over the same rule without sharing",
+        partial(decisions, Sharer(every=1000), 3),
+        partial(decisions, "aae-lcb", 3, sharing="none"),
+    )
+    for name, settings in (("0", {}), ("5", {"delay": 5}), ("100", {"delay": 100})):
+        compare_costs(
+            f"A rule that shares every pull, over immediate sharing, at delay {name}",
+            partial(decisions, Sharer(), 3, **settings),
+            partial(decisions, "aae-lcb", 3, **settings),
+        )
 
 
 def stepping(env: Any, actions: Any, steps: int) -> int:
@@ -207,7 +241,8 @@ def responses() -> None:
 
 
 PARTS = {
-    part.__name__: part for part in (algorithms, environments, workers, scaling, size, responses)
+    part.__name__: part
+    for part in (algorithms, messages, environments, workers, scaling, size, responses)
 }
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """Problems and loops that several test files use."""
 
+import contextlib
 import os
 import subprocess
 import sys
@@ -29,6 +30,18 @@ def run(*arguments, cwd, **variables):
     return subprocess.run(
         command, cwd=cwd, env=environment, capture_output=True, text=True, timeout=280
     )
+
+
+@contextlib.contextmanager
+def dask_client():
+    import distributed
+
+    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    with (
+        distributed.LocalCluster(n_workers=1, processes=True, **options) as cluster,
+        distributed.Client(cluster) as client,
+    ):
+        yield client
 
 
 def play(policy, problem, seed, **options):

@@ -1,5 +1,6 @@
 """Messages that policies send: against the naive simulator, the protocols and worked examples."""
 
+import contextlib
 import copy
 import functools
 import pickle
@@ -9,7 +10,7 @@ import gymnasium
 import networkx as nx
 import numpy as np
 import pytest
-from helpers import SMALL, assert_same_runs, play, problems
+from helpers import SMALL, assert_same_runs, dask_client, play, problems
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from naive import Naive, graph_of
@@ -198,9 +199,12 @@ def test_every_path_plays_the_same_run(name, problem):
 
 
 @pytest.mark.slow
-def test_workers_play_the_same_runs(tmp_path):
+@pytest.mark.parametrize("on_dask", [False, True])
+def test_workers_play_the_same_runs(tmp_path, on_dask):
     policies = {name: team for name, (team, _) in TEAMS.items()}
-    results = run_study(Study(problem=ROUGH, policies=policies, runs=4), tmp_path, workers=2)
+    study = Study(problem=ROUGH, policies=policies, runs=4)
+    with dask_client() if on_dask else contextlib.nullcontext() as client:
+        results = run_study(study, tmp_path, workers=None if on_dask else 2, client=client)
     for name, team in policies.items():
         assert_same_runs(results.result(name), evaluate(team, ROUGH, runs=4))
 

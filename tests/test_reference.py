@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pytest
 from helpers import standard_error
+from speakers import CompiledOnDemand, OnDemand
 
 from baselines import COUCB
 from fccma2b_env import Problem, Study, evaluate, run_study
@@ -72,7 +73,8 @@ def two_groups(early, late):
     return np.repeat([np.full(80_000, early), late * (slots >= 40_000)], 5, axis=0)
 
 
-@pytest.mark.parametrize(
+# Chen et al., On-Demand Communication for Asynchronous Multi-Agent Bandits, AISTATS 2023.
+PUBLISHED_COUNTS = pytest.mark.parametrize(
     ("schedule", "immediate", "on_demand"),
     [
         (two_groups(0.1, 0.7), 1_619_600, 833_200),
@@ -84,8 +86,20 @@ def two_groups(early, late):
         ),
     ],
 )
+
+
+@pytest.mark.slow
+@PUBLISHED_COUNTS
+def test_a_users_on_demand_policy_meets_the_counts(schedule, immediate, on_demand):
+    problem = Problem(schedule=schedule, n_arms=4, arms_per_agent=4)
+    compiled = evaluate(CompiledOnDemand, problem, runs=5).messages
+    assert compiled.mean() == pytest.approx(on_demand, rel=0.01)
+    if on_demand < 10**6:  # plain Python takes half a minute a run
+        assert evaluate(OnDemand, problem, runs=1).messages[0] == compiled[0]
+
+
+@PUBLISHED_COUNTS
 def test_message_counts(schedule, immediate, on_demand):
-    """Chen et al., On-Demand Communication for Asynchronous Multi-Agent Bandits, AISTATS 2023."""
     for sharing, count in (("immediate", immediate), ("on-demand", on_demand)):
         result = evaluate(
             "random", schedule=schedule, n_arms=4, arms_per_agent=4, sharing=sharing, runs=5

@@ -9,7 +9,7 @@ import types
 import numba
 import numpy as np
 import pytest
-from helpers import COMMAND, run
+from helpers import COMMAND, dask_client, run
 from numba.extending import overload, register_jitable
 
 from fccma2b_env import Problem, Study, compiled_policy, evaluate, run_study
@@ -90,13 +90,8 @@ def test_workers_start_from_the_callers_state(tmp_path, set_arm):
 
 @pytest.mark.slow
 def test_dasks_workers_get_the_callers_code_or_are_found_out(tmp_path, set_arm):
-    distributed = pytest.importorskip("distributed")
-    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
     set_arm(0)
-    with (
-        distributed.LocalCluster(n_workers=1, processes=True, **options) as cluster,
-        distributed.Client(cluster) as client,
-    ):
+    with dask_client() as client:
         for arm in (1, 2):
             study = set_arm(arm)
             in_code = Study(**vars(study) | {"policies": study.policies[2:]})

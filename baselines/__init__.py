@@ -4,12 +4,14 @@ from baselines.aae_aae import AAEAAE
 from baselines.aae_kl import AAEKL
 from baselines.aae_lcb import AAELCB
 from baselines.co_ucb import COUCB
+from baselines.glr_kl_ucb import GLRKLUCB
 from baselines.imed import IMED
 from baselines.kl_ucb import KLUCB
 from baselines.local_first import LocalFirst
 from baselines.oracle import Oracle
 from baselines.robust_aae import RobustAAE
 from baselines.solo_ucb import SoloUCB
+from baselines.sw_kl_ucb import SWKLUCB
 from baselines.thompson import Thompson
 from baselines.uniform import Random
 
@@ -18,8 +20,10 @@ __all__ = [
     "AAEKL",
     "AAELCB",
     "COUCB",
+    "GLRKLUCB",
     "IMED",
     "KLUCB",
+    "SWKLUCB",
     "LocalFirst",
     "Oracle",
     "Random",

@@ -8,8 +8,8 @@ from fccma2b_env.policy import (
     best_arm,
     compiled_policy,
     confidence_level,
+    divergence_bound,
     divergences,
-    kl_lower_bound,
 )
 
 
@@ -29,7 +29,7 @@ class AAEKL(ConfidenceParameters):
     def choose(self, view: View) -> int:
         level = self.alpha * confidence_level(view, self.delta)
         safest = arm_with_largest_kl_bound(view, level, upper=False)
-        bar = kl_lower_bound(view.means[safest], float(view.counts[safest]), level)
+        bar = divergence_bound(view, view.means[safest], view.counts[safest], level, upper=False)
         evidence = divergences(view, bar)
         for arm in view.local_arms:
             is_candidate = view.means[arm] >= bar or evidence[arm] <= level

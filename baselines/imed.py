@@ -1,3 +1,5 @@
+import math
+
 from fccma2b_env.policy import View, best_arm, compiled_policy, divergences, log_count
 
 
@@ -7,11 +9,14 @@ class IMED:
 
     Pull the arm, local or not, with the smallest n·KL(m, m*) + ln n, where m* is the largest mean.
 
-    Source: Honda and Takemura, JMLR 2015, with the Bernoulli divergence.
+    Source: Honda and Takemura, JMLR 2015.
     """
 
     def choose(self, view: View) -> int:
-        evidence = divergences(view, view.means.max())
-        for arm in range(view.n_arms):
+        top = -math.inf
+        for arm in view.allowed_arms:
+            top = max(top, view.means[arm])
+        evidence = divergences(view, top)
+        for arm in view.allowed_arms:
             view.scores[arm] = -(evidence[arm] + log_count(view, arm))
-        return best_arm(view, view.all_arms, view.scores)
+        return best_arm(view, view.allowed_arms, view.scores)

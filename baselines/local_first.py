@@ -42,10 +42,13 @@ class LocalFirst:
             saved[0] += view.last_reward * (1 - view.last_reward)
             coin_variance[0] += means[view.last_arm] * (1 - means[view.last_arm])
         dispersion = max(0.02, 1 - saved[0] / (coin_variance[0] + 0.25))
+        made_up = dispersion
+        if view.is_gaussian:  # the divergence has their variance already
+            dispersion, made_up = 1.0, 4 * view.reward_scale**2
 
         for arm in range(view.n_arms):
-            outlook[arm] = (counts[arm] * means[arm] + dispersion / 2) / (counts[arm] + dispersion)
-        leader = best_arm(view, view.all_arms, outlook)
+            outlook[arm] = (counts[arm] * means[arm] + made_up / 2) / (counts[arm] + made_up)
+        leader = best_arm(view, view.allowed_arms, outlook)
         top = outlook[leader]
 
         left = (view.horizon - view.slot + 1) * view.n_agents / view.n_arms

@@ -36,7 +36,8 @@ class RobustAAE(ConfidenceParameters):
         counts, means = view.sender_counts, view.sender_means
         trimmed = min(self.liars, view.n_agents - 1)
         largest = np.empty(trimmed + 1)
-        for arm in range(view.n_arms):
+        lower[:] = -math.inf
+        for arm in view.allowed_arms:
             largest[:] = -math.inf
             for sender in range(view.n_agents):
                 if counts[sender, arm] > 0:
@@ -54,5 +55,5 @@ class RobustAAE(ConfidenceParameters):
             view.scores[arm] = -counts[view.index, arm] if n_against <= trimmed else -math.inf
         arm = best_arm(view, view.local_arms, view.scores)
         if arm == NO_ARM or view.scores[arm] == -math.inf:
-            arm = best_arm(view, view.all_arms, lower)
+            arm = best_arm(view, view.allowed_arms, lower)
         return arm

@@ -6,11 +6,12 @@ class Thompson:
     """Thompson sampling on the shared statistics.
 
     Draw from each arm's posterior Beta(1 + n·m, 1 + n − n·m), and pull the arm, local or not,
-    with the largest draw. A reward between 0 and 1 counts as that part of a success.
+    with the largest draw. A reward between 0 and 1 counts as that part of a success. Gaussian
+    rewards get a normal posterior, from a normal prior with the mean and variance of Beta(1, 1).
 
     Source: Thompson, Biometrika 1933.
     """
 
     def choose(self, view: View) -> int:
-        arm, _ = largest_posterior_draw(view, view.all_arms)
+        arm, _ = largest_posterior_draw(view, view.allowed_arms)
         return arm

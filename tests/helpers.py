@@ -131,4 +131,45 @@ def problems(draw):
         message_cost=unit,
         malicious=st.dictionaries(st.integers(0, n_agents - 1), attack),
     )
+    if draw(st.booleans()):
+        slot = st.integers(1, 70)
+        maybe(
+            external_pulls=st.just(False),
+            extra_delay=st.sampled_from(EXTRA_DELAYS),
+            present=st.dictionaries(
+                st.integers(0, n_agents - 1), st.lists(several(slot, 2).map(sorted), max_size=3)
+            ),
+        )
+        if "outcomes" not in settings:
+            maybe(
+                changes=st.dictionaries(st.integers(2, 70), several(unit, n_arms), max_size=4),
+                reward_distribution=st.just("gaussian"),
+            )
+        if "reward_distribution" in settings:
+            maybe(reward_sd=st.sampled_from([0.1, 3.0]))
     return settings
+
+
+EXTRA_DELAYS = [{"geometric": 0.5}, {"geometric": 9}, {"pareto": 1.5}, {"pareto": 0.01}]
+
+
+@st.composite
+def varied_problems(draw):
+    """The same, and at times with settings that each episode draws."""
+    settings = draw(problems())
+    options = {
+        "jitter": [0, 2],
+        "message_cost": [0, 0.5],
+        "external_pulls": [True, False],
+        "extra_delay": EXTRA_DELAYS,
+        "malicious": [{}, {0: "flip"}],
+    }
+    if "periods" in settings:
+        options["periods"] = [settings["periods"], [2] * settings["n_agents"]]
+    if settings["sharing"] != "periodic":
+        options["sharing"] = ["immediate", "on-demand", "none"]
+    if not settings.keys() & {"outcomes", "reward_sd"}:
+        options["reward_distribution"] = ["bernoulli", "gaussian"]
+    names = draw(st.sets(st.sampled_from(sorted(options)), max_size=3 * draw(st.booleans())))
+    fixed = {name: value for name, value in settings.items() if name not in names}
+    return fixed | {"vary": {name: options[name] for name in sorted(names)}}

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import networkx as nx
 
 from fccma2b_env.policy import SHARED
-from fccma2b_env.problem.seeds import Stream, keys
+from fccma2b_env.problem.seeds import Stream, keys, varied_position
 
 WORD = 2**64
 
@@ -79,6 +79,10 @@ def listed(given):
 class Naive:
     def __init__(self, settings, instance, protocols=None):
         """Fill `speakers` with the agents whose hooks are to be called, and give them `voices`."""
+        settings = settings | {
+            name: values[varied_position(instance.seed, name, len(values))]
+            for name, values in settings.get("vary", {}).items()
+        }
         self.get, self.seed = settings.get, instance.seed
         self.means, self.local = instance.means.tolist(), instance.local_arms
         self.agents = range(len(self.local))
@@ -103,6 +107,7 @@ class Naive:
         self.landing = []  # (message, receiver)
         self.told = [[] for _ in self.agents]  # (slot, arm, value)
         self.history = []  # (agent, arm)
+        self.regret, self.random_regret = [0 for _ in self.agents], 0
         self.last = [(-1, 0, 0) for _ in self.agents]
 
     def pairs(self):
@@ -112,8 +117,29 @@ class Naive:
         key = int(keys(self.seed, stream, agent + 1)[agent])
         return Fraction(splitmix(key, slot, number), WORD)
 
+    def normal(self, stream, agent):
+        u, v = (self.draw(stream, agent, self.slot, number) for number in (0, 1))
+        return math.sqrt(-2 * math.log(1 - u)) * math.cos(2 * math.pi * v)
+
+    def is_present(self, agent, slot):
+        spans = self.get("present", {}).get(agent, [[1, math.inf]])
+        return any(first <= slot <= last for first, last in spans)
+
+    def means_now(self):
+        past = [slot for slot in self.get("changes", {}) if slot <= self.slot]
+        return self.get("changes")[max(past)] if past else self.means
+
+    def pays(self, agent, arm):
+        return self.get("external_pulls", True) or arm in self.local[agent]
+
+    def count_regret(self, agent, arm):
+        worth = {i: mean for i, mean in enumerate(self.means_now()) if self.pays(agent, i)}
+        best = max(worth.values(), default=0)
+        self.regret[agent] += best - worth.get(arm, 0)
+        self.random_regret += best - sum(worth.values()) / max(1, len(worth))
+
     def decides(self, agent):
-        if self.slot > self.get("horizon"):
+        if self.slot > self.get("horizon") or not self.is_present(agent, self.slot):
             return False
         if self.get("schedule"):
             return (
@@ -130,10 +156,15 @@ class Naive:
 
     def reward(self, agent, arm):
         luck = self.draw(Stream.REWARDS, agent, self.slot)
+        if not self.pays(agent, arm):
+            return 0
+        if self.get("reward_distribution") == "gaussian":
+            deviation = self.get("reward_sd", 1) * self.normal(Stream.REWARDS, agent)
+            return self.means_now()[arm] + deviation
         if self.get("outcomes"):
             recorded = sorted(self.get("outcomes")[arm])
             return recorded[int(luck * len(recorded))]
-        return float(luck < self.means[arm])
+        return float(luck < self.means_now()[arm])
 
     def step(self, actions, reward_mode, audiences=None):
         """`audiences` has, for each agent, those with whom its action shares."""
@@ -144,6 +175,7 @@ class Naive:
             arm = actions[agent]
             reward, seen = self.reward(agent, arm), arm in self.local[agent]
             self.history.append((agent, arm))
+            self.count_regret(agent, arm)
             self.last[agent] = (arm, reward if seen else 0, int(seen))
             if reward_mode == "team":
                 self.paid = [paid + reward / len(self.agents) for paid in self.paid]
@@ -178,9 +210,7 @@ class Naive:
             value = float(self.draw(Stream.ATTACKS, agent, self.slot) < 0.5)
         if attack == "promote":
             arm, value = min(self.local[agent], key=self.means.__getitem__), 1.0
-        u, v = (self.draw(Stream.NOISE, agent, self.slot, number) for number in (0, 1))
-        gauss = math.sqrt(-2 * math.log(1 - u)) * math.cos(2 * math.pi * v)
-        return arm, value + self.get("noise", 0) * gauss
+        return arm, value + self.get("noise", 0) * self.normal(Stream.NOISE, agent)
 
     def follow_protocol(self, agent, arm, value):
         sharing = self.protocols[agent]
@@ -254,10 +284,24 @@ class Naive:
         delay = max(0, self.delays[sender][receiver] - jitter + int(shift * (2 * jitter + 1)))
         if loss < self.get("loss", 0) or delay == math.inf:
             return
+        luck = 1 - self.draw(Stream.NETWORK, sender, draw_slot, 2**56 + first - receiver)
+        delay += self.extra_delay(float(luck))
+        if not self.is_present(receiver, self.slot + delay):
+            return
         if delay == 0:
             self.landing.append((message, receiver))
         else:
             self.flying.append((self.slot + delay, message, receiver))
+
+    def extra_delay(self, luck):
+        """The largest k whose chance of being reached is at least `luck`."""
+        for law, number in self.get("extra_delay", {}).items():
+            for k in range(1, self.get("horizon") + 1):
+                chance = (number / (1 + number)) ** k if law == "geometric" else (1 + k) ** -number
+                if chance < luck:
+                    return k - 1
+            return self.get("horizon")
+        return 0
 
     def land(self):
         while self.landing:
@@ -283,9 +327,10 @@ class Naive:
             ]
             for arm in range(len(self.means))
         ]
-        return [len(v) for v in values], [
-            min(1, max(0, sum(v) / len(v))) if v else 0 for v in values
-        ]
+        means = [sum(v) / len(v) if v else 0 for v in values]
+        if self.get("reward_distribution") != "gaussian":
+            means = [min(1, max(0, mean)) for mean in means]
+        return [len(v) for v in values], means
 
     def observation(self, agent):
         counts, means = self.statistics(agent, self.agents)
@@ -304,10 +349,3 @@ class Naive:
             "sender_means": [means for _, means in by_sender],
             "unshared": [self.unshared[agent][arm] for arm in range(len(self.means))],
         }
-
-    def agent_regret(self):
-        best = max(self.means)
-        return [
-            sum(best - self.means[arm] for who, arm in self.history if who == agent)
-            for agent in self.agents
-        ]

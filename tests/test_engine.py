@@ -4,7 +4,7 @@ import networkx as nx
 import numpy as np
 import pinned
 import pytest
-from helpers import problems
+from helpers import problems, varied_problems
 from hypothesis import example, given
 from hypothesis import strategies as st
 from naive import Naive, splitmix
@@ -44,8 +44,9 @@ def test_the_generator_is_splitmix64():
     )  # the reference implementation's first output
 
 
-@given(problems(), SEEDS, st.sampled_from(["earned", "observed", "team"]), st.booleans())
+@given(varied_problems(), SEEDS, st.sampled_from(["earned", "observed", "team"]), st.booleans())
 @example(LARGE, 0, "earned", False)
+@example(LARGE | {"extra_delay": {"pareto": 1}, "present": {1: [[3, 8]]}}, 2, "earned", False)
 @example(LARGE | {"delay_spread": 3, "jitter": 2, "loss": 0.2}, 1, "earned", False)
 def test_the_engine_agrees_with_the_naive_simulator(settings, seed, reward_mode, by_sender):
     env = parallel_env(
@@ -62,8 +63,8 @@ def test_the_engine_agrees_with_the_naive_simulator(settings, seed, reward_mode,
         totals = env.stats()
         assert (totals.messages, totals.numbers) == (naive.messages, naive.numbers)
         assert totals.hops == naive.hops
-        assert totals.agent_regret == pytest.approx(naive.agent_regret())
-        assert totals.regret == pytest.approx(sum(naive.agent_regret()))
+        assert totals.agent_regret == pytest.approx(naive.regret)
+        assert totals.regret == pytest.approx(sum(naive.regret))
         if not env.agents:
             break
         actions = rng.integers(settings["n_arms"], size=settings["n_agents"]).tolist()
@@ -72,11 +73,13 @@ def test_the_engine_agrees_with_the_naive_simulator(settings, seed, reward_mode,
         )
         assert list(rewards.values()) == pytest.approx(naive.step(actions, reward_mode))
         assert set(ended.values()) == {naive.slot > settings["horizon"]}
+    floor = env.instance._random_regret(episode_of(env).arms.decisions)
+    assert floor == pytest.approx(naive.random_regret)
     assert all(naive.history.count(cell) == pulls for cell, pulls in np.ndenumerate(totals.pulls))
     assert all(observations[a] in env.observation_space(a) for a in observations)
 
 
-@given(problems(), SEEDS, st.integers(0, 60))
+@given(varied_problems(), SEEDS, st.integers(0, 60))
 def test_an_episode_that_is_reset_in_place_is_a_fresh_one(settings, seed, slots):
     def steps(env, count):
         rng, n_arms = np.random.default_rng(seed), settings["n_arms"]
@@ -88,14 +91,14 @@ def test_an_episode_that_is_reset_in_place_is_a_fresh_one(settings, seed, slots)
     steps(used, slots)
     episode = episode_of(used)
     np.testing.assert_equal(used.reset(seed=seed), fresh.reset(seed=seed))
-    assert episode_of(used) is episode
+    assert episode_of(used) is episode or settings["vary"]
     np.testing.assert_array_equal(*([*steps(env, 60)[-1][0].values()] for env in (used, fresh)))
     np.testing.assert_equal(vars(used.stats()), vars(fresh.stats()))
 
 
 @given(problems(), SEEDS)
 def test_each_observation_is_delivered_buffered_or_in_flight(settings, seed):
-    problem = Problem(**settings | {"loss": 0})
+    problem = Problem(**settings | {"loss": 0, "present": None})
     if problem.sharing == "none" or np.isinf(problem.delays).any():
         problem = problem.replace(
             sharing="doubling", sharing_period=None, network=None, link_delay=None
@@ -112,6 +115,7 @@ def test_each_observation_is_delivered_buffered_or_in_flight(settings, seed):
 
 @given(problems(), SEEDS, st.sampled_from(["flat", "dict"]))
 def test_a_mean_shows_only_through_a_local_pull_that_has_arrived(settings, seed, mode):
+    settings = settings | {"changes": {}}
     problem = Problem(**settings | {"malicious": None, "outcomes": None})
     means = problem.instance(seed).means
     changed = [(means[0] + 0.5) % 1, *means[1:]]

@@ -9,7 +9,7 @@ import numpy as np
 import pettingzoo
 import pytest
 from gymnasium.utils.env_checker import check_env
-from helpers import SMALL, problems
+from helpers import SMALL, varied_problems
 from hypothesis import example, given
 from hypothesis import strategies as st
 from pettingzoo import test as zoo
@@ -148,7 +148,7 @@ def through_vector(seed, **options):
 
 
 @given(
-    problems(),
+    varied_problems(),
     st.integers(0, 999),
     st.sampled_from(["earned", "observed", "team"]),
     st.sampled_from([None, 6]),

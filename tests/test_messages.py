@@ -49,7 +49,7 @@ ROUGH = UNEVEN.replace(network="ring", jitter=1, loss=0.1, noise=0.1, malicious=
 def assert_same_totals(totals, naive):
     assert (totals.messages, totals.numbers) == (naive.messages, naive.numbers)
     assert totals.hops == naive.hops
-    assert totals.agent_regret == pytest.approx(naive.agent_regret())
+    assert totals.agent_regret == pytest.approx(naive.regret)
 
 
 @given(problems(), st.integers(0, 999), st.data())

@@ -7,7 +7,7 @@ import pickle
 
 import numpy as np
 import pytest
-from helpers import SMALL, assert_same_runs, play, problems, standard_error
+from helpers import SMALL, assert_same_runs, play, standard_error, varied_problems
 from hypothesis import given, settings
 from scipy import stats
 
@@ -103,7 +103,7 @@ def test_workers_play_the_same_runs(tmp_path):
 
 @WITH_USERS
 @settings(max_examples=15)
-@given(problems())
+@given(varied_problems())
 def test_the_paths_agree_on_any_problem(policy, problem_settings):
     assert_both_paths_agree(policy, Problem(**problem_settings), runs=1)
 

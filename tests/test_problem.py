@@ -52,7 +52,9 @@ def test_every_setting_is_in_the_signature_the_docstring_and_the_manual():
 def test_a_setting_takes_no_fast_path_unless_it_says_so(monkeypatch):
     def is_fast(**settings):
         problem = Problem(n_agents=2, **settings)
-        return lineup_of(problem, [None] * 2).all_know_the_same, problem._keeps(Keeps.BINARY_VALUES)
+        return lineup_of(problem, [None] * 2).all_know_the_same, problem._keeps(
+            Keeps.PLAIN_DELIVERY
+        )
 
     monkeypatch.setitem(SETTINGS, "fog", Setting("New.", lambda name, value: value, default=0))
     assert is_fast() == is_fast(fog=0, delay=0, message_cost=1) == (True, True)

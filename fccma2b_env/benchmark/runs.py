@@ -11,12 +11,14 @@ import numpy as np
 from fccma2b_env.benchmark.results import N_CHECKPOINTS, PER_RUN, Result, checkpoints
 from fccma2b_env.engine.episode import stats_of
 from fccma2b_env.engine.lineup import Lineup, plain_role
+from fccma2b_env.engine.seats import view_bytes
 from fccma2b_env.engine.simulator import Simulator, require_room
-from fccma2b_env.engine.view import view_bytes
 from fccma2b_env.play.match import Match, start_match
 from fccma2b_env.play.players import HOOKS, lineup_of, role_of
 from fccma2b_env.policy.compiled import is_compiled
+from fccma2b_env.policy.contract import new_context
 from fccma2b_env.policy.declarations import declared, without_sharing
+from fccma2b_env.policy.rule_agent import memory_rows
 from fccma2b_env.policy.rules import rule_of
 from fccma2b_env.problem.limits import require_memory
 from fccma2b_env.problem.problem import Problem
@@ -72,10 +74,18 @@ def batches(policies: list[Any], problem: Problem, seeds: list[int], at_least: i
     ]
 
 
+def _most_memory_rows(policy: Any, problem: Problem) -> int:
+    if not is_compiled(policy):
+        return 0
+    if not callable(rows := declared(policy, "memory_rows", 0)):
+        return rows
+    return memory_rows(policy, new_context(policy, problem.instance(0), 0, 0))
+
+
 def players_bytes(policies: list[Any], lineup: Lineup) -> int:
     n_agents, n_arms = lineup.problem.n_agents, lineup.problem.n_arms
     memory_size = max(
-        declared(policy, "memory_rows", 0) * n_arms
+        _most_memory_rows(policy, lineup.problem) * n_arms
         + declared(policy, "peer_memory_rows", 0) * n_agents
         for policy in {id(policy): policy for policy in policies}.values()
     )
@@ -115,11 +125,11 @@ def play_batch(
             if stop_at_failure:
                 break
         else:
-            stats = stats_of(match.episode, problem)
+            stats = stats_of(match.episode, instance.problem)
             row = vars(stats) | {
                 "seeds": seed,
                 "regret_curve": match.team.curve,
-                "random_regret": stats.pulls.sum() * instance.gaps.mean(),
+                "random_regret": instance._random_regret(match.episode.arms.decisions),
             }
             rows.append({name: row[name] for name in PER_RUN})
         on_progress(done + 1)
@@ -136,4 +146,5 @@ def warm_up(policies: Iterable[Any]) -> None:
                 if declared(policy, method):
                     rule_of(without_sharing(policy)).address(method)
     lineup = Lineup(problem, (plain_role(problem),), by_sender=False)
-    Match(Simulator().start(problem.instance(0), lineup), [None]).advance(1)
+    (simulator := Simulator()).start(problem.instance(0), lineup)
+    Match(simulator, [None]).advance(1)

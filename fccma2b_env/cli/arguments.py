@@ -1,5 +1,7 @@
 """From the words on the command line to a study."""
 
+import ast
+import contextlib
 import dataclasses
 import re
 import tomllib
@@ -13,7 +15,7 @@ _WORDS = {"None": None, "True": True, "False": False}
 
 
 def _value(key: str, text: str) -> Any:
-    """A TOML value, or else plain text. `none` drops a setting, except `sharing`."""
+    """TOML, a Python list or dict, or plain text. `none` drops a setting, except `sharing`."""
     if text.capitalize() in _WORDS and key != "sharing":
         return _WORDS[text.capitalize()]
     # TOML wants a digit on both sides of a point.
@@ -23,6 +25,8 @@ def _value(key: str, text: str) -> Any:
             return tomllib.loads(f"value = {form}")["value"]
         except tomllib.TOMLDecodeError:
             continue
+    with contextlib.suppress(ValueError, SyntaxError, TypeError):
+        return ast.literal_eval(text) if text.startswith(("{", "[")) else text
     return text
 
 

@@ -1,10 +1,11 @@
-"""What a pull pays."""
+"""What a pull pays, and what it loses against the best."""
 
 import numpy as np
 
-from fccma2b_env.engine.streams import below, beta, in_slot, uniform
+from fccma2b_env.engine.clock import NEVER
+from fccma2b_env.engine.streams import below, beta, in_slot, normal, uniform
 from fccma2b_env.jit.compiling import inlined, kernel
-from fccma2b_env.jit.fields import Floats, Ints, Keys, as_int
+from fccma2b_env.jit.fields import Floats, Floats2D, Index, Ints, Ints2D, Keys, as_int
 from fccma2b_env.jit.structs import Struct
 from fccma2b_env.problem.checks import frozen
 from fccma2b_env.problem.instance import Instance
@@ -12,15 +13,22 @@ from fccma2b_env.problem.problem import Problem
 from fccma2b_env.problem.seeds import Stream, keys
 from fccma2b_env.problem.settings import DISTRIBUTIONS
 
-_BERNOULLI, _BETA, _RESAMPLE = map(DISTRIBUTIONS.index, ("bernoulli", "beta", "resample"))
+_BERNOULLI, _BETA, _RESAMPLE, _GAUSSIAN = map(
+    DISTRIBUTIONS.index, ("bernoulli", "beta", "resample", "gaussian")
+)
 
 
 class Arms(Struct):
-    means: Floats
-    gaps: Floats
+    phase: Index  # each change of the means starts one
+    phase_ends: Ints  # the first slot after each
+    means: Floats2D  # [phase, arm]
+    best_means: Floats2D  # [phase, agent]
+    decisions: Ints2D  # [phase, agent]
+    external_pulls: bool
     keys: Keys
     distribution: int
     concentration: float
+    sd: float
     # All arms' recorded outcomes, end to end. Arm i has records first_record[i] to [i + 1] − 1.
     values: Floats
     records_through: Ints
@@ -36,6 +44,10 @@ def new_arms(problem: Problem) -> Arms:
     arms = Arms(
         distribution=DISTRIBUTIONS.index(problem.reward_distribution),
         concentration=problem.beta_concentration,
+        sd=problem.reward_sd,
+        phase_ends=frozen(np.append(problem._change_slots, NEVER)),
+        decisions=np.zeros((1 + len(problem._change_slots), problem.n_agents), dtype=np.int64),
+        external_pulls=problem.external_pulls,
     )
     if arms.distribution == _RESAMPLE and problem.outcomes is not None:
         values, counts = zip(*problem.outcomes, strict=True)
@@ -46,22 +58,36 @@ def new_arms(problem: Problem) -> Arms:
 
 
 def start_arms(arms: Arms, instance: Instance[Problem]) -> None:
-    arms.means, arms.gaps = instance.means, instance.gaps
+    arms.means, arms.best_means = instance._phase_means, instance._best_means
     arms.keys = keys(instance.seed, Stream.REWARDS, instance.problem.n_agents)
 
 
 @inlined
-def draw_reward(arms: Arms, agent: int, arm: int, slot: int) -> float:
+def apply_changes(arms: Arms, slot: int) -> None:
+    while arms.phase_ends[arms.phase] <= slot:
+        arms.phase += 1
+
+
+@inlined
+def reward_and_gap(
+    arms: Arms, agent: int, arm: int, is_local: bool, slot: int
+) -> tuple[float, float]:
+    mean, best = arms.means[arms.phase, arm], arms.best_means[arms.phase, agent]
+    arms.decisions[arms.phase, agent] += 1
+    if not (arms.external_pulls | is_local):
+        return 0.0, best
     key = in_slot(arms.keys[agent], slot)
     if arms.distribution == _BERNOULLI:
-        return np.float64(uniform(key, 0) < arms.means[arm])
-    return _draw_graded_reward(arms, key, as_int(arm))
+        return np.float64(uniform(key, 0) < mean), best - mean
+    return _draw_graded_reward(arms, key, as_int(arm)), best - mean
 
 
 @kernel
 def _draw_graded_reward(arms: Arms, key: np.uint64, arm: int) -> float:
+    mean = arms.means[arms.phase, arm]
+    if arms.distribution == _GAUSSIAN:
+        return mean + arms.sd * normal(key, 0)
     if arms.distribution == _BETA:
-        mean = arms.means[arm]
         return beta(key, 0, mean * arms.concentration, (1 - mean) * arms.concentration)
     first = arms.first_record[arm]
     record = first + below(key, 0, arms.first_record[arm + 1] - first)

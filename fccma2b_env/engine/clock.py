@@ -5,8 +5,9 @@ from fractions import Fraction
 
 import numpy as np
 
+from fccma2b_env.engine.presence import Presence, is_absent, new_presence
 from fccma2b_env.engine.streams import in_slot, uniform
-from fccma2b_env.jit.compiling import inlined
+from fccma2b_env.jit.compiling import inlined, kernel
 from fccma2b_env.jit.fields import Flags, Floats2D, Indices, Ints, Keys
 from fccma2b_env.jit.structs import Struct
 from fccma2b_env.problem.problem import Problem
@@ -24,6 +25,7 @@ class Clock(Struct):
     n_deciders: int
     next_busy_slot: int  # nobody decides between this slot and that one
     always_everyone: bool
+    presence: Presence
 
     is_random: bool
     chances: Floats2D  # [agent, slot − 1], or one column for all slots
@@ -63,13 +65,14 @@ def new_clock(problem: Problem) -> Clock:
         horizon=problem.horizon,
         active=np.zeros(n_agents, dtype=np.bool_),
         deciders=np.zeros(n_agents, dtype=np.uint32),
+        presence=new_presence(problem),
         is_random=problem.activation == "random",
     )
     if clock.is_random:
         clock.chances = problem.rates[:, None] if problem.schedule is None else problem.schedule
         return clock
     numerator, denominator = rate_fractions(problem)
-    clock.always_everyone = bool((numerator == denominator).all())
+    clock.always_everyone = bool((numerator == denominator).all()) and not problem.present
     clock.numerator = numerator
     clock.whole_gap, clock.gap_remainder = np.divmod(denominator, numerator)
     clock.next_slot = -(-denominator // numerator)
@@ -97,6 +100,17 @@ def open_slot(clock: Clock, slot: int) -> None:
         _draw_deciders(clock, slot)
     else:
         _find_periodic_deciders(clock, slot)
+    if clock.presence.has_absences:
+        _drop_the_absent(clock)
+
+
+@kernel
+def _drop_the_absent(clock: Clock) -> None:
+    n_due, clock.n_deciders = clock.n_deciders, 0
+    for agent in clock.deciders[:n_due]:
+        clock.active[agent] = not is_absent(clock.presence, agent, clock.slot)
+        clock.deciders[clock.n_deciders] = agent
+        clock.n_deciders += int(clock.active[agent])
 
 
 @inlined

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from fccma2b_env.engine.arms import Arms, draw_reward
+from fccma2b_env.engine.arms import Arms, apply_changes, reward_and_gap
 from fccma2b_env.engine.clock import Clock, open_slot
 from fccma2b_env.engine.knowledge import learn, row_of
 from fccma2b_env.engine.messages.distortion import Distortion, told_arm, told_value
@@ -95,15 +95,16 @@ def stats_of(episode: Episode, problem: Problem) -> Stats:
 
 @inlined
 def is_arm(episode: Episode, arm: int) -> bool:
-    return 0 <= arm < len(episode.arms.means)
+    return 0 <= arm < episode.pulls.shape[1]
 
 
 @inlined
 def pull(episode: Episode, agent: int) -> None:
     """A deciding agent pulls the arm in `actions`, which must be valid. Nobody sees it yet."""
     arm, payments = as_index(episode.actions[agent]), episode.payments
-    reward, gap = draw_reward(episode.arms, agent, arm, episode.clock.slot), episode.arms.gaps[arm]
-    payments.earned[agent], payments.was_local[agent] = reward, episode.outlook.local[agent, arm]
+    is_local = episode.outlook.local[agent, arm]
+    reward, gap = reward_and_gap(episode.arms, agent, arm, is_local, episode.clock.slot)
+    payments.earned[agent], payments.was_local[agent] = reward, is_local
     episode.pulls[agent, arm] += 1
     episode.regret += gap
     episode.agent_regret[agent] += gap
@@ -146,3 +147,4 @@ def end_slot(episode: Episode, latest: int) -> None:
 
     limit = min(latest, clock.next_busy_slot, clock.horizon + 1, episode.protocols.next_batch)
     open_slot(clock, next_occupied(post.wheel, now + 1, next_filled(post.trays, now + 1, limit)))
+    apply_changes(episode.arms, clock.slot)

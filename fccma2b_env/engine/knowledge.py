@@ -11,6 +11,8 @@ from fccma2b_env.jit.structs import Struct
 
 class Knowledge(Struct):
     is_common: bool  # then one row serves all agents
+    lowest_mean: float
+    highest_mean: float
     counts: Ints2D  # [row, arm]
     sums: Floats2D
     means: Floats2D
@@ -26,11 +28,15 @@ def knowledge_bytes(n_agents: int, n_arms: int, *, is_common: bool, by_sender: b
     return (1 if is_common else n_agents) * n_arms * (40 + 24 * n_agents * by_sender)
 
 
-def new_knowledge(n_agents: int, n_arms: int, *, is_common: bool, by_sender: bool) -> Knowledge:
+def new_knowledge(
+    n_agents: int, n_arms: int, *, is_common: bool, by_sender: bool, is_bounded: bool = True
+) -> Knowledge:
     shape = (1 if is_common else n_agents, n_arms)
     sender_shape = (shape[0], n_agents * by_sender, n_arms)
     return Knowledge(
         is_common=is_common,
+        lowest_mean=0 if is_bounded else -np.inf,
+        highest_mean=1 if is_bounded else np.inf,
         counts=np.zeros(shape, dtype=np.int64),
         sums=np.zeros(shape),
         means=np.zeros(shape),
@@ -49,9 +55,9 @@ def row_of(knowledge: Knowledge, agent: int) -> int:
 
 
 @inlined
-def _mean(total: float, count: int) -> float:
-    """Noise can push an average out of [0, 1]. The sum is kept whole, so no bias builds up."""
-    return smaller(larger(total / count, 0.0), 1.0)
+def _mean(knowledge: Knowledge, total: float, count: int) -> float:
+    """Noise can push an average past any reward. The sum is kept whole, so no bias builds up."""
+    return smaller(larger(total / count, knowledge.lowest_mean), knowledge.highest_mean)
 
 
 @inlined
@@ -64,7 +70,7 @@ def cell_of(knowledge: Knowledge, row: int, arm: int) -> int:
 def add_to_cell(knowledge: Knowledge, cell: int, count: int, total: float) -> None:
     count, total = as_int(knowledge.counts.flat[cell]) + count, knowledge.sums.flat[cell] + total
     knowledge.counts.flat[cell], knowledge.sums.flat[cell] = count, total
-    knowledge.means.flat[cell] = _mean(total, count)
+    knowledge.means.flat[cell] = _mean(knowledge, total, count)
     knowledge.inverse_roots.flat[cell] = inverse_root(knowledge.lookups, count)
 
 
@@ -77,5 +83,5 @@ def learn(knowledge: Knowledge, row: int, sender: int, arm: int, count: int, tot
         knowledge.sender_counts[cell] += count
         knowledge.sender_sums[cell] += total
         knowledge.sender_means[cell] = _mean(
-            knowledge.sender_sums[cell], knowledge.sender_counts[cell]
+            knowledge, knowledge.sender_sums[cell], knowledge.sender_counts[cell]
         )

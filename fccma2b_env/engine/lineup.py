@@ -37,6 +37,7 @@ class Lineup:
     problem: Problem
     roles: tuple[Role, ...]
     by_sender: bool
+    may_talk: bool = False  # it is stepped in one call with episodes that do
 
     @cached_property
     def protocols(self) -> set[str]:
@@ -59,7 +60,8 @@ class Lineup:
     @cached_property
     def has_talk(self) -> bool:
         """Whether a turn can involve more than a pull and a broadcast."""
-        return self.has_hooks or self.most_marks > 0 or not self.protocols <= _UNANSWERED
+        is_answered = not self.protocols <= UNANSWERED
+        return self.has_hooks or self.most_marks > 0 or is_answered or self.may_talk
 
     @cached_property
     def all_know_the_same(self) -> bool:
@@ -73,7 +75,7 @@ class Lineup:
         return not self.all_know_the_same and self.protocols != {"none"}
 
 
-_UNANSWERED = {"immediate", "none", "periodic", "doubling"}
+UNANSWERED = {"immediate", "none", "periodic", "doubling"}
 
 
 def agent_name(index: int) -> str:

@@ -80,23 +80,28 @@ def _own_count(problem: Problem) -> tuple[int, int]:
     return 0, problem.horizon
 
 
+def _reward_span(problem: Problem) -> tuple[float, float]:
+    is_unbounded = any(each._gaussian_sd for each in problem._alternatives)
+    return (-math.inf, math.inf) if is_unbounded else (0, 1)
+
+
 _ARM, _SENDER_ARM = ("arm",), ("sender", "arm")
 # fmt: off
 PARTS = (
     Part("counts", lambda seen: seen.knowledge.counts, _ARM, np.int64, 1, _team_count, _log_count),
-    Part("means", lambda seen: seen.knowledge.means, _ARM, np.float64, 0),
+    Part("means", lambda seen: seen.knowledge.means, _ARM, np.float64, 0, _reward_span),
     Part("local", lambda seen: seen.local, _ARM, np.int8, 2),
     Part("active", lambda seen: seen.active, (), np.int8, 3),
     Part("slot", lambda seen: seen.slot, (), np.int64, 4,
          lambda problem: (1, problem.horizon + 1), _time_spent),
     Part("last_arm", lambda seen: seen.last_arm, (), np.int64, 5,
          lambda problem: (-1, problem.n_arms - 1), _arm_fraction),
-    Part("last_reward", lambda seen: seen.last_reward, (), np.float64, 6),
+    Part("last_reward", lambda seen: seen.last_reward, (), np.float64, 6, _reward_span),
     Part("last_observed", lambda seen: seen.last_observed, (), np.int8, 7),
     Part("sender_counts", lambda seen: seen.knowledge.sender_counts, _SENDER_ARM, np.int64, 9,
          _own_count, _log_count, option="by_sender"),
     Part("sender_means", lambda seen: seen.knowledge.sender_means, _SENDER_ARM, np.float64, 8,
-         option="by_sender"),
+         _reward_span, option="by_sender"),
     Part("unshared", lambda seen: seen.unshared, _ARM, np.int64, 10,
          _own_count, _log_count, option="unshared"),
 )
@@ -148,6 +153,15 @@ class ObservationSpec:
                 next_by_sender = starts[part.name] + self.problem.n_arms
             size += math.prod(self.shape_of(part))
         return starts, size
+
+    def flat_bounds(self) -> NDArray[np.float32]:
+        """The lowest and the highest value at each position of the flat form."""
+        bounds, form = np.zeros((2, self.flat_size), dtype=np.float32), self.flat_form
+        for part, shape in zip(self.parts, self._shapes, strict=True):
+            span = part.span(self.problem) if part.scale is _as_it_is else (0, 1)
+            blocks = np.arange(math.prod(shape[:-1]))[:, None] * form.sender_stride
+            bounds.T[form.starts[PARTS.index(part)] + blocks + np.arange(shape[-1])] = span
+        return bounds
 
     def live_parts(self, outlook: Outlook, agent: int) -> list[tuple[str, NDArray[Any], Any]]:
         """For `copied`: each part's name, a view that follows the episode, and its type."""

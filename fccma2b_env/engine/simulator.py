@@ -74,10 +74,11 @@ def _knowledge_shape(lineup: Lineup) -> dict[str, Any]:
 
 def _new_episode(lineup: Lineup, reward_mode: str) -> Episode:
     problem = lineup.problem
-    clock, knowledge = new_clock(problem), new_knowledge(**_knowledge_shape(lineup))
+    clock = new_clock(problem)
+    knowledge = new_knowledge(**_knowledge_shape(lineup), is_bounded=not problem._gaussian_sd)
     outlook = new_outlook(knowledge, clock.shown_slot, clock.active, lineup.most_marks > 0)
     blame, distortion = Blame(lineup.roles, clock), new_distortion(problem)
-    post = new_post(lineup, knowledge, blame)
+    post = new_post(lineup, knowledge, clock.presence, blame)
     protocols = new_protocols(lineup, post, outlook)
     episode = (TalkingEpisode if lineup.has_talk else Episode)(
         clock=clock,

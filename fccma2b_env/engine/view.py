@@ -1,14 +1,9 @@
 """All that a compiled rule can see of an episode."""
 
 import math
-from collections.abc import Sequence
-from typing import Any, NamedTuple
-
-import numpy as np
-from numpy.typing import NDArray
 
 from fccma2b_env.engine.briefing import Briefing
-from fccma2b_env.engine.knowledge import Knowledge
+from fccma2b_env.engine.knowledge import Knowledge, row_of
 from fccma2b_env.engine.lineup import not_a_speaker, who_and_when
 from fccma2b_env.engine.lookups import log
 from fccma2b_env.engine.messages.drafts import Drafts
@@ -36,8 +31,6 @@ from fccma2b_env.jit.fields import (
 )
 from fccma2b_env.jit.structs import Struct
 
-_MEMO_ROWS = 2
-
 
 class View(Struct):
     """One agent's observation, as a compiled rule gets it.
@@ -55,11 +48,15 @@ class View(Struct):
     _first_index: int
     _n_agents: int
     _horizon: int
+    _external_pulls: bool
+    _sd: float  # 0 unless rewards are Gaussian
+    _seats_are_alike: bool  # in what they know and in what they may pull
     _slot: int
     _log_slot: float
     _knowledge: Knowledge
     _outlook: Outlook
     _local_bits: Keys2D
+    _allowed_bits: Keys2D  # read only without external pulls
     _memories: Floats3D
     _memory_rows: Ints
     _keys: Keys
@@ -123,6 +120,27 @@ class View(Struct):
     @property
     def local_arms(self) -> ReadInts:
         return arms_of(self._outlook, self._seat)
+
+    @property
+    def allowed_arms(self) -> ReadInts:
+        """The arms worth pulling: all, or without `external_pulls` the local ones, if any."""
+        if self._external_pulls or len(self.local_arms) == 0:
+            return self.all_arms
+        return self.local_arms
+
+    @property
+    def external_pulls(self) -> bool:
+        """Whether an external pull earns its reward."""
+        return self._external_pulls
+
+    @property
+    def is_gaussian(self) -> bool:
+        return self._sd > 0
+
+    @property
+    def reward_scale(self) -> float:
+        """The standard deviation of Gaussian rewards, or 1/2, the most that [0, 1] allows."""
+        return self._sd if self._sd > 0 else 0.5
 
     @property
     def index(self) -> int:
@@ -226,83 +244,6 @@ class View(Struct):
         return self._memos[self._row]
 
 
-class Seat(NamedTuple):
-    """What a view holds for one agent."""
-
-    policy_name: str
-    key: int
-    memory: NDArray[np.float64]
-    peer_memory: NDArray[np.float64]
-    speaks: bool
-
-
-EMPTY_SEAT = Seat("", 0, np.zeros((0, 1)), np.zeros((0, 1)), False)
-
-
-def view_bytes(n_seats: int, n_arms: int, n_rows: int, memory_size: int) -> int:
-    """`memory_size` counts the numbers in one seat's memories, which its agent holds too."""
-    return n_seats * (2 * n_arms + 16 * memory_size) + 8 * n_arms * (3 + _MEMO_ROWS * n_rows)
-
-
-def _as_bits(flags: NDArray[np.bool_]) -> NDArray[Any]:
-    """Each row packed into words: arm i is bit i % 64 of word i // 64."""
-    padded = np.zeros((len(flags), -(-flags.shape[1] // 64) * 64), dtype=np.bool_)
-    padded[:, : flags.shape[1]] = flags
-    return np.packbits(padded, axis=1, bitorder="little").view("<u8")
-
-
-def _stacked(memories: Sequence[Floats2D], width: int) -> tuple[Floats3D, Ints]:
-    n_rows = [len(memory) for memory in memories]
-    stacked = np.zeros((len(memories), max(n_rows), width))
-    for seat in range(len(memories) * bool(stacked.size)):
-        stacked[seat, : n_rows[seat]] = memories[seat]
-    return stacked, np.array(n_rows, dtype=np.int64)
-
-
-def new_view(
-    outlook: Outlook,
-    seats: Sequence[Seat],
-    briefing: Briefing,
-    *,
-    deciders: Indices,
-    chosen: Ints,
-    n_agents: int,
-    horizon: int,
-    first_index: int = 0,
-) -> View:
-    """A view with one seat for each row of the outlook. The memories are copied."""
-    names, keys, own_memories, own_peer_memories, speaks = zip(*seats, strict=True)
-    n_arms, local_bits = outlook.local.shape[1], _as_bits(outlook.local)
-    memories, memory_rows = _stacked(own_memories, n_arms)
-    peer_memories, peer_memory_rows = _stacked(own_peer_memories, n_agents)
-    return View(
-        scores=np.zeros(n_arms),
-        all_arms=np.arange(n_arms),
-        _seats=deciders,
-        _chosen=chosen,
-        _first_index=first_index,
-        _n_agents=n_agents,
-        _horizon=horizon,
-        _knowledge=outlook.knowledge,
-        _outlook=outlook,
-        _local_bits=local_bits,
-        _memories=memories,
-        _memory_rows=memory_rows,
-        _keys=np.array(keys, dtype=np.uint64),
-        _candidate_bits=np.zeros_like(local_bits[0]),
-        _leader_bits=np.zeros_like(local_bits[0]),
-        _tied_bits=np.zeros_like(local_bits[0]),
-        _divergences=np.zeros(n_arms),
-        _memos=np.zeros((len(outlook.knowledge.counts), _MEMO_ROWS, n_arms)),
-        _peer_memories=peer_memories,
-        _peer_memory_rows=peer_memory_rows,
-        _briefing=briefing,
-        _speaks=np.array(speaks),
-        _hook_draws=np.zeros(len(seats), dtype=np.int64),
-        _policy_names=list(names),
-    )
-
-
 @inlined
 def show_slot(view: View, slot: int) -> None:
     view._slot, view._log_slot = slot, log(view._knowledge.lookups, slot)
@@ -313,6 +254,6 @@ def show_slot(view: View, slot: int) -> None:
 def show_seat(view: View, seat: int, first_draw: int) -> None:
     view._seat, view._n_draws = seat, first_draw
     view._key = in_slot(view._keys[seat], view._slot)
-    if not view._knowledge.is_common:
-        view._row = seat
+    if not view._seats_are_alike:
+        view._row = row_of(view._knowledge, seat)
         view._candidates_radius = view._leaders_radius = math.nan

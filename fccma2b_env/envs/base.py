@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from fccma2b_env.engine.episode import Episode, Stats, stats_of
-from fccma2b_env.engine.lineup import ACTION_MODES, Lineup, Role, agent_name, plain_role
+from fccma2b_env.engine.lineup import ACTION_MODES, UNANSWERED, Lineup, Role, agent_name, plain_role
 from fccma2b_env.engine.observation import OBSERVATION_MODES, ObservationSpec
 from fccma2b_env.engine.payments import REWARD_MODES
 from fccma2b_env.engine.simulator import Simulator, require_room
@@ -110,16 +110,24 @@ class BaseEnv:
         self._spec = ObservationSpec(
             problem, observation_mode, by_sender=by_sender, unshared=action_mode != "arm"
         )
-        roles = (plain_role(problem, action_mode),) * problem.n_agents
-        self._plain_lineup = Lineup(problem, roles, by_sender)
-        self._require_room(self._plain_lineup)
+        self._may_talk = any(each.sharing not in UNANSWERED for each in problem._alternatives)
+        self._last_plain_lineup: Lineup | None = None
+        self._require_room()
         self._simulator: Simulator | None = None
         self._renderer: Renderer | None = None
         self._last_seed: int | None = None
         self._n_starts = 0
         self._is_running = False
 
-    def _require_room(self, lineup: Lineup, copies: int = 1) -> None:
+    def _plain_lineup(self, problem: Problem) -> Lineup:
+        """Of an episode whose agents declare nothing."""
+        if self._last_plain_lineup is None or self._last_plain_lineup.problem is not problem:
+            roles = (plain_role(problem, self.action_mode),) * problem.n_agents
+            self._last_plain_lineup = Lineup(problem, roles, self.by_sender, self._may_talk)
+        return self._last_plain_lineup
+
+    def _require_room(self, lineup: Lineup | None = None, copies: int = 1) -> None:
+        lineup = lineup or self._plain_lineup(self.problem._alternatives[0])
         # Observations, their spaces' bounds and the state's.
         beside = 32 * self.problem.n_agents * self._spec.flat_size
         require_room(lineup, copies=copies, beside=beside // min(copies, 2))
@@ -151,7 +159,7 @@ class BaseEnv:
 
     def stats(self) -> Stats:
         """This episode's totals so far."""
-        return stats_of(self._started().episode, self.problem)
+        return stats_of(self._started().episode, self.instance.problem)
 
     def _next_instance(self, seed: int | None) -> Instance[Problem]:
         self._last_seed = episode_seed(seed, self._last_seed)
@@ -159,7 +167,7 @@ class BaseEnv:
 
     def _start(self, instance: Instance[Problem], lineup: Lineup | None = None) -> Episode:
         simulator, self._is_running = self._simulator or Simulator(self.reward_mode), False
-        episode = simulator.start(instance, lineup or self._plain_lineup)
+        episode = simulator.start(instance, lineup or self._plain_lineup(instance.problem))
         self._simulator, self._n_starts = simulator, self._n_starts + 1
         self._is_running, self._first_slot = True, 1
         return episode
@@ -183,13 +191,14 @@ class BaseEnv:
                 "Build the environment with that too."
             )
         if not player.declares_sharing:
-            return self._plain_lineup.roles[0]
+            return plain_role(player.problem, self.action_mode)
         return player.role._replace(action_mode=self.action_mode)
 
     def _seat(self, players: Sequence[Player]) -> None:
         """Let the agents of `make_agents` communicate as their policies declare."""
         by_sender = self.by_sender or any(p.by_sender and p.role.speaks for p in players)
-        lineup = Lineup(self.problem, tuple(map(self._role_here, players)), by_sender)
+        roles = tuple(map(self._role_here, players))
+        lineup = Lineup(self.instance.problem, roles, by_sender, self._may_talk)
         if lineup.has_hooks or lineup != self._started().lineup:
             self._refuse_if_stepped()
             episode = self._start(self.instance, lineup)
@@ -227,7 +236,7 @@ class BaseEnv:
         """Text for "ansi", an image for "rgb_array", and a window for "human"."""
         if self.render_mode is None:
             return None
-        self._renderer = self._renderer or Renderer(self.render_mode)
+        self._renderer = self._renderer or Renderer(self.render_mode, tuple(self.problem.vary))
         return self._renderer.render(self._started())
 
     def close(self) -> None:

@@ -25,9 +25,7 @@ class MultiAgentEnv(BaseEnv):
             name: spaces.action_space(problem, self.action_mode) for name in names
         }
         self._state_spec = ObservationSpec(problem, "flat", unshared=self.action_mode != "arm")
-        self.state_space = spaces.flat_space(
-            problem.n_arms + len(names) * self._state_spec.flat_size
-        )
+        self.state_space = spaces.state_space(self._state_spec)
         self._np_random: np.random.Generator | None = None
 
     @property
@@ -55,8 +53,10 @@ class MultiAgentEnv(BaseEnv):
 
     def state(self) -> NDArray[np.float32]:
         """For centralised critics: the true means, then every agent's flat observation."""
-        rows = self._state_spec.of_each_agent(self._started().episode.outlook)
-        return np.concatenate([self.instance.means, rows.ravel()], dtype=np.float32)
+        episode = self._started().episode
+        means = episode.arms.means[episode.arms.phase]
+        rows = self._state_spec.of_each_agent(episode.outlook)
+        return np.concatenate([means, rows.ravel()], dtype=np.float32)
 
     def _infos(self, episode: Episode) -> dict[str, dict[str, Any]]:
         flags = episode.clock.active.tolist()

@@ -6,7 +6,7 @@ from typing import Any
 import gymnasium
 from gymnasium.utils.env_checker import data_equivalence
 
-from fccma2b_env.engine.lineup import Lineup
+from fccma2b_env.engine.lineup import Lineup, plain_role
 from fccma2b_env.envs import spaces
 from fccma2b_env.envs.base import BaseEnv, new_metadata, warn_of_settings_in
 from fccma2b_env.play.actions import set_action
@@ -64,14 +64,16 @@ class SingleAgentBandit(BaseEnv, gymnasium.Env[Any, Any]):  # type: ignore[misc]
             None if policy is None else Player(policy, instance, index, instance.seed)
             for index, policy in enumerate(self._policies)
         ]
-        own_role = self._role_here(learner) if learner else self._plain_lineup.roles[0]
+        own_role = (
+            self._role_here(learner) if learner else plain_role(instance.problem, self.action_mode)
+        )
         roles = tuple(player.role if player else own_role for player in players)
         by_sender = self.by_sender or any(each and each.by_sender for each in [*players, learner])
-        episode = self._start(instance, Lineup(self.problem, roles, by_sender))
+        episode = self._start(instance, Lineup(instance.problem, roles, by_sender))
         if learner:
             learner.join(episode)
         self._first_is_stale = False
-        self._match = self._play(Match, episode, players)
+        self._match = self._play(Match, self._started(), players)
         self._play(self._match.advance, self._last_slot)
         self._first_slot = episode.clock.slot
 

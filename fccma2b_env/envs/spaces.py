@@ -10,13 +10,18 @@ from fccma2b_env.engine.observation import ObservationSpec
 from fccma2b_env.problem.problem import Problem
 
 
-def flat_space(size: int) -> spaces.Box:
-    return spaces.Box(0, 1, (size,), np.float32)
+def state_space(spec: ObservationSpec) -> spaces.Box:
+    """The true means, and then each agent's flat observation."""
+    means = np.tile([[0], [1]], spec.problem.n_arms)
+    observations = np.tile(spec.flat_bounds(), spec.problem.n_agents)
+    low, high = np.hstack([means, observations], dtype=np.float32)
+    return spaces.Box(low, high, dtype=np.float32)
 
 
 def observation_space(spec: ObservationSpec) -> spaces.Space[Any]:
     if spec.is_flat:
-        return flat_space(spec.flat_size)
+        low, high = spec.flat_bounds()
+        return spaces.Box(low, high, dtype=np.float32)
     boxes: list[tuple[str, spaces.Space[Any]]] = [
         (part.name, spaces.Box(*part.span(spec.problem), spec.shape_of(part), part.dtype))
         for part in spec.parts

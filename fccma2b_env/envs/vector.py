@@ -33,7 +33,7 @@ class VectorBandit(VectorEnv[Any, Any, Any]):
         self._copies: list[BaseEnv] = []  # Gymnasium 1.2 closes even a form that was refused
         self.n_copies = checks.whole("n_copies", n_copies, 1)
         first = BaseEnv(problem, **options)
-        first._require_room(first._plain_lineup, self.n_copies)
+        first._require_room(copies=self.n_copies)
         self._copies = [copy.copy(first) for _ in range(self.n_copies)]
         self.problem, self.render_mode, self._spec = first.problem, first.render_mode, first._spec
         self.metadata = copy.deepcopy(self.metadata)

@@ -9,10 +9,11 @@ import numpy as np
 from fccma2b_env.engine import team as engine
 from fccma2b_env.engine.briefing import new_briefing
 from fccma2b_env.engine.clock import NEVER
-from fccma2b_env.engine.episode import Episode, TalkingEpisode
+from fccma2b_env.engine.episode import TalkingEpisode
 from fccma2b_env.engine.lineup import Lineup, agent_name
+from fccma2b_env.engine.seats import EMPTY_SEAT, new_view
 from fccma2b_env.engine.simulator import Simulator
-from fccma2b_env.engine.view import EMPTY_SEAT, View, new_view
+from fccma2b_env.engine.view import View
 from fccma2b_env.play.actions import set_action
 from fccma2b_env.play.players import HOOKS, Player
 from fccma2b_env.policy.contract import invalid_arm
@@ -33,19 +34,20 @@ def start_match(
     """An episode at slot 1, with one policy for each agent."""
     players = [Player(each, instance, index, instance.seed) for index, each in enumerate(policies)]
     roles, by_sender = tuple(each.role for each in players), any(each.by_sender for each in players)
-    episode = simulator.start(instance, Lineup(instance.problem, roles, by_sender))
-    return Match(episode, players, checkpoints)
+    simulator.start(instance, Lineup(instance.problem, roles, by_sender))
+    return Match(simulator, players, checkpoints)
 
 
 class Match:
     """An episode and its players. A player of None is a learner, whose turns `advance` stops at."""
 
     def __init__(
-        self, episode: Episode, players: Sequence[Player | None], checkpoints: Any = ()
+        self, simulator: Simulator, players: Sequence[Player | None], checkpoints: Any = ()
     ) -> None:
-        self.episode, self.players = episode, players
+        self.episode, self.players = simulator.episode, players
+        self._problem = simulator.lineup.problem
         for player in filter(None, players):
-            player.join(episode)
+            player.join(self.episode)
         self._compiled = {each.index: each.compiled for each in players if each and each.compiled}
         self.team = engine.Team(
             shown=self._new_view(),
@@ -74,6 +76,8 @@ class Match:
             chosen=episode.actions,
             n_agents=n_agents,
             horizon=episode.clock.horizon,
+            external_pulls=self._problem.external_pulls,
+            reward_sd=self._problem._gaussian_sd,
         )
         if isinstance(episode, TalkingEpisode):
             view._drafts, episode.talk.hooks.call.shown = episode.talk.drafts, view

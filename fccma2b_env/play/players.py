@@ -48,13 +48,13 @@ def lineup_of(problem: Problem, policies: Sequence[Any]) -> Lineup:
 
 class Player:
     def __init__(self, policy: Any, instance: Instance[Problem], index: int, seed: int) -> None:
-        self.index, self._problem = index, instance.problem
+        self.index, self.problem = index, instance.problem
         context = new_context(policy, instance, index, seed)
         self.line, self.agent = context._line, new_agent(policy, context)
         agent: Any = self.agent
         self.compiled = agent if type(agent) is RuleAgent else None
         self._owner = agent if self.compiled is None else agent.policy  # of the hooks
-        self.role = role_of(self._problem, policy, self._owner if self.compiled else type(agent))
+        self.role = role_of(self.problem, policy, self._owner if self.compiled else type(agent))
         if self.role.speaks:
             self.role = self.role._replace(hears=self.has_hook("on_message"))
         self._mode = declared(
@@ -79,7 +79,7 @@ class Player:
     def _spec(self) -> ObservationSpec:
         mode = checks.choice("observation_mode", self._mode, OBSERVATION_MODES)
         return ObservationSpec(
-            self._problem, mode, by_sender=self.by_sender, unshared=self._sees_unshared
+            self.problem, mode, by_sender=self.by_sender, unshared=self._sees_unshared
         )
 
     def join(self, episode: Episode) -> None:

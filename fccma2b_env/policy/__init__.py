@@ -4,7 +4,7 @@ from fccma2b_env.engine.hooks import Message
 from fccma2b_env.engine.messages.letters import SHARED
 from fccma2b_env.engine.view import View
 from fccma2b_env.policy.choices import NO_ARM, best_arm
-from fccma2b_env.policy.compiled import compiled_policy
+from fccma2b_env.policy.compiled import compiled_helper, compiled_policy
 from fccma2b_env.policy.contract import Agent, Context, OracleContext
 from fccma2b_env.policy.draws import random_below, random_beta, random_normal, random_uniform
 from fccma2b_env.policy.hoeffding import (
@@ -16,6 +16,9 @@ from fccma2b_env.policy.hoeffding import (
 )
 from fccma2b_env.policy.kl import (
     arm_with_largest_kl_bound,
+    arm_with_largest_own_bound,
+    divergence,
+    divergence_bound,
     divergences,
     kl_lower_bound,
     kl_upper_bound,
@@ -34,11 +37,15 @@ __all__ = [
     "View",
     "arm_with_largest_kl_bound",
     "arm_with_largest_lower_bound",
+    "arm_with_largest_own_bound",
     "arm_with_largest_upper_bound",
     "best_arm",
+    "compiled_helper",
     "compiled_policy",
     "confidence_level",
     "confidence_radius",
+    "divergence",
+    "divergence_bound",
     "divergences",
     "kl_lower_bound",
     "kl_upper_bound",

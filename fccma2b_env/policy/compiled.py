@@ -3,10 +3,10 @@
 import dataclasses
 import inspect
 import math
+from collections.abc import Callable
 from typing import Any, TypeVar, dataclass_transform
 
-import numpy as np
-
+from fccma2b_env.jit.compiling import compile_function
 from fccma2b_env.policy.contract import Context
 from fccma2b_env.policy.declarations import without_sharing
 from fccma2b_env.policy.rule_agent import RuleAgent
@@ -14,6 +14,7 @@ from fccma2b_env.policy.rules import parameter_types, parameter_values
 from fccma2b_env.problem import checks
 
 Class = TypeVar("Class", bound=type)
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 @dataclass_transform(frozen_default=True)
@@ -33,8 +34,9 @@ def compiled_policy(cls: Class) -> Class:
         ...             return random_below(view, view.n_arms)
         ...         return best_arm(view, view.all_arms, view.means)
 
-    The class may also have `__post_init__`, to check its parameters; `memory_rows`, to size
-    `view.memory`; and `start(self, context, memory)`, plain Python that fills that memory.
+    The class may also have `__post_init__`, to check its parameters; `memory_rows`, a number or a
+    method of the context, to size `view.memory`; and `start(self, context, memory)`, plain Python
+    that fills that memory.
     With `sharing = "own"` its `after_pull(self, view)` and `on_message(self, message, view)` are
     compiled too, and `peer_memory_rows` sizes `view.peer_memory`.
     """
@@ -62,6 +64,11 @@ def compiled_policy(cls: Class) -> Class:
     return cls
 
 
+def compiled_helper(function: Function) -> Function:
+    """Make a function callable from compiled rules. It may take `view`, and a rule's `self`."""
+    return compile_function(function, None, forceinline=True)
+
+
 def is_compiled(policy: Any) -> bool:
     """Whether this is an instance of a `compiled_policy` class."""
     return type(without_sharing(policy)).__getstate__ is parameter_values
@@ -73,9 +80,7 @@ def _new_agent(policy: Any, context: Context) -> RuleAgent:
 
 def _checked_parameter(name: str, value: Any, kind: Any) -> Any:
     if kind is bool:
-        if not isinstance(value, bool | np.bool_):
-            raise ValueError(f"{name} must be true or false; got {checks.shown(value)}.")
-        return bool(value)
+        return checks.flag(name, value)
     if kind is int:
         return checks.whole(name, value, -(2**63), 2**63 - 1)
     return None if value is None and kind is not float else checks.real(name, value, -math.inf)

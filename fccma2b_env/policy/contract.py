@@ -57,6 +57,21 @@ class Context:
         self._line.send(self.index, kind, arm, values, to)
 
     @property
+    def external_pulls(self) -> bool:
+        """Whether an external pull earns its reward."""
+        return self._line.external_pulls
+
+    @property
+    def allowed_arms(self) -> tuple[int, ...]:
+        """The arms worth pulling: all, or without `external_pulls` the local ones, if any."""
+        return (not self.external_pulls and self.local_arms) or tuple(range(self.n_arms))
+
+    @property
+    def reward_sd(self) -> float | None:
+        """The standard deviation of Gaussian rewards; None if rewards lie in [0, 1]."""
+        return self._line.reward_sd
+
+    @property
     def neighbours(self) -> tuple[int, ...]:
         """The agents one link away: all others without a network."""
         return self._line.neighbours(self.index, self.n_agents)
@@ -100,6 +115,8 @@ def new_context(policy: Any, instance: Instance[Problem], index: int, seed: int)
         policy_name=name_of(policy),
         facts={name: FACTS[name](instance) for name in declared_facts(policy)},
         links=None if problem.network is None else problem._links[index],
+        external_pulls=problem.external_pulls,
+        reward_sd=problem._gaussian_sd,
     )
     arms = instance.local_arms[index]
     known = (index, arms, problem.n_arms, problem.n_agents, problem.horizon, rng)

@@ -84,7 +84,7 @@ def why_unsuited(policies: Iterable[Any], problem: Problem) -> str | None:
                 f"{name_of(policy)}.unsuited must take the problem alone. It is called before any "
                 "agent exists, so in an agent's class make it a @staticmethod."
             ) from None
-        reason = unsuited(problem)
+        reason = next(filter(None, map(unsuited, problem._alternatives)), None)
         if reason and not isinstance(reason, str):
             raise TypeError(
                 f"{name_of(policy)}.unsuited must return a sentence or None; got "

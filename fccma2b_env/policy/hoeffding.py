@@ -1,6 +1,7 @@
 """The paper's confidence bounds m ± c, where c = sqrt(α·ln(1/δ_t) / (2n)) = radius / √n.
 
-An arm that was never observed has the bounds −∞ and +∞.
+For Gaussian rewards c is 2·sd times that. An arm that was never observed has the bounds −∞ and +∞.
+Every search here is among the agent's allowed arms.
 """
 
 import math
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from fccma2b_env.engine.view import View
-from fccma2b_env.jit.compiling import inlined
+from fccma2b_env.jit.compiling import inlined, kernel
 from fccma2b_env.jit.intrinsics import BLOCK, block_reaching, count_bits, larger, lowest_bit
 from fccma2b_env.policy.choices import any_tied_arm, draw_for_tie
 
@@ -26,9 +27,10 @@ def confidence_level(view: View, delta: float | None) -> float:
 def confidence_radius(view: View, alpha: float, delta: float | None) -> float:
     """The width c of an arm with one observation."""
     if delta is not None:
-        return math.sqrt(alpha * confidence_level(view, delta) / 2)
+        return 2 * view.reward_scale * math.sqrt(alpha * confidence_level(view, delta) / 2)
     if alpha != view._radius_alpha:  # all else waits for this root, so a slot takes it once
-        view._radius_alpha, view._radius = alpha, math.sqrt(alpha * view.log_slot / 2)
+        view._radius_alpha = alpha
+        view._radius = 2 * view.reward_scale * math.sqrt(alpha * view.log_slot / 2)
     return view._radius
 
 
@@ -39,8 +41,18 @@ def _usable(radius: float) -> float:
     return larger(radius, 1e-300)  # in slot 1 it is 0, and 0·∞ is no bound
 
 
+@kernel
+def _largest_allowed_bound(view: View, signed_radius: float) -> float:
+    largest = -math.inf
+    for arm in view.allowed_arms:
+        largest = larger(largest, view.means[arm] + signed_radius * view.inverse_roots[arm])
+    return largest
+
+
 @inlined
 def _largest_bound(view: View, signed_radius: float) -> float:
+    if not view._external_pulls:
+        return _largest_allowed_bound(view, signed_radius)
     means, inverse_roots, largest = view.means, view.inverse_roots, -math.inf
     for arm in range(len(means)):
         largest = larger(largest, means[arm] + signed_radius * inverse_roots[arm])
@@ -65,12 +77,18 @@ def _bounds_reaching(view: View, word: int, signed_radius: float, bar: float) ->
 
 
 @inlined
+def _allowed_reaching(view: View, word: int, signed_radius: float, bar: float) -> Any:
+    bits = _bounds_reaching(view, word, signed_radius, bar)
+    return bits if view._external_pulls else bits & view._allowed_bits[view._seat, word]
+
+
+@inlined
 def _arm_with_largest_bound(view: View, signed_radius: float) -> int:
     luck, leaders = draw_for_tie(view), view._leader_bits
     if signed_radius != view._leaders_radius:  # agents that know the same find the same leaders
         largest, n_leaders = _largest_bound(view, signed_radius), 0
         for word in range(len(leaders)):
-            leaders[word] = tied = _bounds_reaching(view, word, signed_radius, largest)
+            leaders[word] = tied = _allowed_reaching(view, word, signed_radius, largest)
             n_leaders += count_bits(tied)
         view._leaders_radius, view._n_leaders = signed_radius, n_leaders
     return any_tied_arm(leaders, 0, view._n_leaders, luck)
@@ -78,25 +96,25 @@ def _arm_with_largest_bound(view: View, signed_radius: float) -> int:
 
 @inlined
 def arm_with_largest_upper_bound(view: View, radius: float) -> int:
-    """The arm with the largest m + c of all arms."""
+    """The arm with the largest m + c."""
     return _arm_with_largest_bound(view, _usable(radius))
 
 
 @inlined
 def arm_with_largest_lower_bound(view: View, radius: float) -> int:
-    """The arm with the largest m − c of all arms."""
+    """The arm with the largest m − c."""
     return _arm_with_largest_bound(view, -_usable(radius))
 
 
 @inlined
 def least_observed_candidate(view: View, radius: float, local_only: bool) -> int:
-    """The least-observed arm whose m + c reaches the largest m − c of all arms, or NO_ARM."""
+    """The least-observed arm whose m + c reaches the largest m − c, or NO_ARM."""
     luck, candidates = draw_for_tie(view), view._candidate_bits
     if radius != view._candidates_radius:  # agents that know the same find the same candidates
         view._candidates_radius, radius = radius, _usable(radius)
         bar = _largest_bound(view, -radius)
         for word in range(len(candidates)):
-            candidates[word] = _bounds_reaching(view, word, radius, bar)
+            candidates[word] = _allowed_reaching(view, word, radius, bar)
     counts, local = view.counts, view._local_bits[view._seat]
     first_word, n_tied, fewest = 0, 0, 2**62
     for word in range(len(candidates)):

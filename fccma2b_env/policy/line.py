@@ -19,6 +19,8 @@ class Line:
     policy_name: str = "The policy"
     facts: dict[str, NDArray[Any]] = field(default_factory=dict)
     links: NDArray[np.bool_] | None = None  # to each other agent; None without a network
+    external_pulls: bool = True
+    reward_sd: float | None = None
     drafts: Drafts | None = None  # once the episode has started, if the policy speaks
     slot: int = 0  # of the agent's latest call
 

@@ -12,11 +12,11 @@ import numpy as np
 
 from fccma2b_env.engine import streams
 from fccma2b_env.engine.view import View
-from fccma2b_env.jit.compiling import inlined
+from fccma2b_env.jit.compiling import inlined, kernel
 from fccma2b_env.jit.fields import as_index
 from fccma2b_env.policy.choices import NO_ARM, checked_arm
-from fccma2b_env.policy.draws import random_beta, random_uniform, reserve_draws
-from fccma2b_env.policy.kl import divergence, logs_of, refresh_entropies
+from fccma2b_env.policy.draws import random_beta, random_normal, random_uniform, reserve_draws
+from fccma2b_env.policy.kl import evidence_against, logs_of, refresh_entropies
 
 _FAR = 2.0  # from this n·KL on, the exponential's mass is below 1
 MOST_MASS = 4 * np.exp(-np.arange(40.0))
@@ -51,6 +51,20 @@ def _draw_above(view: View, arm: int, best: float, luck: float) -> float:
     )
 
 
+@kernel
+def _largest_gaussian_draw(view: View, arms: Any) -> tuple[int, float]:
+    """The prior is normal, with the mean and the variance of Beta(1, 1)."""
+    winner, best, prior_count = NO_ARM, -math.inf, 12 * view.reward_scale**2
+    for position in range(len(arms)):
+        arm = checked_arm(view, arms[position])
+        weight = view.counts[arm] + prior_count
+        centre = (view.counts[arm] * view.means[arm] + prior_count / 2) / weight
+        draw = centre + view.reward_scale / math.sqrt(weight) * random_normal(view)
+        if draw > best:
+            winner, best = int(arm), draw
+    return winner, best
+
+
 @inlined
 def largest_posterior_draw(view: View, arms: Any) -> tuple[int, float]:
     """Draw once from the posterior of each of `arms`, and return the winner with its draw.
@@ -59,6 +73,8 @@ def largest_posterior_draw(view: View, arms: Any) -> tuple[int, float]:
     """
     if len(arms) == 0:
         return NO_ARM, -math.inf
+    if view.is_gaussian:
+        return _largest_gaussian_draw(view, arms)
     refresh_entropies(view)
     means, inverse_roots = view.means, view.inverse_roots
     first, safest = checked_arm(view, arms[0]), -math.inf
@@ -71,7 +87,7 @@ def largest_posterior_draw(view: View, arms: Any) -> tuple[int, float]:
     key, number = reserve_draws(view, len(arms))
     for position in range(len(arms)):
         arm = as_index(arms[position])
-        evidence = divergence(view, arm, logs) if means[arm] < best else 0.0
+        evidence = evidence_against(view, arm, logs) if means[arm] < best else 0.0
         if evidence >= _FAR:
             luck = streams.uniform(key, number + position)
             if luck >= MOST_MASS[as_index(min(evidence, len(MOST_MASS) - 1))] or arm == first:

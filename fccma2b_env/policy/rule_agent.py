@@ -12,13 +12,15 @@ from fccma2b_env.engine.knowledge import new_knowledge
 from fccma2b_env.engine.lookups import inverse_root
 from fccma2b_env.engine.observation import parts_with
 from fccma2b_env.engine.outlook import new_outlook, set_local_arms
-from fccma2b_env.engine.view import Seat, View, new_view, show_slot
+from fccma2b_env.engine.seats import Seat, new_view
+from fccma2b_env.engine.view import View, show_slot
 from fccma2b_env.jit.calls import call_at
 from fccma2b_env.jit.compiling import inlined, kernel
 from fccma2b_env.jit.fields import as_index
 from fccma2b_env.policy.contract import Context, invalid_arm
 from fccma2b_env.policy.declarations import declared
 from fccma2b_env.policy.rules import rule_of
+from fccma2b_env.problem import checks
 
 
 @inlined
@@ -43,6 +45,11 @@ def _react(hook: int, parameters: int, call: HookCall) -> None:
     call_compiled_hook(hook, parameters, call, as_index(0), call.shown._outlook.slot[0])
 
 
+def memory_rows(policy: Any, context: Context) -> int:
+    rows = declared(policy, "memory_rows", 0)
+    return checks.whole("memory_rows", rows(context) if callable(rows) else rows, 0)
+
+
 class RuleAgent:
     """An agent whose methods call the very functions that `evaluate` runs inside the engine."""
 
@@ -50,7 +57,7 @@ class RuleAgent:
         self.policy, self.context = policy, context
         self.by_sender = bool(declared(policy, "by_sender"))
         self.key = int(context.rng.bit_generator.random_raw())
-        self.memory = np.zeros((declared(policy, "memory_rows", 0), context.n_arms))
+        self.memory = np.zeros((memory_rows(policy, context), context.n_arms))
         self.peer_memory = np.zeros((declared(policy, "peer_memory_rows", 0), context.n_agents))
         if hasattr(policy, "start"):
             policy.start(context, self.memory)
@@ -76,6 +83,8 @@ class RuleAgent:
             chosen=np.zeros(1, dtype=np.int64),
             n_agents=context.n_agents,
             horizon=context.horizon,
+            external_pulls=context.external_pulls,
+            reward_sd=context.reward_sd,
             first_index=context.index,
         )
         if context._line.drafts is not None:

@@ -57,6 +57,18 @@ def real(setting: str, value: Any, low: float, high: float = math.inf) -> float:
     return float(value)
 
 
+def positive(setting: str, value: Any, high: float = math.inf) -> float:
+    if real(setting, value, 0, high) == 0:
+        raise ValueError(f"{setting} must be above 0; got {shown(value)}.")
+    return float(value)
+
+
+def flag(setting: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise ValueError(f"{setting} must be true or false; got {shown(value)}.")
+    return bool(value)
+
+
 def is_listing(value: Any) -> bool:
     """Whether a value holds several items, as a list, a range or an array does."""
     if isinstance(value, str | bytes | Mapping) or getattr(value, "ndim", 1) == 0:

@@ -20,7 +20,7 @@ class Keeps(enum.Flag):
 
     NOTHING = 0
     COMMON_KNOWLEDGE = enum.auto()  # what is sent reaches everyone, unchanged, in its own slot
-    BINARY_VALUES = enum.auto()  # every shared value is 0 or 1
+    PLAIN_DELIVERY = enum.auto()  # 0s and 1s are sent, and meet only delay, jitter and loss
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from fccma2b_env.problem.checks import shown
 from fccma2b_env.problem.settings import Settings
+from fccma2b_env.problem.variant_checks import Spans
 
 _MOST_LISTED = 6
 
@@ -18,11 +20,45 @@ def describe(problem: Settings) -> str:
     size = (
         f"{counted(problem.n_arms, 'arm')}, {counted(problem.n_agents, 'agent')}, "
         f"{counted(problem.horizon, 'slot')}, {problem.reward_distribution} rewards"
-    )
+    ) + f" (sd {problem.reward_sd:g})" * bool(problem._gaussian_sd)
     messages = "Messages: " + ", ".join(_messages(problem))
-    return "\n".join(
-        [size, *_arms(problem), *_holders(problem), _rates(problem), messages, *problem.notes]
-    )
+    lines = [*_arms(problem), *_holders(problem), _rates(problem), messages, *_variants(problem)]
+    return "\n".join([size, *_drawn(problem), *lines, *problem.notes])
+
+
+def _drawn(problem: Settings) -> Iterator[str]:
+    for name, values in problem.vary.items():
+        yield f"Each run draws {name} (vary) from: {_some([shown(value) for value in values])}"
+    if problem.vary:
+        yield "With the first of each:"
+
+
+def _variants(problem: Settings) -> Iterator[str]:
+    if not problem.external_pulls:
+        yield "No external pulls: one earns 0, and regret is against each agent's best local arm"
+    if problem.changes:
+        labels, changes = problem.arm_labels, problem.changes.items()
+        slots = [
+            f"{slot:,} ({'past the end' if slot > problem.horizon else labels[means.argmax()]})"
+            for slot, means in changes
+        ]
+        yield f"Changes of the means, by slot (best arm): {_some(slots)}"
+    if problem.present:
+        stays = [
+            f"{problem.agent_labels[agent]} in {_stays(spans, problem.horizon)}"
+            for agent, spans in problem.present.items()
+        ]
+        yield f"Present: {_some(stays)}"
+
+
+def _stays(spans: Spans, horizon: int) -> str:
+    stays = [f"{first:,} to {min(last, horizon):,}" for first, last in spans if first <= horizon]
+    return f"slots {_some(stays)}" if stays else "no slot"
+
+
+def extra_delay_text(problem: Settings) -> str:
+    ((law, number),) = problem.extra_delay.items()
+    return f"extra delay {law} ({'mean' if law == 'geometric' else 'shape'} {number:g})"
 
 
 def _some(names: Sequence[str]) -> str:
@@ -75,7 +111,10 @@ def _rates(problem: Settings) -> str:
     if problem.n_agents <= 2 * _MOST_LISTED and len(set(values)) > 1:
         listed = ", ".join(map(_span, values))
     how = "on average, by a schedule" if problem.schedule is not None else problem.activation
-    return f"{name}: {listed} ({how}); about {problem.rates.sum() * problem.horizon:,.0f} decisions"
+    slots = np.full(problem.n_agents, problem.horizon)
+    for agent, spans in problem.present.items():
+        slots[agent] = sum(max(0, min(last, problem.horizon) + 1 - first) for first, last in spans)
+    return f"{name}: {listed} ({how}); about {problem.rates @ slots:,.0f} decisions"
 
 
 def _messages(problem: Settings) -> Iterator[str]:
@@ -95,6 +134,8 @@ def _messages(problem: Settings) -> Iterator[str]:
     for name in ("delay_spread", "jitter", "loss", "noise", "message_cost"):
         if value := getattr(problem, name):
             yield f"{name.replace('_', ' ')} {value:g}"
+    if problem.extra_delay:
+        yield extra_delay_text(problem)
     if problem.malicious:
         liars = [f"{problem.agent_labels[j]} ({attack})" for j, attack in problem.malicious.items()]
         yield f"malicious {_some(liars)}"

@@ -16,7 +16,14 @@ def resolved_settings(given: Mapping[str, Any]) -> dict[str, Any]:
     resolved |= _arms(given) | _agents(given)
     n_agents = resolved["n_agents"]
     resolved |= _local_sets(given, resolved["arm_labels"], n_agents)
-    return resolved | _timing(given, n_agents) | _messages(given, n_agents)
+    resolved |= _timing(given, n_agents)
+    _refuse_unknown_agents(given, n_agents)
+    if "network" in given:
+        resolved["delay"] = None
+    return {
+        name: MappingProxyType(value) if isinstance(value, dict) else value
+        for name, value in resolved.items()
+    }
 
 
 def _numbered(prefix: str, count: int) -> tuple[str, ...]:
@@ -45,10 +52,14 @@ def _lengths(given: Mapping[str, Any], *names: str) -> dict[str, int]:
 
 
 def _arms(given: Mapping[str, Any]) -> dict[str, Any]:
-    n_arms = _agreed_size("n_arms", given, _lengths(given, "means", "outcomes", "arm_labels"))
+    sizes, changes = _lengths(given, "means", "outcomes", "arm_labels"), given.get("changes", {})
+    sizes |= {f"changes[{slot}]": len(means) for slot, means in changes.items()}
+    n_arms = _agreed_size("n_arms", given, sizes)
     if n_arms is None:
         n_arms = 1 + max((arms[-1] for arms in given.get("local_arms", ()) if arms), default=99)
     arms = {"n_arms": n_arms, "arm_labels": given.get("arm_labels") or _numbered("", n_arms)}
+    if 1 in changes:
+        arms["means"] = changes[1]
     if "outcomes" in given:
         arms["means"] = checks.frozen(np.array([arm.mean for arm in given["outcomes"]]))
         arms["reward_distribution"] = given.get("reward_distribution", "resample")
@@ -114,14 +125,7 @@ def _timing(given: Mapping[str, Any], n_agents: int) -> dict[str, Any]:
     return {"periods": periods, "rates": checks.frozen(rates)}
 
 
-def _messages(given: Mapping[str, Any], n_agents: int) -> dict[str, Any]:
-    malicious, network = given.get("malicious", {}), given.get("network")
-    if malicious and max(malicious) >= n_agents:
-        raise ValueError(
-            f"malicious names agent {max(malicious)}, but the agents are 0 to {n_agents - 1}."
-        )
-    frozen: dict[str, Any] = {"malicious": MappingProxyType(malicious)}
-    if network is None:
-        return frozen
-    graph = MappingProxyType(network) if isinstance(network, dict) else network
-    return frozen | {"network": graph, "delay": None}
+def _refuse_unknown_agents(given: Mapping[str, Any], n_agents: int) -> None:
+    for name in ("malicious", "present"):
+        if (last := max(given.get(name) or [0])) >= n_agents:
+            raise ValueError(f"{name} names agent {last}, but the agents are 0 to {n_agents - 1}.")

@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fccma2b_env.problem.checks import frozen
+from fccma2b_env.problem.checks import frozen, whole
 from fccma2b_env.problem.limits import require_memory
-from fccma2b_env.problem.seeds import Stream, checked_seed, generator
+from fccma2b_env.problem.seeds import Stream, generator
 from fccma2b_env.problem.settings import Settings
 
 AnyProblem = TypeVar("AnyProblem", bound=Settings)
@@ -20,7 +20,8 @@ class Instance(Generic[AnyProblem]):
     """The ground truth of one episode. Policies never see it.
 
     Attributes:
-        means: μ(i), one per arm.
+        problem: With the values that `vary` drew.
+        means: μ(i), one per arm, before any change. `best_arm` and `gaps` follow from these.
         local: M×K, true where the arm is local to the agent.
     """
 
@@ -42,6 +43,42 @@ class Instance(Generic[AnyProblem]):
     def gaps(self) -> NDArray[np.float64]:
         """Δ_i = μ* − μ(i)."""
         return self.means.max() - self.means
+
+    def means_at(self, slot: int) -> NDArray[np.float64]:
+        """The means in a slot, which `changes` may have replaced."""
+        return self._phase_means[self._phase_at(whole("slot", slot, 1))]
+
+    def _phase_at(self, slot: int) -> int:
+        return int(self.problem._change_slots.searchsorted(slot, side="right"))
+
+    @cached_property
+    def _phase_means(self) -> NDArray[np.float64]:
+        """[phase, arm]. Each change starts a phase."""
+        return frozen(np.concatenate([self.means[None], self.problem._later_means]))
+
+    def _of_allowed_arms(self, values: NDArray[np.float64], reduce: Any) -> NDArray[np.float64]:
+        """[phase, agent], from values [phase, arm], over the arms that pay the agent; else 0."""
+        reduced = np.zeros((len(values), self.problem.n_agents))
+        if self.problem.external_pulls:
+            reduced[:] = reduce(values, axis=1)[:, None]
+            return reduced
+        for agent, arms in enumerate(self.local_arms):
+            if arms:
+                reduced[:, agent] = reduce(values[:, arms], axis=1)
+        return reduced
+
+    @cached_property
+    def _best_means(self) -> NDArray[np.float64]:
+        """[phase, agent]: what regret is measured against."""
+        return frozen(self._of_allowed_arms(self._phase_means, np.maximum.reduce))
+
+    def _random_regret(self, decisions: NDArray[np.int64]) -> float:
+        """What these decisions [phase, agent] lose in expectation, if each takes any paying arm."""
+        if self.problem.external_pulls:
+            gaps = self._best_means[:, :1] - self._phase_means
+            return float(decisions.sum(axis=1) @ gaps.mean(axis=1))
+        gaps = self._best_means - self._of_allowed_arms(self._phase_means, np.mean)
+        return float(np.vdot(decisions, gaps.clip(0)))
 
     @property
     def rates(self) -> NDArray[np.float64]:
@@ -71,11 +108,12 @@ class Instance(Generic[AnyProblem]):
 
 def instance_bytes(problem: Settings) -> int:
     """With what drawing the local arms takes for a moment."""
-    return problem.n_agents * problem.n_arms * (17 if problem.local_arms is None else 1)
+    local_sets = problem.n_agents * problem.n_arms * (17 if problem.local_arms is None else 1)
+    return local_sets + 24 * len(problem._change_slots) * (problem.n_arms + problem.n_agents)
 
 
 def draw_instance(problem: AnyProblem, seed: int) -> Instance[AnyProblem]:
-    seed, shape = checked_seed(seed), (problem.n_agents, problem.n_arms)
+    shape = problem.n_agents, problem.n_arms
     require_memory(
         instance_bytes(problem),
         f"An instance with {shape[0]:,} agents and {shape[1]:,} arms",

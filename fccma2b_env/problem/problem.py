@@ -1,10 +1,12 @@
 """A problem: the frozen, validated settings from which each episode's instance is drawn."""
 
+import functools
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import FrozenInstanceError
 from functools import cached_property
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
@@ -15,16 +17,20 @@ from fccma2b_env.problem.description import describe
 from fccma2b_env.problem.inference import resolved_settings
 from fccma2b_env.problem.instance import Instance, draw_instance
 from fccma2b_env.problem.outcomes import Outcomes
+from fccma2b_env.problem.seeds import checked_seed, varied_position
 from fccma2b_env.problem.settings import SETTINGS, Settings, check_names, checked_settings
+from fccma2b_env.problem.variant_checks import vary
 
 _LARGEST_LISTED = 20_000  # in JSON, a larger array stands as its digest
+_MOST_DRAWN = 1024  # of the problems that `vary` gives, this many are kept
 
 
 @documented
 class Problem(Settings):
     """The settings of an FC-CMA2B problem, given as keywords and read as attributes.
 
-    A setting that is None is not given.
+    A setting that is None is not given. One that `vary` draws reads as its first value here, and
+    as the drawn one in `instance.problem`.
 
     Example:
         >>> Problem(means=[0.9, 0.7, 0.5], local_arms=[[0], [1, 2]], periods=[1, 3]).n_agents
@@ -37,23 +43,76 @@ class Problem(Settings):
             self._resolve(settings)
 
     def _resolve(self, settings: Mapping[str, Any]) -> None:
-        given = checked_settings(settings)
+        options = {} if settings.get("vary") is None else vary("vary", settings["vary"])
+        for name in options:
+            if settings.get(name) is not None:
+                raise ValueError(f"Give {name} or let vary draw it, not both.")
+        first = {name: values[0] for name, values in options.items()}
+        given = checked_settings({**settings, **first, "vary": None})
         vars(self).update(resolved_settings(given), _given=given)
         if self.network is not None:
             _ = self.delays  # so that a bad link is refused now
+        if options:
+            self._add_options(options)
+
+    def _add_options(self, options: Mapping[str, tuple[Any, ...]]) -> None:
+        """Check each value beside the first of all other settings."""
+        by_name = {
+            name: [self._alternative(name, value) for value in values]
+            for name, values in options.items()
+        }
+        checked = {
+            name: tuple(each._given.get(name) for each in by_name[name]) for name in sorted(by_name)
+        }
+        fixed = {name: value for name, value in self._given.items() if name not in options}
+        vars(self).update(
+            vary=MappingProxyType(checked),
+            _given=fixed | {"vary": checked},
+            _options=tuple(each for problems in by_name.values() for each in problems),
+        )
+
+    @property
+    def _alternatives(self) -> tuple["Problem", ...]:
+        """Problems without `vary`, among which each value that it can draw is found."""
+        return vars(self).get("_options", (self,))
+
+    def _alternative(self, name: str, value: Any) -> "Problem":
+        try:
+            other = Problem(**self._given | {name: value})
+        except ValueError as error:
+            raise ValueError(f"With {name}={checks.shown(value)} from vary: {error}") from None
+        for size in ("n_arms", "n_agents", "horizon"):
+            if getattr(other, size) != getattr(self, size):
+                raise ValueError(
+                    f"vary[{name!r}] gives {size} {getattr(self, size):,} and "
+                    f"{getattr(other, size):,}. It must be the same in every episode."
+                )
+        return other
 
     def replace(self, **settings: Any) -> "Problem":
         """A copy with other settings. None drops one, and what was inferred is inferred again."""
         check_names(settings)
-        kept = dict(self._given)
-        for one, other in (("periods", "rates"), ("rates", "periods")):
-            if settings.get(one) is not None:
-                kept.pop(other, None)
-        return Problem(**kept | settings) if settings else self
+        return Problem(**with_changes(self._given, settings)) if settings else self
 
     def instance(self, seed: int) -> "Instance[Problem]":
         """The ground truth of the episode with this seed."""
-        return draw_instance(self, seed)
+        seed = checked_seed(seed)
+        if not self.vary:
+            return draw_instance(self, seed)
+        positions = (varied_position(seed, name, len(values)) for name, values in self.vary.items())
+        return draw_instance(self._drawn(*positions), seed)
+
+    @cached_property
+    def _drawn(self) -> Callable[..., "Problem"]:
+        """The problem with the values at some positions of `vary`."""
+
+        @functools.lru_cache(_MOST_DRAWN)
+        def drawn(*positions: int) -> Problem:
+            picks = zip(self.vary.items(), positions, strict=True)
+            values = {name: options[position] for (name, options), position in picks}
+            return Problem(**self._given | values | {"vary": None})
+
+        return drawn
 
     def describe(self) -> str:
         """A few lines on the arms, the gaps, who holds what, the rates and the messages."""
@@ -103,6 +162,19 @@ class Problem(Settings):
     def __repr__(self) -> str:
         listed = (f"{name}={checks.shown(value)}" for name, value in self._given.items())
         return f"Problem({', '.join(listed)})"
+
+
+def with_changes(given: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """A change replaces a setting whether it was fixed or drawn, and periods replace rates."""
+    drawn_now = changes["vary"] if isinstance(changes.get("vary"), Mapping) else {}
+    replaced = {*changes, *drawn_now}
+    for one, other in (("periods", "rates"), ("rates", "periods")):
+        if changes.get(one) is not None or one in drawn_now:
+            replaced.add(other)
+    kept = {name: value for name, value in given.items() if name not in replaced}
+    if isinstance(kept.get("vary"), Mapping):
+        kept["vary"] = {name: own for name, own in kept["vary"].items() if name not in replaced}
+    return kept | dict(changes)
 
 
 def _plain(value: Any) -> Any:

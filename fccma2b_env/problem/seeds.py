@@ -25,6 +25,7 @@ class Stream(enum.IntEnum):
     NETWORK = 8
     NOISE = 9
     ATTACKS = 10
+    VARY = 11
 
 
 def checked_seed(seed: Any) -> int:
@@ -40,6 +41,11 @@ def _words(path: str, count: int, dtype: Any) -> NDArray[Any]:
 
 def keys(seed: int, stream: Stream, count: int) -> NDArray[np.uint64]:
     return _words(f"{seed} {stream.value}", count, np.uint64)
+
+
+def varied_position(seed: int, setting: str, count: int) -> int:
+    """Which of a setting's values an episode draws, whatever other settings it draws."""
+    return int(_words(f"{seed} {Stream.VARY.value} {setting}", 1, np.uint64)[0]) % count
 
 
 class _HashedSeed(ISpawnableSeedSequence):

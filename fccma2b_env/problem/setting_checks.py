@@ -1,6 +1,5 @@
 """The checks of the settings that take more than one number or name."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -8,6 +7,7 @@ import numpy as np
 from fccma2b_env.problem import checks
 from fccma2b_env.problem.limits import MAX_ARMS, MAX_SLOTS, size_text
 from fccma2b_env.problem.outcomes import checked_outcomes
+from fccma2b_env.problem.variant_checks import by_number
 
 ATTACKS = ("flip", "random", "promote", "own")
 
@@ -68,18 +68,10 @@ def local_arms(setting: str, value: Any) -> tuple[tuple[int, ...], ...]:
 
 
 def malicious(setting: str, value: Any) -> dict[int, str]:
-    if not isinstance(value, Mapping):
-        raise ValueError(
-            f"malicious must map agent indices to attacks, as in {{0: 'flip'}}; "
-            f"got {checks.shown(value)}."
-        )
-    attacks = {}
-    for agent, attack in value.items():
-        # The keys of a TOML table are text.
-        index = int(agent) if isinstance(agent, str) and agent.isdecimal() else agent
-        index = checks.whole("An agent in malicious", index, 0)
-        attacks[index] = checks.choice("malicious attack", attack, ATTACKS)
-    return dict(sorted(attacks.items()))
+    return {
+        agent: checks.choice("malicious attack", attack, ATTACKS)
+        for agent, attack in by_number(setting, value, "{0: 'flip'}", "An agent", 0)
+    }
 
 
 def outcomes(setting: str, value: Any) -> Any:

@@ -7,15 +7,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fccma2b_env.problem import checks, setting_checks, topology
+from fccma2b_env.problem import checks, setting_checks, topology, variant_checks
 from fccma2b_env.problem.declaring import Declared, Keeps, Setting, declarations
 from fccma2b_env.problem.limits import MAX_AGENTS, MAX_ARMS, MAX_SLOTS, require_memory
 from fccma2b_env.problem.outcomes import Outcomes
+from fccma2b_env.problem.variant_checks import Spans
 
 SHARING = ("immediate", "none", "periodic", "doubling", "on-demand")
-DISTRIBUTIONS = ("bernoulli", "beta", "resample")
+DISTRIBUTIONS = ("bernoulli", "beta", "resample", "gaussian")
 
-_COMMON, _BINARY = Keeps.COMMON_KNOWLEDGE, Keeps.BINARY_VALUES
+_COMMON, _PLAIN = Keeps.COMMON_KNOWLEDGE, Keeps.PLAIN_DELIVERY
 _SCHEDULED = "a schedule already says when agents decide"
 _slots = partial(checks.whole, low=0, high=MAX_SLOTS)
 _some_slots = partial(checks.whole, low=1, high=MAX_SLOTS)
@@ -27,60 +28,60 @@ class Settings(Declared):
     n_arms: Setting[int] = Setting(
         "K. Inferred from explicit values, else 100.",
         partial(setting_checks.size, limit=MAX_ARMS, beside="for each agent"),
-        keeps=_COMMON | _BINARY,
+        keeps=_COMMON | _PLAIN,
     )
     n_agents: Setting[int] = Setting(
         "M. Inferred from explicit values, else 10.",
         partial(setting_checks.size, limit=MAX_AGENTS, beside="for each arm"),
-        keeps=_COMMON | _BINARY,
+        keeps=_COMMON | _PLAIN,
     )
     arms_per_agent: Setting[int | None] = Setting(
         "Size of generated local sets; 30% of the arms, or more to cover them all.",
         partial(checks.whole, low=1),
-        keeps=_COMMON | _BINARY,
+        keeps=_COMMON | _PLAIN,
     )
     horizon: Setting[int] = Setting(
         "T, which a schedule's length also fixes.",
         _some_slots,
         default=30_000,
-        keeps=_COMMON | _BINARY,
+        keeps=_COMMON | _PLAIN,
     )
     means: Setting[NDArray[np.float64] | None] = Setting(
         "One per arm, in [0, 1]. If None, each episode draws them uniformly.",
         partial(checks.array, ndim=1, low=0, high=1),
-        keeps=_COMMON | _BINARY,
+        keeps=_COMMON | _PLAIN,
         excludes={"outcomes": "the means follow from the outcomes"},
     )
     local_arms: Setting[tuple[tuple[int, ...], ...] | None] = Setting(
         "One list of arms per agent. If None, each episode draws them.",
         setting_checks.local_arms,
-        keeps=_COMMON | _BINARY,
+        keeps=_COMMON | _PLAIN,
     )
     arm_labels: Setting[tuple[str, ...]] = Setting(
-        "The arms' names in descriptions, tables and plots.", checks.labels, keeps=_COMMON | _BINARY
+        "The arms' names in descriptions, tables and plots.", checks.labels, keeps=_COMMON | _PLAIN
     )
     agent_labels: Setting[tuple[str, ...]] = Setting(
-        "The agents' names there.", checks.labels, keeps=_COMMON | _BINARY
+        "The agents' names there.", checks.labels, keeps=_COMMON | _PLAIN
     )
     periods: Setting[NDArray[np.int64] | None] = Setting(
         "Slots between an agent's decisions, 1 unless given; one value, or one per agent.",
         setting_checks.periods,
-        keeps=_COMMON | _BINARY,
+        keeps=_COMMON | _PLAIN,
         excludes={"rates": "a rate is one over a period"},
     )
     rates: Setting[NDArray[np.float64]] = Setting(
-        "Decisions per slot, in place of periods.", setting_checks.rates, keeps=_COMMON | _BINARY
+        "Decisions per slot, in place of periods.", setting_checks.rates, keeps=_COMMON | _PLAIN
     )
     activation: Setting[str] = Setting(
         '"periodic", or "random" to decide with the rate as probability.',
         partial(checks.choice, valid=("periodic", "random")),
         default="periodic",
-        keeps=_COMMON | _BINARY,
+        keeps=_COMMON | _PLAIN,
     )
     schedule: Setting[NDArray[np.float64] | None] = Setting(
         "M×T probabilities of deciding, in place of periods or rates.",
         partial(checks.array, ndim=2, low=0, high=1),
-        keeps=_COMMON | _BINARY,
+        keeps=_COMMON | _PLAIN,
         excludes={"periods": _SCHEDULED, "rates": _SCHEDULED},
         needs=("activation='random'", lambda given: given.get("activation") != "periodic"),
     )
@@ -88,28 +89,28 @@ class Settings(Declared):
         "Slots that a message takes; one value, or a matrix [sender][receiver].",
         setting_checks.delay,
         default=0,
-        keeps=_BINARY,
+        keeps=_PLAIN,
     )
     delay_spread: Setting[int] = Setting(
-        "Each pair's delay is drawn once from delay ± this.", _slots, default=0, keeps=_BINARY
+        "Each pair's delay is drawn once from delay ± this.", _slots, default=0, keeps=_PLAIN
     )
     jitter: Setting[int] = Setting(
         "Each message's delay changes by a whole number from ± this.",
         _slots,
         default=0,
-        keeps=_BINARY,
+        keeps=_PLAIN,
     )
     network: Setting[str | Mapping[str, Any] | None] = Setting(
         '"ring", "line", "star", "complete", a NetworkX graph or a list of links.',
         lambda _, value: value,  # checked last, since it reads other settings
-        keeps=_BINARY,
+        keeps=_PLAIN,
         excludes={"delay": "a network's delays follow from link_delay"},
     )
     link_delay: Setting[int] = Setting(
         "Delay of links without their own, or the edge attribute that holds it.",
         _slots,
         default=1,
-        keeps=_BINARY,
+        keeps=_PLAIN,
         needs=("a network", lambda given: "network" in given),
     )
     sharing: Setting[str] = Setting(
@@ -127,7 +128,7 @@ class Settings(Declared):
         "Probability that a message is lost.",
         partial(checks.real, low=0, high=1),
         default=0.0,
-        keeps=_BINARY,
+        keeps=_PLAIN,
     )
     noise: Setting[float] = Setting(
         "Standard deviation of the noise on shared values.",
@@ -138,16 +139,16 @@ class Settings(Declared):
         "What a sender's reward is charged for each message.",
         partial(checks.real, low=0),
         default=0.0,
-        keeps=_COMMON | _BINARY,
+        keeps=_COMMON | _PLAIN,
     )
     malicious: Setting[Mapping[int, str]] = Setting(
         'Attacks by agent index: "flip", "random", "promote" or "own".',
         setting_checks.malicious,
         default={},
-        keeps=_BINARY,
+        keeps=_PLAIN,
     )
     reward_distribution: Setting[str] = Setting(
-        '"bernoulli", "beta", or "resample", which outcomes imply.',
+        '"bernoulli", "beta", "gaussian", or "resample", which outcomes imply.',
         partial(checks.choice, valid=DISTRIBUTIONS),
         default="bernoulli",
         keeps=_COMMON,
@@ -162,16 +163,54 @@ class Settings(Declared):
             lambda given: given.get("reward_distribution") == "beta",
         ),
     )
+    reward_sd: Setting[float] = Setting(
+        "Standard deviation of Gaussian rewards.",
+        partial(checks.real, low=1e-9, high=10**6),
+        default=1.0,
+        keeps=_COMMON,
+        needs=(
+            "reward_distribution='gaussian'",
+            lambda given: given.get("reward_distribution") == "gaussian",
+        ),
+    )
     outcomes: Setting[tuple[Outcomes, ...] | None] = Setting(
         "Each arm's recorded outcomes, for resampling; they fix the means.",
         setting_checks.outcomes,
         keeps=_COMMON,
     )
+    external_pulls: Setting[bool] = Setting(
+        "If false, an external pull earns 0, and regret is against the agent's best local arm.",
+        checks.flag,
+        default=True,
+        keeps=_COMMON | _PLAIN,
+    )
+    changes: Setting[Mapping[int, NDArray[np.float64]]] = Setting(
+        "By slot: the means from that slot on.",
+        variant_checks.changes,
+        default={},
+        keeps=_COMMON | _PLAIN,
+        excludes={"outcomes": "recorded outcomes fix the means for good"},
+    )
+    extra_delay: Setting[Mapping[str, float]] = Setting(
+        'A draw that is added to each delay: {"geometric": mean} or {"pareto": shape}.',
+        variant_checks.extra_delay,
+        default={},
+    )
+    present: Setting[Mapping[int, Spans]] = Setting(
+        "By agent index: the [first, last] slots outside which it neither decides nor hears.",
+        variant_checks.present,
+        default={},
+    )
+    vary: Setting[Mapping[str, tuple[Any, ...]]] = Setting(
+        "By setting: the values from which each episode draws one.",
+        variant_checks.vary,
+        default={},
+    )
     notes: Setting[tuple[str, ...]] = Setting(
         "Sentences for `describe`, such as where the figures come from.",
         setting_checks.notes,
         default=(),
-        keeps=_COMMON | _BINARY,
+        keeps=_COMMON | _PLAIN,
     )
 
     @cached_property
@@ -185,6 +224,22 @@ class Settings(Declared):
         delays = np.full((self.n_agents, self.n_agents), self.delay, dtype=np.float64)
         np.fill_diagonal(delays, 0)
         return checks.frozen(delays)
+
+    @property
+    def _gaussian_sd(self) -> float | None:
+        """None if rewards lie in [0, 1]."""
+        return self.reward_sd if self.reward_distribution == "gaussian" else None
+
+    @cached_property
+    def _change_slots(self) -> NDArray[np.int64]:
+        """Those that an episode reaches. Each ends a phase, and starts the next."""
+        slots = [slot for slot in self.changes if 1 < slot <= self.horizon]
+        return checks.frozen(np.array(slots, dtype=np.int64))
+
+    @cached_property
+    def _later_means(self) -> NDArray[np.float64]:
+        rows = [self.changes[slot] for slot in self._change_slots.tolist()]
+        return checks.frozen(np.reshape(rows, (-1, self.n_arms)))
 
     @cached_property
     def _n_local(self) -> int:
@@ -226,12 +281,15 @@ def checked_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _refuse_contradictions(given: Mapping[str, Any]) -> None:
-    for name in given:
+    in_use = [name for name, value in given.items() if not (isinstance(value, dict) and not value)]
+    for name in in_use:
         for other, reason in SETTINGS[name].excludes.items():
-            if other in given:
+            if other in in_use:
                 raise ValueError(f"Give {name} or {other}, not both: {reason}.")
         needs = SETTINGS[name].needs
         if needs is not None and not needs[1](given):
             raise ValueError(f"{name} has no meaning without {needs[0]}.")
+    if "means" in given and 1 in given.get("changes", {}):
+        raise ValueError("Give means or changes for slot 1, not both: each is the first means.")
     if given.get("reward_distribution") == "resample" and "outcomes" not in given:
         raise ValueError("reward_distribution='resample' needs outcomes, one list per arm.")

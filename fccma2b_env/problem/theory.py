@@ -2,9 +2,11 @@
 
 They are stated for periodic agents that share at once, honestly and without loss. `horizon`
 defaults to the problem's. Where several arms are best, i* is the one that is observed fastest.
+A quantity that a variant of the model leaves without meaning is refused.
 """
 
 import math
+from collections.abc import Mapping
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,23 +28,44 @@ __all__ = [
 ]
 
 
+_VARIANTS = ("external_pulls", "changes", "extra_delay", "present", "reward_distribution")
+
+
+def _refuse(instance: Instance, *variants: str) -> None:
+    problem = instance.problem
+    in_use = {
+        "external_pulls": not problem.external_pulls,
+        "changes": len(problem._change_slots) > 0,
+        "extra_delay": bool(problem.extra_delay),
+        "present": bool(problem.present),
+        "reward_distribution": problem._gaussian_sd is not None,
+    }
+    for name in filter(in_use.get, variants):
+        value = getattr(problem, name)
+        given = name if isinstance(value, Mapping) else f"{name}={value!r}"
+        raise ValueError(f"This part of the appendix's theory does not hold with {given}.")
+
+
 def total_rate(instance: Instance) -> float:
     """Θ: the decisions of all agents per slot."""
+    _refuse(instance, "present")
     return float(instance.rates.sum())
 
 
 def arm_rates(instance: Instance) -> NDArray[np.float64]:
     """Θ_i: the decisions per slot of the agents that hold arm i."""
+    _refuse(instance, "present")
     return instance.rates @ instance.local
 
 
 def gaps(instance: Instance) -> NDArray[np.float64]:
     """Δ_i = μ* − μ(i)."""
+    _refuse(instance, "external_pulls", "changes")
     return instance.gaps
 
 
 def _best_arm_rate(instance: Instance) -> np.float64:
-    return arm_rates(instance)[instance.gaps == 0].max()
+    return arm_rates(instance)[gaps(instance) == 0].max()
 
 
 def _horizon(instance: Instance, horizon: int | None) -> int:
@@ -56,8 +79,10 @@ def rate_ratio(instance: Instance) -> float:
 
 def lower_bound_term(instance: Instance, horizon: int | None = None) -> float:
     """Theorem 1's ln(TΘ)·Σ Δ_i/KL(μ(i), μ*). An asymptotic shape, not a bound at a finite T."""
-    worse, best = instance.means[instance.gaps > 0], instance.means.max()
+    worse, best = instance.means[gaps(instance) > 0], instance.means.max()
     divergences = rel_entr(worse, best) + rel_entr(1 - worse, 1 - best)
+    if sd := instance.problem._gaussian_sd:
+        divergences = (best - worse) ** 2 / (2 * sd**2)
     decisions = max(1.0, _horizon(instance, horizon) * total_rate(instance))
     return math.log(decisions) * float(((best - worse) / divergences).sum())
 
@@ -98,6 +123,7 @@ def aae_lcb_upper_bound(
     the largest of all arms', so the value is at least that of any one arm, and of the reading that
     moves the factor inside the last sum. Delays include the largest jitter.
     """
+    _refuse(instance, *_VARIANTS)
     horizon, rates, n_arms = _horizon(instance, horizon), arm_rates(instance), len(instance.means)
     best_rate, worse = _best_arm_rate(instance), instance.gaps > 0
     delays = instance.max_delay_to + instance.problem.jitter * (len(instance.rates) > 1)
@@ -125,6 +151,7 @@ def aae_aae_mistakes(instance: Instance, horizon: int | None = None, alpha: floa
     Θ_min and Δ are those of the suboptimal arm that is observed slowest. This is an asymptotic
     shape: D.4's finite factor 1 − 2K/T^(α/4 − 1) is left out, and is negative at α = 3.
     """
+    _refuse(instance, *_VARIANTS)
     arm = _slowest_poor_arm(instance)
     if instance.gaps[arm] == 0:
         return 0.0
@@ -146,5 +173,6 @@ def coverage_bound(
 
     It is 1 − 2·Σ t·Θ_i·δ_t^α over the agent's local arms, and says nothing when below 0.
     """
+    _refuse(instance, "changes")
     held = arm_rates(instance)[instance.local[agent]].sum()
     return float(1 - 2 * slot * held * (1 / slot if delta is None else delta) ** alpha)

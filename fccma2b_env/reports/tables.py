@@ -33,7 +33,8 @@ def _of(cell: CellResult, array: str) -> Any:
 
 
 def uses(results: Comparison, setting: str) -> bool:
-    return any(point["problem"].get(setting) for point in results.study["points"])
+    problems = [point["problem"] for point in results.study["points"]]
+    return any(own.get(setting) or any(own.get("vary", {}).get(setting, ())) for own in problems)
 
 
 def summary_rows(results: Comparison, with_worst: bool = True) -> Rows:

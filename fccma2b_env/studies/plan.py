@@ -220,8 +220,7 @@ def make_plan(study: Study, overrides: Mapping[str, Any] | None = None) -> Plan:
     """Resolve a study. `overrides` fixes settings or parameters everywhere, even swept ones."""
     overrides = dict(overrides or {})
     runs, seed = checks.whole("runs", study.runs, 1), checks.whole("seed", study.seed, 0)
-    if not isinstance(study.ranked, bool):
-        raise ValueError(f"ranked must be true or false; got {checks.shown(study.ranked)}.")
+    checks.flag("ranked", study.ranked)
     base = problem_section("[problem]", study.problem)
     cases = {
         name: problem_section(f"[cases.{name}]", case)

@@ -7,7 +7,7 @@ from typing import Any
 
 from fccma2b_env.problem import checks
 from fccma2b_env.problem.lookup import as_problem
-from fccma2b_env.problem.problem import Problem
+from fccma2b_env.problem.problem import Problem, with_changes
 from fccma2b_env.problem.settings import SETTINGS
 
 SOURCES = ("scenario", "table", "graph")
@@ -17,11 +17,9 @@ PROBLEM_KEYS = (*SETTINGS, *SOURCES)
 
 def overlaid(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
     """A problem section with some changes. Sources replace each other, as periods and rates do."""
-    kept = dict(base)
-    for rivals in RIVALS:
-        if not changes.keys().isdisjoint(rivals):
-            kept = {key: value for key, value in kept.items() if key not in rivals}
-    return kept | dict(changes)
+    if not changes.keys().isdisjoint(SOURCES):
+        base = {key: value for key, value in base.items() if key not in SOURCES}
+    return with_changes(base, changes)
 
 
 class ProblemBuilder:

@@ -30,7 +30,13 @@ from fccma2b_env.engine.messages.letters import (
     release,
 )
 from fccma2b_env.engine.messages.pool import NONE, free_place, pool_fields
-from fccma2b_env.engine.messages.routes import Routes, arrival, new_routes, routes_bytes
+from fccma2b_env.engine.messages.routes import (
+    Routes,
+    arrival,
+    new_routes,
+    plain_arrival,
+    routes_bytes,
+)
 from fccma2b_env.engine.messages.traffic import (
     Traffic,
     count_broadcast,
@@ -40,6 +46,7 @@ from fccma2b_env.engine.messages.traffic import (
 )
 from fccma2b_env.engine.messages.trays import Trays, new_trays, put, trays_bytes
 from fccma2b_env.engine.messages.wheel import Wheel, detach, first_of, hang, new_wheel, wheel_bytes
+from fccma2b_env.engine.presence import Presence
 from fccma2b_env.jit.compiling import inlined, kernel
 from fccma2b_env.jit.fields import Flags, as_index, as_int
 from fccma2b_env.jit.intrinsics import prefetch
@@ -72,7 +79,7 @@ def post_bytes(lineup: Lineup) -> int:
     return (
         n_letters * LETTER.itemsize
         + n_envelopes * ENVELOPE.itemsize
-        + wheel_bytes(sizing.longest_wait(lineup))
+        + wheel_bytes(sizing.wheel_span(lineup))
         + trays_bytes(sizing.tray_room(lineup))
         + ledger_bytes(lineup)
         + traffic_bytes(lineup)
@@ -80,21 +87,21 @@ def post_bytes(lineup: Lineup) -> int:
     )
 
 
-def new_post(lineup: Lineup, knowledge: Knowledge, blame: Blame) -> Post:
+def new_post(lineup: Lineup, knowledge: Knowledge, presence: Presence, blame: Blame) -> Post:
     n_letters, n_envelopes = sizing.most_in_flight(lineup)
     letters = Letters(**pool_fields(n_letters, LETTER, blame))
     return Post(
         knowledge=knowledge,
         ledger=new_ledger(lineup, blame),
         traffic=new_traffic(lineup),
-        routes=new_routes(lineup),
+        routes=new_routes(lineup, presence),
         letters=letters,
         envelopes=Envelopes(
             **pool_fields(n_envelopes, ENVELOPE, blame),
             letters=letters,
             sorted_runs=np.zeros(33, dtype=np.uint32),
         ),
-        wheel=new_wheel(sizing.longest_wait(lineup)),
+        wheel=new_wheel(sizing.wheel_span(lineup)),
         trays=new_trays(sizing.tray_room(lineup)),
         inbox=Queue(),
         arrived=Queue(),
@@ -137,7 +144,7 @@ def _route(post: Post, letter: int, receiver: int) -> None:
     delay = routes.delays[head.sender, receiver]
     post.work += 1
     if delay < NEVER:
-        due = arrival(delay, routes.jitter, routes.loss, receiver, head.sent, head.key)
+        due = arrival(routes, delay, receiver, head.sent, head.key)
         _carry(post, letter, receiver, head.sent, due)
 
 
@@ -207,7 +214,7 @@ def _fill_trays(post: Post, letter: int, now: int, position: int, end: int) -> i
     arm, value = as_index(head.arm), int(head.total)
     items, filled, row_length = post.trays.items, post.trays.filled, cell_of(post.knowledge, 1, 0)
     for stop in range(np.uint64(position), np.uint64(end)):
-        due = arrival(delays[stop], jitter, loss, route[stop], sent, key)
+        due = plain_arrival(delays[stop], jitter, loss, route[stop], sent, key)
         if due < NEVER and not put(items, filled, route[stop] * row_length + arm, value, now, due):
             return as_int(stop)
     return end
@@ -217,11 +224,11 @@ def _fill_trays(post: Post, letter: int, now: int, position: int, end: int) -> i
 def _carry_each(post: Post, letter: int, now: int, position: int, end: int) -> None:
     head, routes = post.letters.items[letter], post.routes
     route, delays = routes.nearest[head.sender], routes.nearest_delays[head.sender]
-    sent, key, jitter, loss = head.sent, head.key, routes.jitter, routes.loss
+    sent, key = head.sent, head.key
     kind, sender, entry = head.kind, head.sender, (as_index(head.arm), head.count, head.total)
     is_one_arm = kind < 0 and head.n_entries == 1
     for stop in range(np.uint64(position), np.uint64(end)):
-        due = arrival(delays[stop], jitter, loss, route[stop], sent, key)
+        due = arrival(routes, delays[stop], route[stop], sent, key)
         if due == now and is_one_arm:
             _absorb_entry(post, kind, sender, route[stop], entry)
         else:

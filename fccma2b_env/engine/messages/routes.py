@@ -1,8 +1,9 @@
-"""When a message lands: delay, jitter and loss.
+"""When a message lands: delay, jitter, loss, extra delay and absence.
 
 A message sent in slot t with delay d lands at the end of slot t + d, or at once if d is 0.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,10 @@ from numpy.typing import NDArray
 
 from fccma2b_env.engine.clock import NEVER
 from fccma2b_env.engine.lineup import Lineup
+from fccma2b_env.engine.presence import Presence, is_absent
 from fccma2b_env.engine.streams import after_draws, below, in_slot, uniform
-from fccma2b_env.jit.compiling import inlined
-from fccma2b_env.jit.fields import Indices2D, Ints, Ints2D, Keys
+from fccma2b_env.jit.compiling import inlined, kernel
+from fccma2b_env.jit.fields import Indices2D, Ints, Ints2D, Keys, as_index
 from fccma2b_env.jit.structs import Struct
 from fccma2b_env.problem.checks import frozen
 from fccma2b_env.problem.instance import Instance
@@ -20,11 +22,17 @@ from fccma2b_env.problem.problem import Problem
 from fccma2b_env.problem.seeds import Stream, keys
 
 _DRAWS_PER_RECEIVER = 2
+_FIRST_EXTRA_DRAW = 2**56
+_LONGEST_EXTRA = 2.0**60  # past any horizon, and still short of NEVER
 
 
 class Routes(Struct):
     jitter: int
     loss: float
+    is_irregular: bool  # by extra delay or absence
+    geometric_rate: float  # the chance of k slots or more is exp(−rate·k); 0 if unused
+    pareto_shape: float
+    presence: Presence
     keys: Keys
     delays: Ints2D  # [sender, receiver]; NEVER without a route
     nearest: Indices2D  # each sender's receivers, nearest first
@@ -43,9 +51,16 @@ def routes_bytes(lineup: Lineup) -> int:
     return lineup.has_traffic * lineup.problem.n_agents**2 * per_pair
 
 
-def new_routes(lineup: Lineup) -> Routes:
-    problem = lineup.problem
-    routes = Routes(jitter=problem.jitter, loss=problem.loss)
+def new_routes(lineup: Lineup, presence: Presence) -> Routes:
+    problem, mean = lineup.problem, lineup.problem.extra_delay.get("geometric")
+    routes = Routes(
+        jitter=problem.jitter,
+        loss=problem.loss,
+        is_irregular=bool(problem.extra_delay or problem.present),
+        geometric_rate=math.log1p(1 / mean) if mean else 0.0,
+        pareto_shape=problem.extra_delay.get("pareto", 0.0),
+        presence=presence,
+    )
     if lineup.has_traffic and not problem.delay_spread:
         _set_delays(routes, problem.delays)
     return routes
@@ -74,8 +89,28 @@ def sending_key(routes: Routes, sender: int, slot: int, n_before: int) -> Any:
 
 
 @inlined
-def arrival(delay: int, jitter: int, loss: float, receiver: int, sent: int, key: Any) -> int:
+def arrival(routes: Routes, delay: int, receiver: int, sent: int, key: Any) -> int:
     """The slot in which a message on an existing route lands, or NEVER."""
+    due = plain_arrival(delay, routes.jitter, routes.loss, receiver, sent, key)
+    if routes.is_irregular and due < NEVER:
+        return _irregular_arrival(routes, as_index(receiver), due, key)
+    return due
+
+
+@kernel
+def _irregular_arrival(routes: Routes, receiver: int, due: int, key: Any) -> int:
+    luck, extra = 1 - uniform(key, _FIRST_EXTRA_DRAW + receiver), 0.0
+    if routes.geometric_rate > 0:
+        extra = -math.log(luck) / routes.geometric_rate
+    elif routes.pareto_shape > 0:
+        extra = luck ** (-1 / routes.pareto_shape) - 1
+    due += int(min(extra, _LONGEST_EXTRA))
+    return NEVER if is_absent(routes.presence, receiver, due) else due
+
+
+@inlined
+def plain_arrival(delay: int, jitter: int, loss: float, receiver: int, sent: int, key: Any) -> int:
+    """`arrival` where the problem keeps plain delivery."""
     first_draw = _DRAWS_PER_RECEIVER * receiver
     if loss > 0 and uniform(key, first_draw + 1) < loss:
         return NEVER

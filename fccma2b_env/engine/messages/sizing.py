@@ -23,14 +23,19 @@ def tray_room(lineup: Lineup) -> int:
     """Trays take single observations of 0 or 1, with no sender, and are emptied once a slot."""
     problem = lineup.problem
     is_plain = lineup.protocols <= {"immediate", "none"} and not lineup.has_hooks
-    fits = is_plain and not lineup.by_sender and problem._keeps(Keeps.BINARY_VALUES)
+    fits = is_plain and not lineup.by_sender and problem._keeps(Keeps.PLAIN_DELIVERY)
     return (
         2 * problem.n_agents**2 * (lineup.has_traffic and fits and problem.n_agents <= _SMALL_TEAM)
     )
 
 
 def longest_wait(lineup: Lineup) -> int:
+    """Before any extra delay, which has no bound."""
     return longest_delay(lineup.problem) if lineup.has_traffic else 0
+
+
+def wheel_span(lineup: Lineup) -> int:
+    return lineup.problem.horizon if lineup.problem.extra_delay else longest_wait(lineup)
 
 
 def most_in_flight(lineup: Lineup) -> tuple[int, int]:

@@ -1,6 +1,7 @@
 """A scene as an image: a grid of agents by arms, coloured by what each agent has learnt."""
 
 import contextlib
+import textwrap
 import warnings
 from collections.abc import Iterator
 from typing import Any
@@ -32,6 +33,7 @@ _COLOURS = matplotlib.colormaps["viridis"].with_extremes(bad="#e4e4e4")
 _ACCENT = "#e8202a"
 _LOCAL: dict[str, Any] = {"ls": "", "marker": "o", "mfc": "white", "mec": "black", "mew": 0.7}
 _DECIDING: dict[str, Any] = {"ls": "", "marker": ">", "color": _ACCENT, "ms": 8}
+_ABSENT: dict[str, Any] = {"ls": "", "marker": "x", "color": "black", "ms": 7}
 _SLANT: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
 _TRUTH_ROW = -1.3  # agent j is in row j; the true means stand a little apart
 
@@ -49,7 +51,8 @@ def _plain_style() -> Iterator[None]:
 class Picture:
     """The frames of one episode. What never changes is drawn once, and each scene on top of it."""
 
-    def __init__(self, instance: Instance) -> None:
+    def __init__(self, instance: Instance, has_variants: bool) -> None:
+        self._top = _TOP + 18 * has_variants
         self.instance, self._scale = instance, Scale(instance)
         self._n_rows = min(instance.problem.n_agents, MOST_AGENTS)
         self._sent_width = min(self._n_rows * _SENT_CELL, _MOST_SENT_WIDTH) * (self._n_rows > 1)
@@ -63,6 +66,12 @@ class Picture:
             self._add_key()
             self._canvas.draw()
         self._background = self._canvas.copy_from_bbox(self._figure.bbox)
+
+    def shows(self, instance: Instance) -> bool:
+        """Whether this is the same episode, and its means have not changed."""
+        return (
+            instance.local is self.instance.local and (instance.means == self.instance.means).all()
+        )
 
     def draw(self, scene: Scene) -> NDArray[np.uint8]:
         """A fresh HEIGHT × WIDTH × 3 image."""
@@ -92,7 +101,7 @@ class Picture:
         room = 20 if is_slanted else longest + 12
         every = next((n for n in (1, 2, 5) if n * self._cell_width >= room or n >= n_columns), 10)
         bottom = _KEY_HEIGHT + 24 + is_slanted * 0.64 * longest
-        height = HEIGHT - _TOP - bottom
+        height = HEIGHT - self._top - bottom
         self._cell_height = height / (n_rows - _TRUTH_ROW)
 
         box = (left / WIDTH, bottom / HEIGHT, 1 - (left + right) / WIDTH, height / HEIGHT)
@@ -141,11 +150,17 @@ class Picture:
         entries = [
             Line2D([], [], label="deciding", **_DECIDING),
             Line2D([], [], label="local arm", **_LOCAL),
+            *[Line2D([], [], label="absent", **_ABSENT)] * bool(self.instance.problem.present),
             Patch(label="last pull", fill=False, edgecolor=_ACCENT, linewidth=2),
             Patch(label="never observed", color=_COLOURS(np.nan)),
         ]
         self._figure.legend(
-            handles=entries, loc=(0.01, 12 / HEIGHT), ncols=4, frameon=False, handlelength=1.2
+            handles=entries,
+            loc=(0.01, 12 / HEIGHT),
+            ncols=5,
+            frameon=False,
+            handlelength=1.2,
+            columnspacing=1.2,
         )
         axes = self._figure.add_axes((0.83, 22 / HEIGHT, 0.15, 10 / HEIGHT))
         top = self._scale.top
@@ -181,13 +196,15 @@ class Picture:
         )
         yield self._axes.add_collection(frames, autolim=False)
 
-        rows = np.flatnonzero(scene.deciding[: self._n_rows])
-        columns = np.full(len(rows), -0.5 - 9 / self._cell_width)
-        yield from self._axes.plot(columns, rows, clip_on=False, **_DECIDING)
+        for flags, look in ((scene.deciding, _DECIDING), (scene.absent, _ABSENT)):
+            rows = np.flatnonzero(flags[: self._n_rows])
+            columns = np.full(len(rows), -0.5 - 9 / self._cell_width)
+            yield from self._axes.plot(columns, rows, clip_on=False, **look)
 
     def _totals(self, scene: Scene) -> Iterator[Artist]:
         yield self._write(14, 28, scene.headline, size=17, weight="bold")
         yield self._write(14, 50, scene.traffic)
+        yield self._write(14, 86, textwrap.shorten(scene.variants, 150, placeholder=" …"))
         for agent, regret in enumerate(scene.stats.agent_regret[: self._n_rows]):
             yield from self._beside(agent, f"{scene.counts[agent].sum():,}", f"{regret:,.1f}")
 
@@ -217,7 +234,7 @@ class Picture:
         return self._axes.text(column, row, text, color=colour, size=size, ha="center", va="center")
 
     def _beside(self, row: float, observations: str, regret: str) -> list[Text]:
-        down = _TOP + (row - _TRUTH_ROW + 0.5) * self._cell_height
+        down = self._top + (row - _TRUTH_ROW + 0.5) * self._cell_height
         style = {"ha": "right", "va": "center", "size": self._row_font}
         return [
             self._write(WIDTH - self._sent_width - 74, down, observations, **style),

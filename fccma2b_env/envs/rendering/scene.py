@@ -1,5 +1,6 @@
 """What every render mode shows, copied out of the engine."""
 
+import dataclasses
 import math
 from dataclasses import dataclass
 
@@ -11,7 +12,10 @@ from fccma2b_env.engine.lineup import OWN
 from fccma2b_env.engine.messages.post import in_flight
 from fccma2b_env.engine.messages.protocols import observations_buffered
 from fccma2b_env.engine.messages.traffic import messages_by_pair
+from fccma2b_env.engine.presence import is_absent
 from fccma2b_env.engine.simulator import Simulator
+from fccma2b_env.problem.checks import shown
+from fccma2b_env.problem.description import counted, extra_delay_text
 from fccma2b_env.problem.instance import Instance
 
 MOST_AGENTS = 30  # beyond this, a row of the picture is too small to read
@@ -21,9 +25,11 @@ MOST_AGENTS = 30  # beyond this, a row of the picture is too small to read
 class Scene:
     """One moment of an episode. `counts` and `means` are what each agent knows, M×K."""
 
-    instance: Instance
+    instance: Instance  # with the means of this slot
     slot: int
     deciding: NDArray[np.bool_]
+    absent: NDArray[np.bool_]
+    drawn: tuple[str, ...]  # the settings that `vary` draws
     last_arm: NDArray[np.int64]
     counts: NDArray[np.int64]
     means: NDArray[np.float64]
@@ -49,14 +55,37 @@ class Scene:
         flying, unsent = self.observations_waiting
         return f"{sent}. Observations in flight: {flying:,}, not yet sent: {unsent:,}"
 
+    @property
+    def variants(self) -> str:
+        """How this episode departs from the paper's model; empty if it does not."""
+        problem, changes = self.instance.problem, self.instance.problem._change_slots
+        phrases = [f"drawn {name} {shown(problem._given.get(name))}" for name in self.drawn]
+        phrases += ["no external pulls"] * (not problem.external_pulls)
+        phrases += [f"gaussian rewards (sd {problem.reward_sd:g})"] * bool(problem._gaussian_sd)
+        if len(changes):
+            n_past = self.instance._phase_at(self.slot)
+            coming = f", next in slot {changes[n_past]:,}" if n_past < len(changes) else ""
+            phrases.append(f"{n_past:,} of {counted(len(changes), 'change')} past{coming}")
+        if problem.extra_delay:
+            phrases.append(extra_delay_text(problem))
+        if problem.present:
+            phrases.append(f"{(~self.absent).sum():,} of {len(self.absent):,} present")
+        return "Variants: " + "; ".join(phrases) if phrases else ""
 
-def scene_of(simulator: Simulator) -> Scene:
+
+def scene_of(simulator: Simulator, drawn: tuple[str, ...]) -> Scene:
     instance, episode = simulator.instance, simulator.episode
+    clock, slot = episode.clock, min(episode.clock.slot, instance.problem.horizon)
+    absent = np.zeros_like(clock.active)
+    for agent in instance.problem.present:
+        absent[agent] = is_absent(clock.presence, agent, slot)
     knowledge, shape = episode.outlook.knowledge, instance.local.shape
     messages, observations = in_flight(episode.post)
     waiting = observations, observations_buffered(episode.protocols)
     return Scene(
-        instance=instance,
+        instance=dataclasses.replace(instance, means=instance.means_at(slot)),
+        absent=absent,
+        drawn=drawn,
         slot=episode.clock.slot,
         deciding=episode.clock.active.copy(),
         last_arm=episode.outlook.last_arm.copy(),
@@ -89,7 +118,7 @@ class Scale:
 
     def __init__(self, instance: Instance) -> None:
         best, self.top, self._decimals = float(instance.means.max()), 1.0, 2
-        if 1e-9 < best < 0.2:
+        if 1e-9 < best < 0.2 and not instance.problem._gaussian_sd:
             power = math.floor(math.log10(best))
             self.top = min(step * 10**power for step in (2, 5, 10, 20) if step * 10**power > best)
             self._decimals = 2 - power

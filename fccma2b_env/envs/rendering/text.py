@@ -15,8 +15,8 @@ _Rows = list[list[str]]
 def as_text(scene: Scene) -> str:
     problem = scene.instance.problem
     names = [
-        ("> " if deciding else "  ") + short_label(problem.agent_labels, agent, _LABEL_WIDTH)
-        for agent, deciding in enumerate(scene.deciding)
+        mark + short_label(problem.agent_labels, agent, _LABEL_WIDTH)
+        for agent, mark in enumerate(np.select([scene.deciding, scene.absent], ["> ", "x "], "  "))
     ]
     if problem.n_arms <= _MOST_EXACT_ARMS:
         rows_of, size = _exact_rows, 6 if max(map(len, problem.arm_labels)) <= 12 else 3
@@ -25,10 +25,12 @@ def as_text(scene: Scene) -> str:
         rows_of, size = _compact_rows, _COMPACT_ARMS_PER_BLOCK
         meaning = f"0-9 mean in steps of {Scale(scene.instance).top / 10:g}"
         directory = _directory(problem.arm_labels)
-    key = f"> deciding   * local arm   {meaning}   . never observed"
+    key = "x absent   " * bool(problem.present)
+    key += f"> deciding   * local arm   {meaning}   . never observed"
     arms = range(problem.n_arms)
     blocks = [_aligned(rows_of(scene, names, arms[first : first + size])) for first in arms[::size]]
-    header = "\n".join([scene.headline, scene.traffic, best_arm_line(scene.instance)])
+    lines = scene.headline, scene.traffic, best_arm_line(scene.instance), scene.variants
+    header = "\n".join(filter(None, lines))
     agents = [_aligned(_agent_rows(scene, names)), *_sent_blocks(scene, names)]
     return "\n\n".join([header, *agents, *blocks, *directory, key]) + "\n"
 
@@ -85,7 +87,7 @@ def _compact_rows(scene: Scene, names: list[str], arms: range) -> _Rows:
     top = Scale(scene.instance).top
 
     def digits(means: np.ndarray) -> np.ndarray:
-        return np.minimum(means * 10 / top, 9).astype(np.int8).astype("U1")
+        return np.clip(means * 10 / top, 0, 9).astype(np.int8).astype("U1")
 
     def row(name: str, letters: np.ndarray) -> list[str]:
         line = "".join(letters[arms.start : arms.stop])

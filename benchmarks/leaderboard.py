@@ -6,7 +6,7 @@ Run: python benchmarks/leaderboard.py    It reuses the runs of `fccma2b run lead
 import numpy as np
 
 from fccma2b_env import evaluate, run_study
-from fccma2b_env.benchmark.statistics import interval, paired_differences
+from fccma2b_env.metrics.statistics import interval, paired_differences
 from fccma2b_env.reports.formats import as_markdown, number
 
 OURS, PAPERS = "local-first", ["aae-lcb", "aae-aae", "co-ucb"]

@@ -12,6 +12,8 @@ import pettingzoo
 if TYPE_CHECKING:
     from fccma2b_env.benchmark.evaluate import evaluate
     from fccma2b_env.benchmark.results import Result
+    from fccma2b_env.benchmark.tracing import trace
+    from fccma2b_env.benchmark.tuning import tune
     from fccma2b_env.envs.aec import env
     from fccma2b_env.envs.agents import make_agents
     from fccma2b_env.envs.parallel import parallel_env
@@ -42,6 +44,8 @@ __all__ = [
     "run_study",
     "scenario",
     "theory",
+    "trace",
+    "tune",
     "vector_env",
     "with_sharing",
 ]
@@ -62,6 +66,8 @@ _HOMES = {
     "run_study": "studies.runner",
     "scenario": "problem.lookup",
     "theory": "problem.theory",
+    "trace": "benchmark.tracing",
+    "tune": "benchmark.tuning",
     "vector_env": "envs.vector",
     "with_sharing": "policy.registry",
 }

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from fccma2b_env import run_study
-from fccma2b_env.studies import runner
+from fccma2b_env.studies import filling
 
 matplotlib.use("agg")
 
@@ -23,7 +23,7 @@ settings.load_profile("project")
 @pytest.fixture
 def played(monkeypatch):
     """Runs a study, and returns its results with the number of runs that were computed."""
-    counts, play_batches = [], runner.play_batches
+    counts, play_batches = [], filling.play_batches
 
     def counting(batches, *arguments):
         counts.append(sum(len(batch.seeds) for batch in batches))
@@ -33,5 +33,5 @@ def played(monkeypatch):
         counts.clear()
         return run_study(*arguments, workers=1), sum(counts)
 
-    monkeypatch.setattr(runner, "play_batches", counting)
+    monkeypatch.setattr(filling, "play_batches", counting)
     return run

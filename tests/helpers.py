@@ -62,7 +62,7 @@ def standard_error(values):
 
 def assert_same_runs(one, other):
     for name, values in vars(one).items():
-        np.testing.assert_array_equal(values, getattr(other, name), err_msg=name)
+        np.testing.assert_equal(values, getattr(other, name), err_msg=name)
 
 
 @st.composite

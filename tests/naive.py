@@ -105,6 +105,7 @@ class Naive:
         self.wanted = dict.fromkeys(self.pairs(), True)
         self.flying = []  # (slot at whose end it lands, message, receiver), in the order of sending
         self.landing = []  # (message, receiver)
+        self.landed = []  # [slot sent, sender, receiver, slot landed]
         self.told = [[] for _ in self.agents]  # (slot, arm, value)
         self.history = []  # (agent, arm)
         self.regret, self.random_regret = [0 for _ in self.agents], 0
@@ -307,6 +308,7 @@ class Naive:
         while self.landing:
             message, receiver = self.landing.pop(0)
             sender = message.sender
+            self.landed.append([message.sent_slot, sender, receiver, self.slot])
             for item in message.items:
                 if item not in self.heard[sender, receiver]:
                     self.heard[sender, receiver].add(item)

@@ -1,14 +1,19 @@
 import csv
+import math
 import shutil
 import subprocess
 from html.parser import HTMLParser
 
+import matplotlib
 import pytest
+from matplotlib.rcsetup import cycler
+from matplotlib.text import Text
 
 from fccma2b_env import Study, run_study
 from fccma2b_env.reports import plots
+from fccma2b_env.reports.look import Look, house_style
 from fccma2b_env.studies.appendix import reproduce_all
-from fccma2b_env.studies.runner import Watcher
+from fccma2b_env.studies.filling import Watcher
 
 LABELS = ["<b>", "=1+1", "$x_1$", "50%", "_a|b", r"$\oops$ & {#}", "α=0.1 ≤ é 中"]
 
@@ -31,7 +36,15 @@ def results(tmp_path_factory):
 
 def test_every_figure_and_table_is_written(results):
     names = {path.name for path in (results.folder / "report").iterdir()}
-    figures = ("regret", "agents", "messages", "sweep-1-case", "sweep-2-delay")
+    figures = (
+        "regret",
+        "worst-agent",
+        "message-curves",
+        "agents",
+        "messages",
+        "sweep-1-case",
+        "sweep-2-delay",
+    )
     expected = {f"{name}.{kind}" for name in figures for kind in ("png", "pdf")}
     tables = ("summary", "differences", "agents", "ranking")
     assert names == expected | {f"{t}.{kind}" for t in tables for kind in ("csv", "md", "tex")} | {
@@ -83,13 +96,46 @@ def test_the_latex_table_compiles(results):
 
 
 def test_a_plot_shows_the_results_under_their_labels(results):
-    figure = next(plots.regret_curves(results, theory=True)).figure
+    figure = next(plots.curve_plots(results, Look(theory=True))).figure
     shown = [text.get_text().strip().replace(r"\$", "$") for text in figure.legends[0].get_texts()]
     assert shown[2:] == LABELS and "asymptotic shape" in shown[0] and "upper bound" in shown[1]
     expected = results.result("<b>", case="@x", delay=5).regret_curve.mean(axis=0)
     assert figure.axes[1].lines[2].get_ydata() == pytest.approx(expected)
 
 
+def figures_of(results, **look):
+    with house_style(look.get("width")):
+        return {plot.name: plot.figure for plot in plots.all_plots(results, Look(**look))}
+
+
+def test_figures_take_a_width_scales_and_the_users_style():
+    results = run_study(Study(problem={"horizon": 50}, sweep={"delay": [1, 2]}, runs=2))
+    style = {"font.size": 6.5, "axes.prop_cycle": cycler(color=["#123456", "red"])}
+    with matplotlib.rc_context(style):
+        figures = figures_of(results, width=3.3, xscale="log", yscale="log", metric="hops")
+    assert {figure.get_figwidth() for figure in figures.values()} == {3.3}
+    plot = figures["sweep-1-delay"].axes[0]
+    assert (plot.get_xscale(), plot.get_yscale()) == ("log", "log")
+    assert plot.get_ylabel().startswith("Links crossed") and plot.title.get_fontsize() == 6.5
+    assert plot.lines[0].get_color() == "#123456"
+
+
+def test_the_messages_figure_names_each_point_and_rings_the_unbeaten():
+    sweep = {"sharing": ["immediate", "doubling", "none"], "alpha": [0.1, 1, 3]}
+    study = Study(problem={"horizon": 300}, policies=["aae-lcb", "co-ucb"], sweep=sweep, runs=2)
+    results = run_study(study)
+    (plot,) = figures_of(results, width=3.3)["messages"].axes
+    boxes = [Text.get_window_extent(text) for text in plot.texts]
+    assert len(boxes) == 18 and "doubling, 0.1" in {text.get_text() for text in plot.texts}
+    assert all(box.count_overlaps(boxes) == 1 for box in boxes)
+    front, lowest = [], math.inf
+    for point in sorted(results.summary()[["messages_mean", "regret_mean"]].values.tolist()):
+        if point[1] < lowest:
+            front, lowest = [*front, point], point[1]
+    assert sorted(plot.lines[-1].get_xydata().tolist()) == front
+
+
+@pytest.mark.slow
 def test_reproduce(tmp_path):
     delay, poor, best, lemma = reproduce_all(tmp_path, runs=4, workers=1, watcher=Watcher())
     assert "no" not in f"{delay.verdict} {poor.verdict} {lemma.verdict}".replace(".", " ").split()

@@ -70,7 +70,7 @@ def test_a_study_is_evaluate_at_every_point(tmp_path):
         )
     assert len(results.frame()) == 3 * 8 * 4
     header = "policy,runs,regret_mean,regret_low,regret_high,messages_mean,case,delay,aae-lcb.alpha"
-    assert (tmp_path / "summary.csv").read_text().splitlines()[0] == header
+    assert (tmp_path / "summary.csv").read_text().startswith(header + ",")
     with pytest.raises(ValueError, match="names 4 points"):
         results.result("team", delay=0)
 
@@ -315,7 +315,7 @@ def test_a_teams_parameter_goes_to_the_members_that_have_it():
     (cell,) = make_plan(
         study(policies={"team": ["aae-lcb", "random", "co-ucb"]}), {"alpha": 1}
     ).cells
-    assert [getattr(policy, "alpha", None) for policy in cell.policies] == [1, None, 1]
+    assert [getattr(policy, "alpha", None) for policy in cell.job.policies] == [1, None, 1]
 
 
 def test_running_in_the_releases_folder_loses_nothing(tmp_path):

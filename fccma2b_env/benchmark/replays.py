@@ -6,10 +6,9 @@ still plays the same run can be seen.
 
 import warnings
 
-import numpy as np
-
-from fccma2b_env.benchmark.results import PER_RUN, Result, in_order_of
+from fccma2b_env.benchmark.results import Result
 from fccma2b_env.benchmark.runs import Batch, play_batch
+from fccma2b_env.metrics.runs import are_equal, in_order_of
 from fccma2b_env.policy.declarations import name_of, without_sharing
 from fccma2b_env.policy.rules import is_shipped
 
@@ -20,15 +19,12 @@ def are_shipped(policies: list[object]) -> bool:
 
 def replayed(batch: Batch, seed: int) -> Result | None:
     """One run of the batch's policies on its problem; None if they raise."""
-    return play_batch(Batch(batch.policies, batch.problem, [seed]), lambda runs: None, True).result
+    return play_batch(batch.with_seeds([seed]), lambda runs: None, True).result
 
 
 def has_run(result: Result, run: Result | None) -> bool:
     """Whether a result holds this one run, bit for bit."""
-    if run is None:
-        return False
-    own = in_order_of(result, run.seeds)
-    return all(np.array_equal(getattr(own, name), getattr(run, name)) for name in PER_RUN)
+    return run is not None and are_equal(in_order_of(result, run.seeds), run)
 
 
 class NotRepeating(UserWarning):

@@ -3,16 +3,18 @@
 import contextlib
 import traceback
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from fccma2b_env.benchmark.results import N_CHECKPOINTS, PER_RUN, Result, checkpoints
+from fccma2b_env.benchmark.results import Result
 from fccma2b_env.engine.episode import stats_of
 from fccma2b_env.engine.lineup import Lineup, plain_role
 from fccma2b_env.engine.seats import view_bytes
 from fccma2b_env.engine.simulator import Simulator, require_room
+from fccma2b_env.metrics.checkpoints import Checkpoints, checkpoint_slots
+from fccma2b_env.metrics.runs import PER_RUN
 from fccma2b_env.play.match import Match, start_match
 from fccma2b_env.play.players import HOOKS, lineup_of, role_of
 from fccma2b_env.policy.compiled import is_compiled
@@ -20,6 +22,7 @@ from fccma2b_env.policy.contract import new_context
 from fccma2b_env.policy.declarations import declared, without_sharing
 from fccma2b_env.policy.rule_agent import memory_rows
 from fccma2b_env.policy.rules import rule_of
+from fccma2b_env.problem.instance import Instance
 from fccma2b_env.problem.limits import require_memory
 from fccma2b_env.problem.problem import Problem
 
@@ -34,6 +37,14 @@ class Batch:
     policies: list[Any]  # one per agent
     problem: Problem
     seeds: list[int]
+    checkpoints: Checkpoints = "even"
+
+    def with_seeds(self, seeds: list[int]) -> "Batch":
+        return replace(self, seeds=seeds)
+
+    @property
+    def slots(self) -> Any:
+        return checkpoint_slots(self.checkpoints, self.problem.horizon)
 
     @property
     def decisions_per_run(self) -> float:
@@ -66,12 +77,10 @@ def load_of(batch: Batch) -> float:
     return len(batch.seeds) * batch.decisions_per_run / _DECISIONS_PER_BATCH[kind]
 
 
-def batches(policies: list[Any], problem: Problem, seeds: list[int], at_least: int) -> list[Batch]:
-    size = max(1, int(min(1 / load_of(Batch(policies, problem, [0])), len(seeds) / at_least)))
-    return [
-        Batch(policies, problem, seeds[first : first + size])
-        for first in range(0, len(seeds), size)
-    ]
+def batches(job: Batch, at_least: int) -> list[Batch]:
+    seeds = job.seeds
+    size = max(1, int(min(1 / load_of(job.with_seeds([0])), len(seeds) / at_least)))
+    return [job.with_seeds(seeds[first : first + size]) for first in range(0, len(seeds), size)]
 
 
 def _most_memory_rows(policy: Any, problem: Problem) -> int:
@@ -101,17 +110,20 @@ def require_room_to_play(policies: list[Any], problem: Problem, workers: int) ->
     require_room(lineup, processes=workers, beside=players_bytes(policies, lineup))
 
 
-def require_room_for_results(runs: int, n_agents: int) -> None:
-    # Batches, joined, and in order.
-    n_bytes = 3 * 8 * runs * (N_CHECKPOINTS + n_agents + len(PER_RUN))
-    require_memory(n_bytes, f"Holding the results of {runs:,} runs", "Ask for fewer runs.")
+def require_room_for_results(runs: int, jobs: list[Batch]) -> None:
+    per_run = sum(
+        3 * len(job.slots) + job.problem.n_agents + job.problem.n_arms + len(PER_RUN)
+        for job in jobs
+    )
+    what = f"Holding the results of {runs * len(jobs):,} runs"
+    require_memory(3 * 8 * runs * per_run, what, "Ask for fewer runs.")  # batches, joined, in order
 
 
 def play_batch(
     batch: Batch, on_progress: Callable[[float], None], stop_at_failure: bool
 ) -> Outcome:
     """Play each seed. `on_progress` is told how many runs are done, in fractions."""
-    problem, slots, simulator = batch.problem, checkpoints(batch.problem.horizon), Simulator()
+    problem, slots, simulator = batch.problem, batch.slots, Simulator()
     rows, failures = [], []
     for done, seed in enumerate(batch.seeds):
         instance, match = problem.instance(seed), None
@@ -125,16 +137,33 @@ def play_batch(
             if stop_at_failure:
                 break
         else:
-            stats = stats_of(match.episode, instance.problem)
-            row = vars(stats) | {
-                "seeds": seed,
-                "regret_curve": match.team.curve,
-                "random_regret": instance._random_regret(match.episode.arms.decisions),
-            }
-            rows.append({name: row[name] for name in PER_RUN})
+            rows.append(measured(match, instance))
         on_progress(done + 1)
+    return Outcome(result_of(rows, slots) if rows else None, failures)
+
+
+def measured(match: Match, instance: Instance[Problem]) -> dict[str, Any]:
+    """A finished run's row of each array of a `Result`."""
+    stats, team = stats_of(match.episode, instance.problem), match.team
+    return vars(stats) | {
+        "seeds": instance.seed,
+        "pulls": stats.pulls.sum(axis=0),
+        "regret_curve": team.regret_curve,
+        "worst_agent_curve": team.worst_agent_curve,
+        "message_curve": team.message_curve,
+        "random_regret": instance._random_regret(match.episode.arms.decisions),
+        "records": match.records(),
+    }
+
+
+def result_of(rows: list[dict[str, Any]], slots: Any) -> Result:
     columns = {name: np.array([row[name] for row in rows]) for name in PER_RUN}
-    return Outcome(Result(slots=slots, **columns) if rows else None, failures)
+    nobody = np.full(len(rows[0]["agent_regret"]), np.nan)
+    records = {
+        name: np.array([row["records"].get(name, nobody) for row in rows])
+        for name in sorted({name for row in rows for name in row["records"]})
+    }
+    return Result(slots=slots, records=records, **columns)
 
 
 def warm_up(policies: Iterable[Any]) -> None:

@@ -24,6 +24,7 @@ def _option(text: str, metavar: str, *names: str) -> Any:
 
 _Runs = Annotated[int | None, _option("Episodes for each policy at each point.", "N")]
 _Workers = Annotated[int | None, _option("Local processes; by default one per core.", "N")]
+_Folder = Annotated[Path, typer.Argument(help="A result folder.", metavar="DIR")]
 _Out = Annotated[Path | None, _option("The result folder; by default under ./results.", "DIR")]
 
 
@@ -118,15 +119,44 @@ def list_names() -> None:
 
 @app.command()
 def report(
-    folder: Annotated[Path, typer.Argument(help="A result folder.", metavar="DIR")],
+    folder: _Folder,
     theory: Annotated[
         bool, _option("Draw the appendix's bounds over the curves.", "", "--theory")
     ] = False,
+    width: Annotated[float | None, _option("Of each figure; 3.3 fits a column.", "INCHES")] = None,
+    xscale: Annotated[str | None, _option("The scale across.", "linear|log")] = None,
+    yscale: Annotated[str | None, _option("The scale upwards.", "linear|log")] = None,
+    metric: Annotated[
+        str | None, _option("Show this, not regret, by sweep and against messages.", "NAME")
+    ] = None,
+    style: Annotated[str | None, _option("A Matplotlib style, beside yours.", "NAME|FILE")] = None,
+    out: Annotated[Path | None, _option("Where to write; by default DIR/report.", "DIR")] = None,
 ) -> None:
     """Write figures, tables and one HTML page from a result folder."""
     from fccma2b_env.cli import commands
 
-    commands.report(folder, theory)
+    scales = {"xscale": xscale, "yscale": yscale}
+    commands.report(folder, style, out=out, theory=theory, width=width, metric=metric, **scales)
+
+
+@app.command()
+def trace(
+    folder: _Folder,
+    policy: Annotated[str, _option("The policy's label in the study.", "NAME")],
+    run: Annotated[int | None, _option("This run, from 0; by default the worst.", "N")] = None,
+    seed: Annotated[int | None, _option("The run with this seed.", "S")] = None,
+    at: Annotated[
+        list[str] | None, _option("At this case or swept value. Repeatable.", "KEY=VALUE")
+    ] = None,
+    slots: Annotated[str | None, _option("Draw only these slots.", "FIRST:LAST")] = None,
+    agent: Annotated[list[int] | None, _option("Draw only this agent. Repeatable.", "J")] = None,
+    out: Annotated[Path | None, _option("The picture; by default in DIR/traces.", "FILE")] = None,
+) -> None:
+    """Play a stored run again, and draw who pulled what and when."""
+    from fccma2b_env.cli import arguments, commands
+
+    which = {"policy": policy, "point": arguments.point(at or []), "number": run, "seed": seed}
+    commands.trace(folder, which, {"slots": arguments.slots(slots), "agents": agent or None}, out)
 
 
 @app.command()

@@ -8,6 +8,7 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
+from fccma2b_env.problem.limits import MAX_SLOTS
 from fccma2b_env.studies.plan import policy_section
 from fccma2b_env.studies.study import Study
 
@@ -38,6 +39,21 @@ def assignments(flag: str, items: list[str]) -> dict[str, Any]:
             raise ValueError(f"{flag} takes KEY=VALUE; got {item!r}.")
         values[key] = _value(key, text)
     return values
+
+
+def point(items: list[str]) -> dict[str, Any]:
+    """A case's name is text, whatever it looks like."""
+    cases = dict(item.split("=", 1) for item in items if item.startswith("case="))
+    return assignments("--at", items) | cases
+
+
+def slots(text: str | None) -> tuple[Any, Any] | None:
+    if text is None:
+        return None
+    first, colon, last = text.partition(":")
+    if not colon:
+        raise ValueError(f"--slots takes FIRST:LAST, as in 1:500; got {text!r}.")
+    return _value("slots", first or "1"), _value("slots", last or str(MAX_SLOTS))
 
 
 def merges(items: list[str]) -> dict[str, dict[str, str]]:

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import inspect
 import os
+import re
 import signal
 import sys
 import threading
@@ -14,8 +15,8 @@ from typing import Any
 
 from fccma2b_env._start import leave_quietly
 from fccma2b_env.benchmark.replays import NotRepeating
-from fccma2b_env.benchmark.statistics import FLOOR_MARGIN, beats_floor
 from fccma2b_env.cli.console import TerminalWatcher, console, show_table
+from fccma2b_env.metrics.statistics import FLOOR_MARGIN, beats_floor
 from fccma2b_env.policy.registry import load_registered, registered
 from fccma2b_env.problem.description import counted
 from fccma2b_env.problem.scenarios import SCENARIOS
@@ -24,7 +25,7 @@ from fccma2b_env.reports.comparison import point_name
 from fccma2b_env.reports.formats import readable
 from fccma2b_env.studies.plan import Plan, make_plan
 from fccma2b_env.studies.results import StudyResults, load_results
-from fccma2b_env.studies.runner import run_plan
+from fccma2b_env.studies.runner import FAILURES, run_plan
 from fccma2b_env.studies.store import write_atomically
 from fccma2b_env.studies.study import BUILT_IN, Study
 from fccma2b_env.studies.user_code import importing_afresh
@@ -91,13 +92,21 @@ def _describe(plan: Plan) -> None:
         console.print(f"The first of {len(plan.points):,} points ({point_name(first.values)}):")
     console.print(first.problem.describe())
     console.print(f"{counted(plan.runs, 'run')} of each policy, from seed {plan.seed}.\n")
+    for text in plan.warnings:
+        console.print(f"Warning: {text}", style="yellow")
 
 
 def _show(results: StudyResults) -> None:
-    rows = readable(tables.summary_rows(results), exact=results.points[0])
-    show_table(rows[:_MOST_ROWS])
+    rows = tables.summary_rows(results)
+    left_out = {"numbers_mean", "hops_mean", "unsuited"} - results.points[0].keys()
+    left_out |= {"protocol"} if {row["protocol"] for row in rows} == {"immediate"} else set()
+    brief = [{name: row[name] for name in row if name not in left_out} for row in rows[:_MOST_ROWS]]
+    show_table(readable(brief, exact=results.points[0]))
     if len(rows) > _MOST_ROWS:
         console.print(f"... and {len(rows) - _MOST_ROWS:,} more rows.")
+    for policy, reason in dict.fromkeys((row["policy"], row["unsuited"]) for row in rows):
+        if reason:
+            console.print(f"n/a for {policy}: {reason}")
     if results.study["ranked"] and (ranking := tables.ranking_rows(results)):
         show_table(readable(ranking), "Ranking")
     for cells in results._by_point()[:_MOST_ROWS]:
@@ -126,16 +135,16 @@ def run(
             results, failures = run_plan(plan, out, workers, client, watcher)
         _show(results)
 
-        from fccma2b_env.reports import drawing, plots
+        from fccma2b_env.reports import look, plots
 
-        write_atomically(
-            out / "regret.png", drawing.as_bytes(next(plots.regret_curves(results)).figure, "png")
-        )
+        with look.house_style():
+            figure = next(plots.curve_plots(results, look.Look())).figure
+            write_atomically(out / "regret.png", look.as_bytes(figure, "png"))
     console.print(
         f"\nWrote {out / 'summary.csv'} and {out / 'regret.png'}. For more: fccma2b report {out}"
     )
     if failures:
-        raise RuntimeError("\n".join(failures))
+        raise RuntimeError("\n".join([*failures, f"See {out / FAILURES}."]))
 
 
 def _first_line(thing: Any) -> str:
@@ -164,16 +173,45 @@ def list_names() -> None:
     )
 
 
-def report(folder: Path, theory: bool) -> None:
+def _opened(folder: Path) -> StudyResults:
     with warnings.catch_warnings(record=True) as damage:
         warnings.simplefilter("always")
         results = load_results(folder)
     for warning in damage:
         console.print(str(warning.message), style="yellow")
-    page = results.report(theory=theory)
+    return results
+
+
+def report(folder: Path, style: str | None, **look: Any) -> None:
+    import matplotlib.style
+
+    results = _opened(folder)
+    with matplotlib.style.context(style or {}):
+        page = results.report(**look)
     if not results.is_complete:
         console.print("These results are partial. Each row says how many runs it rests on.")
     console.print(f"Wrote {page}, with its figures and tables beside it.")
+
+
+@importing_afresh()
+def trace(folder: Path, which: dict[str, Any], narrowing: dict[str, Any], out: Path | None) -> None:
+    from matplotlib.figure import Figure
+
+    from fccma2b_env.reports import look
+    from fccma2b_env.studies.retracing import chosen_run, retrace
+
+    results = _opened(folder)
+    chosen = chosen_run(results, **which)
+    name = f"{chosen.cell.policy}, {point_name(chosen.cell.values)}".removesuffix(", ")
+    console.print(f"{name}: run {chosen.number}, seed {chosen.seed}, regret {chosen.regret:,.1f}")
+    traced = retrace(folder, results, chosen, **narrowing)
+    show_table(readable(traced._agent_rows()[:_MOST_ROWS]))
+    stem = re.sub(r"[^\w.=-]+", "_", name.replace(" = ", "="))[:150]
+    out = out or folder / "traces" / f"{stem}-run-{chosen.number}.png"
+    with look.house_style():
+        figure = traced.plot(Figure(figsize=(9, 8), layout="constrained"))
+        write_atomically(out, look.as_bytes(figure, out.suffix[1:] or "png"))
+    console.print(f"\nWrote {out}.")
 
 
 def reproduce(out: Path, runs: int | None, workers: int | None) -> None:

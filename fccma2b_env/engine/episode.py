@@ -104,7 +104,7 @@ def pull(episode: Episode, agent: int) -> None:
     arm, payments = as_index(episode.actions[agent]), episode.payments
     is_local = episode.outlook.local[agent, arm]
     reward, gap = reward_and_gap(episode.arms, agent, arm, is_local, episode.clock.slot)
-    payments.earned[agent], payments.was_local[agent] = reward, is_local
+    payments.earned[agent], payments.lost[agent], payments.was_local[agent] = reward, gap, is_local
     episode.pulls[agent, arm] += 1
     episode.regret += gap
     episode.agent_regret[agent] += gap

@@ -6,8 +6,7 @@ from typing import Annotated, Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from fccma2b_env.engine.messages.drafts import NO_ARM
-from fccma2b_env.engine.messages.letters import SHARED, Letters
+from fccma2b_env.engine.messages.letters import Letters, kind_and_arm
 from fccma2b_env.engine.view import View, show_seat, show_slot
 from fccma2b_env.jit.calls import call_at, call_method
 from fccma2b_env.jit.compiling import inlined, kernel
@@ -119,10 +118,9 @@ def call_on_message(hooks: Hooks, letters: Letters, letter: int, agent: int, slo
 @inlined
 def _show_letter(message: MessageView, letters: Letters, letter: int) -> None:
     head = letters.items[letter]
-    is_note = head.kind >= 0
-    message.sender, message.sent_slot, message.kind = head.sender, head.sent, max(head.kind, SHARED)
-    message.arm = head.arm if is_note or head.n_entries == 1 else NO_ARM
-    message._n_values = head.n_entries if is_note else 0
+    message.sender, message.sent_slot = head.sender, head.sent
+    message.kind, message.arm = kind_and_arm(letters, letter)
+    message._n_values = head.n_entries if head.kind >= 0 else 0
     if message._n_values > len(message._values):
         call_method(message, "_make_room", ())
     for position in range(message._n_values):

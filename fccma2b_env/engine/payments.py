@@ -16,13 +16,14 @@ class Payments(Struct):
     mode: int
     rewards: Floats  # what has not yet been handed over
     earned: Floats  # by each agent's last pull
+    lost: Floats  # its regret
     was_local: Flags
     message_cost: float
     charged: Ints  # the messages of each agent that have been paid for
 
 
 def payments_bytes(problem: Problem) -> int:
-    return 25 * problem.n_agents
+    return 33 * problem.n_agents
 
 
 def new_payments(problem: Problem, reward_mode: str) -> Payments:
@@ -30,6 +31,7 @@ def new_payments(problem: Problem, reward_mode: str) -> Payments:
         mode=REWARD_MODES.index(reward_mode),
         rewards=np.zeros(problem.n_agents),
         earned=np.zeros(problem.n_agents),
+        lost=np.zeros(problem.n_agents),
         was_local=np.zeros(problem.n_agents, dtype=np.bool_),
         message_cost=problem.message_cost,
         charged=np.zeros(problem.n_agents, dtype=np.int64),

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from fccma2b_env.engine.briefing import Briefing
 from fccma2b_env.engine.outlook import Outlook
+from fccma2b_env.engine.records import new_records
 from fccma2b_env.engine.view import View
 from fccma2b_env.jit.fields import Floats2D, Floats3D, Indices, Ints
 
@@ -92,6 +93,7 @@ def new_view(
         _peer_memories=peer_memories,
         _peer_memory_rows=peer_memory_rows,
         _briefing=briefing,
+        _records=new_records(len(seats)),
         _speaks=np.array(speaks),
         _hook_draws=np.zeros(len(seats), dtype=np.int64),
         _policy_names=list(names),

@@ -3,7 +3,9 @@
 import numpy as np
 
 from fccma2b_env.engine.episode import Episode, end_slot, pull, take_in
+from fccma2b_env.engine.messages.traffic import n_sent_by
 from fccma2b_env.engine.payments import charge, pay
+from fccma2b_env.engine.tracing import note_turns
 from fccma2b_env.engine.view import View, show_slot
 from fccma2b_env.jit.calls import call_at
 from fccma2b_env.jit.compiling import inlined, kernel
@@ -23,7 +25,9 @@ class Team(Struct):
     answered_slot: int  # the last slot for which the outsiders' actions were filled in
 
     checkpoints: Ints  # ends with one that is never reached
-    curve: Floats
+    regret_curve: Floats
+    worst_agent_curve: Floats
+    message_curve: Ints
     n_recorded: int
     is_paid: bool
 
@@ -57,14 +61,24 @@ def _decide(episode: Episode, team: Team) -> bool:
 
 
 @kernel
+def _record_checkpoint(episode: Episode, team: Team) -> None:
+    worst, messages = 0.0, 0
+    for agent in range(len(team.rules)):
+        worst = max(worst, episode.agent_regret[agent])
+        messages += n_sent_by(episode.post.traffic, agent)
+    point, team.n_recorded = team.n_recorded, team.n_recorded + 1
+    team.regret_curve[point], team.worst_agent_curve[point] = episode.regret, worst
+    team.message_curve[point] = messages
+
+
+@kernel
 def play(episode: Episode, team: Team, last_slot: int, budget: int) -> int:
     """Play through `last_slot`, or until about `budget` units of work are done."""
     clock, post = episode.clock, episode.post
     budget += post.work
     while True:
         while team.checkpoints[team.n_recorded] < clock.slot:
-            team.curve[team.n_recorded] = episode.regret
-            team.n_recorded += 1
+            _record_checkpoint(episode, team)
         if clock.slot > last_slot:
             return FINISHED
         if _awaits_outsider(episode, team):
@@ -77,6 +91,8 @@ def play(episode: Episode, team: Team, last_slot: int, budget: int) -> int:
         for turn in range(n_deciders):
             pull(episode, clock.deciders[turn])
             take_in(episode, clock.deciders[turn])
+        if post.is_logged:
+            note_turns(episode)
         if team.is_paid:
             pay(episode.payments, clock.deciders[:n_deciders])
         end_slot(episode, last_slot + 1)

@@ -8,6 +8,7 @@ from fccma2b_env.engine.lineup import not_a_speaker, who_and_when
 from fccma2b_env.engine.lookups import log
 from fccma2b_env.engine.messages.drafts import Drafts
 from fccma2b_env.engine.outlook import Outlook, arms_of
+from fccma2b_env.engine.records import Records
 from fccma2b_env.engine.streams import in_slot
 from fccma2b_env.jit.compiling import inlined
 from fccma2b_env.jit.fields import (
@@ -84,6 +85,7 @@ class View(Struct):
     _peer_memories: Floats3D
     _peer_memory_rows: Ints
     _briefing: Briefing
+    _records: Records
     _speaks: Flags
     _drafts: Drafts  # not set unless some seat speaks
     _hook_draws: Ints  # how many each seat's hooks have made

@@ -18,7 +18,7 @@ from numba.core.caching import FunctionCache, IndexDataCacheFile
 
 _PACKAGE = Path(__file__).parents[1]
 # Compiled code imports nothing from these. A folder that is missing here only costs compile time.
-_NEVER_COMPILED = {"benchmark", "cli", "readers", "reports", "studies"}
+_NEVER_COMPILED = {"benchmark", "cli", "metrics", "readers", "reports", "studies"}
 
 
 def _digest_of_source() -> str:

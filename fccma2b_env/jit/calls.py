@@ -1,5 +1,6 @@
 """Reaching structs and functions by their addresses, each beside its meaning in Python."""
 
+import hashlib
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -95,6 +96,25 @@ def _call_method(_: Any, struct: Any, name: Any, numbers: Any) -> Any:
 def call_method(struct: Struct, name: str, numbers: tuple[int, ...]) -> None:
     """Leave compiled code for a Python method of a struct. What it raises passes through."""
     getattr(struct, name)(*map(int, numbers))
+
+
+def _numbers_of(text: str) -> tuple[int, ...]:
+    """A digest of some text and then its bytes. In compiled code the text must be a constant."""
+    return int.from_bytes(hashlib.sha256(text.encode()).digest()[:7]), *text.encode()
+
+
+def _text_as_numbers(_: Any, text: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return context.make_tuple(builder, kind, [*map(cgutils.intp_t, numbers)])
+
+    if not isinstance(text, types.StringLiteral):
+        raise errors.TypingError('A name must be written out in the call, as in "restarts".')
+    numbers = _numbers_of(text.literal_value)
+    kind = types.UniTuple(types.int64, len(numbers))
+    return kind(text), generate
+
+
+text_as_numbers = compiled_as(_text_as_numbers)(_numbers_of)
 
 
 def _whole(_: Any, value: Any, what: Any) -> Any:

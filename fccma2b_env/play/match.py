@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fccma2b_env.engine import team as engine
 from fccma2b_env.engine.briefing import new_briefing
@@ -53,7 +54,9 @@ class Match:
             shown=self._new_view(),
             has_outsiders=len(self._compiled) < len(players),
             checkpoints=np.append(np.asarray(checkpoints, dtype=np.int64), NEVER),
-            curve=np.zeros(len(checkpoints)),
+            regret_curve=np.zeros(len(checkpoints)),
+            worst_agent_curve=np.zeros(len(checkpoints)),
+            message_curve=np.zeros(len(checkpoints), dtype=np.int64),
             is_paid=None in players,
         )
         self._budget = 256
@@ -130,6 +133,17 @@ class Match:
             if on_progress is not None and now > next_report:
                 next_report = now + _SECONDS_PER_CALL
                 on_progress(episode.clock.slot - 1)
+
+    def records(self) -> dict[str, NDArray[np.float64]]:
+        """By name: each agent's last value, or NaN."""
+        compiled = self.team.shown._records
+        records = dict(zip(compiled.names, compiled.values, strict=True))
+        for player in filter(None, self.players):
+            for name, value in player.line.records.items():
+                own = records.setdefault(name, np.full(len(self.players), np.nan))
+                if np.isnan(own[player.index]):  # a rule records later than its `start`
+                    own[player.index] = value
+        return records
 
     def _deciders(self) -> list[int]:
         clock = self.episode.clock

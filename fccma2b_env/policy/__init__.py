@@ -25,6 +25,7 @@ from fccma2b_env.policy.kl import (
     log_count,
 )
 from fccma2b_env.policy.posterior import largest_posterior_draw
+from fccma2b_env.policy.recording import record
 from fccma2b_env.policy.speaking import send, share
 
 __all__ = [
@@ -56,6 +57,7 @@ __all__ = [
     "random_beta",
     "random_normal",
     "random_uniform",
+    "record",
     "send",
     "share",
 ]

@@ -56,6 +56,10 @@ class Context:
         """
         self._line.send(self.index, kind, arm, values, to)
 
+    def record(self, name: str, value: float) -> None:
+        """Keep a number for `Result.records[name]`, in place of this agent's last one."""
+        self._line.record(self.index, name, value)
+
     @property
     def external_pulls(self) -> bool:
         """Whether an external pull earns its reward."""

@@ -1,5 +1,6 @@
 """An agent's line to its episode: what stands behind a context's calls."""
 
+import numbers
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 from fccma2b_env.engine.lineup import not_a_speaker, who_and_when
 from fccma2b_env.engine.messages.drafts import Drafts, draft_note, draft_share
 from fccma2b_env.problem import checks
+from fccma2b_env.problem.limits import MAX_RECORDS
 
 
 @dataclass(eq=False)
@@ -22,6 +24,7 @@ class Line:
     external_pulls: bool = True
     reward_sd: float | None = None
     drafts: Drafts | None = None  # once the episode has started, if the policy speaks
+    records: dict[str, float] = field(default_factory=dict)
     slot: int = 0  # of the agent's latest call
 
     def fact(self, name: str) -> NDArray[Any]:
@@ -46,8 +49,18 @@ class Line:
     def send(self, sender: int, kind: Any, arm: Any, values: Any, to: Any) -> None:
         drafts = self._drafts(sender)
         kind, arm = self._integer(sender, "kind", kind), self._integer(sender, "arm", arm)
-        numbers = self._floats(sender, values)
-        draft_note(drafts, sender, kind, arm, numbers, self._indices(sender, "to", to))
+        floats = self._floats(sender, values)
+        draft_note(drafts, sender, kind, arm, floats, self._indices(sender, "to", to))
+
+    def record(self, agent: int, name: Any, value: Any) -> None:
+        if not isinstance(name, str):
+            raise self._bad(agent, "record's name", name, "text")
+        if name not in self.records and len(self.records) >= MAX_RECORDS:
+            raise self._bad(agent, "record's name", name, f"at most {MAX_RECORDS:,} different ones")
+        number = value.item() if getattr(value, "shape", None) in ((), (1,)) else value
+        if not isinstance(number, numbers.Real):
+            raise self._bad(agent, "record's value", value, "one number")
+        self.records[name] = float(number)
 
     def _drafts(self, sender: int) -> Drafts:
         if self.drafts is not None:

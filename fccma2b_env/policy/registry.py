@@ -21,6 +21,11 @@ def registered() -> dict[str, metadata.EntryPoint]:
     return {entry.name: entry for entry in metadata.entry_points(group=GROUP)}
 
 
+def shipped_names() -> dict[str, str]:
+    """The registered names of our own baselines, by their classes' names."""
+    return {each.attr: name for name, each in registered().items() if each.module == "baselines"}
+
+
 def load_registered(name: str) -> Any:
     if name not in registered():
         raise ValueError(

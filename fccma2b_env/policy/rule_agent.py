@@ -121,6 +121,7 @@ class RuleAgent:
         is_invalid = _choose(rule.address("choose"), rule.parameters.address, view)
         for memory, before in zip(memories, kept, strict=True):
             memory[...] = before
+        self._pass_on_records()
         if is_invalid:
             raise invalid_arm(type(self.policy).__name__, view._chosen[0], view.n_arms, view.slot)
         return int(view._chosen[0])
@@ -138,3 +139,8 @@ class RuleAgent:
         if hasattr(self.policy, hook):
             rule = rule_of(self.policy)
             _react(rule.address(hook), rule.parameters.address, call)
+            self._pass_on_records()
+
+    def _pass_on_records(self) -> None:
+        if self._view._records.names:
+            self.context._line.records |= self._view._records.of_seat(0)

@@ -10,6 +10,7 @@ MAX_ARMS = 1_000_000
 MAX_SLOTS = 10**12  # the horizon, a period or a delay
 MAX_RUNS = 10_000_000  # in one evaluation or study
 MAX_SWEEP_POINTS = 10_000
+MAX_RECORDS = 1_000  # the names under which one agent records
 MAX_MESSAGE_BYTES = 10**9  # of the letters, or of the envelopes, that policies have in flight
 
 _ALWAYS_FITS = 32 * 2**20  # asking the system costs more than a small episode

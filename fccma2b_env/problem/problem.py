@@ -9,19 +9,16 @@ from functools import cached_property
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NoReturn
 
-import numpy as np
-
 from fccma2b_env.problem import checks
 from fccma2b_env.problem.declaring import Keeps, documented
 from fccma2b_env.problem.description import describe
 from fccma2b_env.problem.inference import resolved_settings
 from fccma2b_env.problem.instance import Instance, draw_instance
-from fccma2b_env.problem.outcomes import Outcomes
+from fccma2b_env.problem.json_form import as_json
 from fccma2b_env.problem.seeds import checked_seed, varied_position
 from fccma2b_env.problem.settings import SETTINGS, Settings, check_names, checked_settings
 from fccma2b_env.problem.variant_checks import vary
 
-_LARGEST_LISTED = 20_000  # in JSON, a larger array stands as its digest
 _MOST_DRAWN = 1024  # of the problems that `vary` gives, this many are kept
 
 
@@ -125,10 +122,6 @@ class Problem(Settings):
             for name, value in self._given.items()
         )
 
-    def _as_json(self) -> dict[str, Any]:
-        """The given settings as JSON values."""
-        return {name: _plain(value) for name, value in self._given.items()}
-
     @cached_property
     def _digest(self) -> str:
         """Equal for problems with equal settings, given or inferred. Notes do not count.
@@ -136,7 +129,7 @@ class Problem(Settings):
         Defaults are left out, so that a setting added later changes no stored run's key.
         """
         resolved = {
-            name: _plain(getattr(self, name))
+            name: as_json(getattr(self, name), {})
             for name, setting in SETTINGS.items()
             if name != "notes" and not setting.is_default(getattr(self, name))
         }
@@ -175,17 +168,3 @@ def with_changes(given: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[s
     if isinstance(kept.get("vary"), Mapping):
         kept["vary"] = {name: own for name, own in kept["vary"].items() if name not in replaced}
     return kept | dict(changes)
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, np.ndarray):
-        if value.size <= _LARGEST_LISTED:
-            return value.tolist()
-        return {"shape": value.shape, "sha256": hashlib.sha256(value.data).hexdigest()}
-    if isinstance(value, Outcomes):
-        digest = hashlib.sha256(value.values.data)
-        digest.update(value.counts.data)
-        return {"mean": value.mean, "sha256": digest.hexdigest()}
-    if isinstance(value, Mapping):
-        return {str(key): _plain(item) for key, item in value.items()}
-    return [_plain(item) for item in value] if isinstance(value, tuple) else value

@@ -26,6 +26,7 @@ class Stream(enum.IntEnum):
     NOISE = 9
     ATTACKS = 10
     VARY = 11
+    TUNING = 12
 
 
 def checked_seed(seed: Any) -> int:
@@ -74,6 +75,11 @@ def _as_seeds(words: NDArray[np.uint64]) -> NDArray[np.int64]:
 def run_seeds(seed: int, runs: int) -> NDArray[np.int64]:
     """The episode seeds of the first runs. Neighbouring seeds share none."""
     return _as_seeds(keys(checked_seed(seed), Stream.RUNS, runs))
+
+
+def tuning_seed(seed: int) -> int:
+    """The seed whose runs choose the parameters that this seed's runs then score."""
+    return int(_as_seeds(keys(checked_seed(seed), Stream.TUNING, 1))[0])
 
 
 def episode_seed(given: Any, last: int | None) -> int:

@@ -1,10 +1,11 @@
 """What reports are made from: each policy's runs at each point of a study."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from fccma2b_env.benchmark.results import Result, in_order_of, joined
+from fccma2b_env.metrics.definitions import METRICS, Metric, records_of
+from fccma2b_env.metrics.runs import Runs, in_order_of, joined
 
 
 def point_name(values: Mapping[str, Any]) -> str:
@@ -20,7 +21,7 @@ class CellResult:
     policy: str
     point: int
     values: dict[str, Any]
-    result: Result | None
+    result: Runs | None
     stored: dict[str, Any]  # its entry in the manifest
 
     @property
@@ -34,7 +35,7 @@ class CellResult:
 
 
 class Comparison:
-    def __init__(self, study: dict[str, Any], parts: Mapping[str, list[Result]]) -> None:
+    def __init__(self, study: dict[str, Any], parts: Mapping[str, Sequence[Runs]]) -> None:
         self.study = study
         self._cells = []
         for cell in study["cells"]:
@@ -43,6 +44,31 @@ class Comparison:
             result = result if result is not None and len(result.seeds) else None
             values = study["points"][cell["point"]]["values"]
             self._cells.append(CellResult(cell["policy"], cell["point"], values, result, cell))
+
+    @staticmethod
+    def of_one(label: str, runs: Runs) -> "Comparison":
+        """The runs of `evaluate`, as a study of one policy at one point."""
+        shown = {
+            "message_cost": runs.cost.any(),
+            "malicious": (runs.honest_regret < runs.regret).any(),
+        }
+        study = {
+            "runs": len(runs.seeds),
+            "seeds": runs.seeds,
+            "points": [{"values": {}, "problem": shown}],
+            "cells": [{"policy": label, "point": 0, "key": label}],
+        }
+        return Comparison(study, {label: [runs]})
+
+    @property
+    def _metrics(self) -> dict[str, Metric]:
+        return records_of(cell.result for cell in self._cells) | METRICS
+
+    def _uses(self, setting: str) -> bool:
+        problems = [point["problem"] for point in self.study["points"]]
+        return any(
+            own.get(setting) or any(own.get("vary", {}).get(setting, ())) for own in problems
+        )
 
     @property
     def policies(self) -> list[str]:

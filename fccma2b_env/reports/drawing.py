@@ -1,9 +1,7 @@
-"""The look of the figures, and the marks that they share."""
+"""The panels, scales and marks that figures share."""
 
-import io
 import math
 import textwrap
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,144 +9,169 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
+from matplotlib.font_manager import FontProperties
+from matplotlib.ticker import EngFormatter, FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
-from fccma2b_env.benchmark.results import Result
-from fccma2b_env.benchmark.statistics import interval
-from fccma2b_env.reports.formats import number
+from fccma2b_env.metrics.definitions import Metric
+from fccma2b_env.metrics.runs import Runs
+from fccma2b_env.metrics.statistics import Interval
+from fccma2b_env.reports.formats import latex_text, number
+from fccma2b_env.reports.look import colours
 
-# Okabe and Ito's colours, which most colour-blind readers can tell apart.
-_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#777777", "#CC79A7", "#E69F00", "#56B4E9")
-_DASHES = ("-", (0, (5, 2)), (0, (6, 1.5, 1, 1.5)))  # so that equal curves both show
+_DASHES = ("-", (0, (5, 2)), (0, (6, 1.5, 1, 1.5)), (0, (1, 1)))  # so that equal curves both show
 MARKERS = "osD^vPX<>p*h"
 _LOG_FROM = 30  # values that span this ratio get a log scale
+_LETTER_WIDTH = 0.56 / 72  # inches, for each point of the font's size
 
 
 def as_text(label: Any, width: int = 60) -> str:
-    """A user's label, wrapped, and safe from being read as mathematics."""
-    return textwrap.fill(str(label), width).replace("$", r"\$")
+    """A user's label, wrapped, and safe from being read as mathematics or left out of a legend."""
+    lines = textwrap.wrap(str(label), width, break_on_hyphens=False)
+    is_tex = matplotlib.rcParams["text.usetex"]
+    text = "\n".join(latex_text(line) if is_tex else line.replace("$", r"\$") for line in lines)
+    return " " * text.startswith("_") + text
+
+
+def points_of(size: Any) -> float:
+    return FontProperties(size=size).get_size_in_points()
+
+
+def letters_in(inches: float, size: Any) -> int:
+    return max(8, int(inches / (_LETTER_WIDTH * points_of(size))))
+
+
+def inches_across(plot: Axes) -> float:
+    return float(plot.bbox.width / plot.figure.dpi)
 
 
 def style(series: int, marked: bool = False) -> dict[str, Any]:
-    turn, colour = divmod(series, len(_COLOURS))
-    marker = {"marker": MARKERS[series % len(MARKERS)], "markersize": 4.5} if marked else {}
+    turn, colour = divmod(series, len(colours()))
+    marker = {"marker": MARKERS[series % len(MARKERS)]} if marked else {}
     return {
-        "color": _COLOURS[colour],
+        "color": colours()[colour],
         "linestyle": _DASHES[(turn + colour) % len(_DASHES)],
         **marker,
     }
 
 
-def panels(titles: Sequence[str], xlabel: str, ylabel: str) -> tuple[Figure, list[Axes]]:
-    columns = min(len(titles), 2 if len(titles) == 4 else 3)
+def n_columns(width: float | None) -> int:
+    return 3 if width is None else min(3, max(1, int(width / 3)))
+
+
+def panels(
+    titles: Sequence[str], xlabel: str, ylabel: str, width: float | None = None, tall: float = 1
+) -> tuple[Figure, list[Axes]]:
+    columns = min(len(titles), 2 if len(titles) == 4 else 3, n_columns(width))
     rows = math.ceil(len(titles) / columns)
-    size = (7.0, 4.6) if len(titles) == 1 else (4.2 * columns, 3.2 * rows + 0.6)
-    figure = Figure(figsize=size, layout="constrained")
+    width = width or (7.0 if len(titles) == 1 else 4.2 * columns)
+    height = rows * tall * min(4.2, 0.72 * width / columns)
+    figure = Figure(figsize=(width, height), layout="constrained")
     plots = [figure.add_subplot(rows, columns, 1)]
     plots += [
         figure.add_subplot(rows, columns, place + 1, sharey=plots[0])
         for place in range(1, len(titles))
     ]
+    room = letters_in(width / columns - 0.7, matplotlib.rcParams["axes.titlesize"])
     for plot, title in zip(plots, titles, strict=True):
-        plot.set_title(as_text(title, 80 if len(titles) == 1 else 44), fontsize=10)
-        plot.set(xlabel=as_text(xlabel), ylabel=ylabel)
-        plot.spines[["top", "right"]].set_visible(False)
-        plot.grid(alpha=0.25)
+        plot.set(title=as_text(title, room), xlabel=as_text(xlabel, room), ylabel=as_text(ylabel))
     return figure, plots
 
 
-def scale(plot: Axes, axis: str, values: Any, log_from: float = _LOG_FROM) -> None:
-    """Plain numbers on an axis, with a log scale if the values that matter span a wide range."""
+def scale(
+    plot: Axes, axis: str, values: Any, log_from: float = _LOG_FROM, chosen: str | None = None
+) -> None:
+    """Plain numbers on an axis. Unless a scale is `chosen`, a wide range gets a log one."""
     values, marks = np.asarray(values, dtype=float), getattr(plot, f"{axis}axis")
-    positive = values[np.isfinite(values) & (values > 0)]
-    if len(positive) and positive.max() >= log_from * positive.min():
-        if (values == 0).any():
-            linear = 10 ** math.floor(math.log10(positive.min()))
-            getattr(plot, f"set_{axis}scale")("symlog", linthresh=linear, linscale=0.4)
-            marks.set_ticks(
-                [0, *(linear * 10.0 ** np.arange(math.log10(2 * positive.max() / linear)))]
-            )
-            getattr(plot, f"set_{axis}lim")(-0.3 * linear, 2 * positive.max())
-        else:
-            getattr(plot, f"set_{axis}scale")("log")
-            few_decades = axis == "y" and positive.max() < 100 * positive.min()
-            marks.set_major_locator(
-                LogLocator(subs=(1, 2, 5) if few_decades else (1,), numticks=6 + 3 * (axis == "y"))
-            )
-            if axis == "y":
-                plot.set_ylim(bottom=positive.min() / 3)
-        marks.set_minor_formatter(NullFormatter())
-    elif axis == "y":
-        plot.set_ylim(bottom=0)
-    else:
+    values = values[np.isfinite(values)]
+    positive, is_signed = values[values > 0], (values < 0).any()
+    is_wide = len(positive) and not is_signed and positive.max() >= log_from * positive.min()
+    if len(positive) and (chosen == "log" or (chosen is None and is_wide)):
+        _log_scale(plot, axis, positive, has_zero=len(positive) < len(values))
+    elif axis == "x":
         marks.set_major_locator(MaxNLocator(5, steps=(1, 2, 2.5, 5, 10)))
-    marks.set_major_formatter(FuncFormatter(lambda value, _: number(value)))
+    elif not is_signed:
+        plot.set_ylim(bottom=0, auto=None)
+        plot.update_datalim([(0, 0)], updatex=False)
+    # Across, long numbers would touch.
+    is_long = axis == "x" and max(*marks.get_data_interval(), 0) >= 10**4 * inches_across(plot)
+    short = EngFormatter(sep="")
+    marks.set_major_formatter(
+        FuncFormatter(lambda value, _: short(value) if is_long and value >= 1000 else number(value))
+    )
 
 
-def scale_heights(plots: list[Axes], values: Any, log_from: float = _LOG_FROM) -> None:
+def _log_scale(plot: Axes, axis: str, positive: Any, has_zero: bool) -> None:
+    marks, ratio = getattr(plot, f"{axis}axis"), positive.max() / positive.min()
+    set_scale, set_limits = getattr(plot, f"set_{axis}scale"), getattr(plot, f"set_{axis}lim")
+    if has_zero:
+        linear = 10 ** math.floor(math.log10(positive.min()))
+        set_scale("symlog", linthresh=linear, linscale=0.7)
+        marks.set_ticks([0, *(linear * 10.0 ** np.arange(math.log10(2 * positive.max() / linear)))])
+        set_limits(-0.3 * linear, 2 * positive.max())
+    else:
+        set_scale("log")
+        steps = (1, 2, 5) if ratio < (100 if axis == "y" else 10) else (1,)
+        marks.set_major_locator(LogLocator(subs=steps, numticks=9))
+        if axis == "y":
+            set_limits(bottom=positive.min() / 3)
+    marks.set_minor_formatter(NullFormatter())
+
+
+def scale_heights(
+    plots: list[Axes], values: Any, log_from: float = _LOG_FROM, chosen: str | None = None
+) -> None:
     """One scale for all of a figure's panels, so that they can be compared."""
-    scale(plots[0], "y", values, log_from)
+    scale(plots[0], "y", values, log_from, chosen)
     if plots[0].get_yscale() != "linear":
         for plot in plots:
             plot.set_ylabel(f"{plot.get_ylabel()} (log scale)")
 
 
-def draw_curve(plot: Axes, result: Result, label: str, series: int) -> None:
-    band = interval(result.regret_curve)
-    marked = len(result.slots) < 3
-    plot.plot(result.slots, band.mean, label=" " + as_text(label), **style(series, marked))
-    plot.fill_between(
-        result.slots, band.low, band.high, color=style(series)["color"], alpha=0.18, linewidth=0
-    )
+def draw_curve(plot: Axes, runs: Runs, metric: Metric, label: str, series: int) -> Any:
+    """The mean over the runs, with its band. Returns the mean."""
+    band = metric.interval(getattr(runs, metric.curve or ""))
+    look = style(series, marked=len(runs.slots) < 3)
+    plot.plot(runs.slots, band.mean, label=as_text(label), **look)
+    plot.fill_between(runs.slots, band.low, band.high, color=look["color"], alpha=0.18, linewidth=0)
+    return band.mean
 
 
 def draw_means(
-    plot: Axes, places: Any, samples: Sequence[Any], label: str, series: int, joined: bool
+    plot: Axes, places: Any, intervals: Sequence[Interval], label: str, series: int, joined: bool
 ) -> list[float]:
-    """Each sample's mean with its interval. Returns the means."""
-    means, lows, _ = np.array([interval(sample) for sample in samples]).T
+    """Returns the means."""
+    means, lows, highs = np.array(intervals).T
     look: dict[str, Any] = style(series, marked=True) | ({} if joined else {"linestyle": "none"})
-    plot.plot(places, means, label=" " + as_text(label), **look)
-    plot.vlines(places, lows, 2 * means - lows, color=look["color"], linewidth=1)
+    plot.plot(places, means, label=as_text(label), **look)
+    plot.vlines(places, lows, highs, color=look["color"], linewidth=0.8)
     return list(means)
 
 
 def name_places(plot: Axes, names: Sequence[Any]) -> None:
     """Put names at x = 0, 1, 2, ..., thinned out until they can be read."""
-    places = range(0, len(names), math.ceil(len(names) / 20))
+    room = letters_in(inches_across(plot), "small")
+    places = range(0, len(names), math.ceil(len(names) / (room / 3)))
     texts = [as_text(names[place], 24) for place in places]
-    slanted: dict[str, Any] = (
-        {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
-        if sum(map(len, texts)) > 36
-        else {}
-    )
-    plot.set_xticks(places, texts, fontsize=8, **slanted)
+    slant: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
+    is_slanted = len(texts) * (1 + max(map(len, texts))) > room
+    plot.set_xticks(places, texts, fontsize="small", **slant if is_slanted else {})
     plot.set_xlim(-0.6, len(names) - 0.4)
     plot.grid(visible=False, axis="x")
 
 
 def add_legend(figure: Figure) -> Figure:
-    # Labels start with a space, since Matplotlib would hide one that starts with an underscore.
-    lines = (line for plot in figure.axes for line in plot.lines)
-    handles = {label: line for line in lines if (label := str(line.get_label())).startswith(" ")}
+    """Under the panels, which keep their size."""
+    size, handles = matplotlib.rcParams["legend.fontsize"], {}
+    room = letters_in(figure.get_figwidth(), size)
+    for plot in figure.axes:
+        for handle, label in zip(*plot.get_legend_handles_labels(), strict=True):
+            handles[textwrap.fill(label, room - 8, drop_whitespace=False)] = handle
     if handles:
-        longest = max(len(line) for label in handles for line in label.splitlines())
-        columns = max(1, int(figure.get_figwidth() / (0.7 + 0.075 * longest)))
+        lines = [line for label in handles for line in label.splitlines()]
+        columns = max(1, min(len(handles), room // (8 + max(map(len, lines)))))
         figure.legend(
-            handles.values(),
-            handles,
-            loc="outside lower center",
-            ncols=columns,
-            frameon=False,
-            fontsize=9,
+            handles.values(), handles, loc="outside lower center", ncols=columns, columnspacing=1
         )
+        rows = math.ceil(len(lines) / columns)
+        figure.set_figheight(figure.get_figheight() + rows * 1.5 * points_of(size) / 72)
     return figure
-
-
-def as_bytes(figure: Figure, kind: str) -> bytes:
-    buffer = io.BytesIO()
-    # Publishers refuse Type 3 fonts.
-    with matplotlib.rc_context({"pdf.fonttype": 42}), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing from")
-        figure.savefig(buffer, format=kind, dpi=130)
-    return buffer.getvalue()

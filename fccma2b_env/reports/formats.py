@@ -1,15 +1,21 @@
 """Rows as CSV, Markdown and LaTeX. A user's label stays text in each."""
 
 import csv
+import html
 import io
 import math
 import re
 from typing import Any
 
-from pylatexenc.latexencode import unicode_to_latex
-
 Rows = list[dict[str, Any]]
 
+_NOT_RECORDED = "not recorded"
+_TITLES = {
+    "regret_worst": "worst run",
+    "regret_median": "median",
+    "worst_agent_regret_mean": "worst agent",
+    "honest_regret_low": "honest 95% interval",
+}
 _LATEX = {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -31,27 +37,57 @@ def number(value: float) -> str:
 
 
 def readable(rows: Rows, exact: Any = ()) -> list[dict[str, str]]:
-    """Rows as text, with each pair of limits in one column. Columns in `exact` lead, unrounded."""
+    """Rows as text, with each pair of limits in one column and without columns that are empty.
+
+    Columns in `exact` lead, unrounded.
+    """
     shown = []
     for row in rows:
-        texts = {name: "" for name in exact if name in row}
+        texts = {name: str(row[name]) for name in exact if name in row}
         for name, value in row.items():
-            stem = name.removesuffix("_low")
-            if name in exact or not isinstance(value, float):
-                texts[name if name in exact else name.replace("_", " ")] = str(value)
-            elif name.endswith("_low"):
-                limits = f"{number(value)} to {number(row[f'{stem}_high'])}"
-                title = "honest 95% interval" if stem == "honest_regret" else "95% interval"
-                texts[title] = "n/a" if math.isnan(value) else limits
-            elif not name.endswith("_high"):
-                title = "worst run" if name == "regret_worst" else name.removesuffix("_mean")
-                texts[title.replace("_", " ")] = number(value)
+            if name not in exact and not name.endswith("_high"):
+                title = _TITLES.get(name, name.removesuffix("_mean").replace("_", " "))
+                is_limit = name.endswith("_low")
+                texts["95% interval" if is_limit and name not in _TITLES else title] = _text(
+                    row, name, value
+                )
         shown.append(texts)
-    return shown
+    used = {title for texts in shown for title, text in texts.items() if text}
+    return [{title: text for title, text in texts.items() if title in used} for texts in shown]
+
+
+def _text(row: dict[str, Any], name: str, value: Any) -> str:
+    if isinstance(value, bool):
+        return "yes" * value
+    if not isinstance(value, float):
+        return str(value)
+    if math.isnan(value):
+        was_played = row.get("runs") and name.endswith("_mean")
+        return _NOT_RECORDED if was_played else "n/a"
+    if name.endswith("_low"):
+        return f"{number(value)} to {number(row[name.removesuffix('_low') + '_high'])}"
+    return number(value)
 
 
 def is_numeric(rows: list[dict[str, str]], column: str) -> bool:
-    return all(re.fullmatch(r"n/a|[-+\d.,e]+( to [-+\d.,e]+)?", row[column]) for row in rows)
+    pattern = rf"n/a|{_NOT_RECORDED}|[-+\d.,e]+( to [-+\d.,e]+)?"
+    return all(re.fullmatch(pattern, row[column]) for row in rows)
+
+
+def as_html(rows: list[dict[str, str]]) -> str:
+    """The classes keep a notebook from reading a label as a formula."""
+    sides = ["right" if is_numeric(rows, column) else "left" for column in rows[0]]
+
+    def line(tag: str, cells: Any) -> str:
+        texts = zip(sides, map(html.escape, cells), strict=True)
+        cells = (f'<{tag} style="text-align: {side}">{text}</{tag}>' for side, text in texts)
+        return f"<tr>{''.join(cells)}</tr>\n"
+
+    body = "".join(line("td", row.values()) for row in rows)
+    return (
+        '<table class="tex2jax_ignore mathjax_ignore">\n'
+        f"<thead>{line('th', rows[0])}</thead>\n<tbody>\n{body}</tbody></table>"
+    )
 
 
 def _csv_cell(value: Any) -> Any:
@@ -78,7 +114,9 @@ def as_markdown(rows: list[dict[str, str]]) -> str:
     return line(rows[0]) + rule + "".join(line(row.values()) for row in rows)
 
 
-def _latex_text(text: str) -> str:
+def latex_text(text: str) -> str:
+    from pylatexenc.latexencode import unicode_to_latex
+
     escaped = text.translate(str.maketrans(_LATEX))
     return unicode_to_latex(
         escaped, non_ascii_only=True, unknown_char_policy="unihex", unknown_char_warning=False
@@ -87,7 +125,7 @@ def _latex_text(text: str) -> str:
 
 def as_latex(rows: list[dict[str, str]]) -> str:
     def line(cells: Any) -> str:
-        return " & ".join(map(_latex_text, cells)) + " \\\\\n"
+        return " & ".join(map(latex_text, cells)) + " \\\\\n"
 
     columns = "".join("r" if is_numeric(rows, column) else "l" for column in rows[0])
     body = "".join(line(row.values()) for row in rows)

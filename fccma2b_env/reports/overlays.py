@@ -1,6 +1,6 @@
 """The appendix's theory, drawn over a plot of regret curves."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -8,8 +8,10 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from fccma2b_env.problem import theory
+from fccma2b_env.problem.json_form import from_json
 from fccma2b_env.problem.problem import Problem
 from fccma2b_env.reports.comparison import CellResult, Comparison
+from fccma2b_env.reports.drawing import as_text
 
 
 def _stored_problem(settings: dict[str, Any]) -> Problem:
@@ -17,15 +19,15 @@ def _stored_problem(settings: dict[str, Any]) -> Problem:
     if "outcomes" in settings:
         settings["means"] = [arm["mean"] for arm in settings.pop("outcomes")]
         settings.pop("reward_distribution", None)
-    for name, value in settings.items():
-        if isinstance(value, dict) and "sha256" in value:
-            raise ValueError(
-                f"Theory cannot be drawn: {name} is too large to be kept in study.json."
-            )
-    return Problem(**settings)
+    try:
+        return Problem(**from_json(settings, {}))
+    except KeyError:
+        raise ValueError(
+            "Theory cannot be drawn: the problem is too large for study.json."
+        ) from None
 
 
-def _terms(cells: list[CellResult]) -> dict[str, tuple[Callable[..., float], Any]]:
+def _terms(cells: Sequence[CellResult]) -> dict[str, tuple[Callable[..., float], Any]]:
     terms: dict[str, tuple[Callable[..., float], Any]] = {
         "Theorem 1: ln(tΘ)·ΣΔ/KL, an asymptotic shape": (theory.lower_bound_term, ":")
     }
@@ -40,7 +42,7 @@ def _terms(cells: list[CellResult]) -> dict[str, tuple[Callable[..., float], Any
     return terms
 
 
-def draw_theory(plot: Axes, results: Comparison, cells: list[CellResult]) -> list[float]:
+def draw_theory(plot: Axes, results: Comparison, cells: Sequence[CellResult]) -> list[float]:
     """Each term's mean over the instances of the study's first seeds. Returns the last values."""
     problem = _stored_problem(results.study["points"][cells[0].point]["problem"])
     instances = [problem.instance(seed) for seed in results.study["seeds"][:100]]
@@ -51,6 +53,8 @@ def draw_theory(plot: Axes, results: Comparison, cells: list[CellResult]) -> lis
     for name, (term, dashes) in _terms(cells).items():
         values = [np.mean([term(instance, slot) for instance in instances]) for slot in slots]
         if np.isfinite(values).all():
-            plot.plot(slots, values, color="black", linestyle=dashes, linewidth=1, label=" " + name)
+            plot.plot(
+                slots, values, color="black", linestyle=dashes, linewidth=1, label=as_text(name)
+            )
             ends.append(float(values[-1]))
     return ends

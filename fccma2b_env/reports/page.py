@@ -8,26 +8,21 @@ import jinja2
 
 from fccma2b_env.reports import formats, plots, tables
 from fccma2b_env.reports.comparison import Comparison, point_name
-from fccma2b_env.reports.drawing import as_bytes
+from fccma2b_env.reports.look import Look, as_bytes, house_style
 
 _MOST_ROWS_ON_PAGE = 1000
 PAGE = "index.html"
 
 
-def report_files(results: Comparison, theory: bool) -> Iterator[tuple[str, bytes | str]]:
+def report_files(results: Comparison, look: Look) -> Iterator[tuple[str, bytes | str]]:
     """Each file's name and content."""
     figures = []
-    kinds = (
-        plots.regret_curves(results, theory),
-        plots.sweep_plots(results),
-        plots.agent_plots(results),
-        plots.message_plot(results),
-    )
-    for plot in (plot for kind in kinds for plot in kind):
-        image = as_bytes(plot.figure, "png")
-        yield f"{plot.name}.png", image
-        yield f"{plot.name}.pdf", as_bytes(plot.figure, "pdf")
-        figures.append((plot.caption, base64.b64encode(image).decode()))
+    with house_style(look.width):
+        for plot in plots.all_plots(results, look):
+            image = as_bytes(plot.figure, "png")
+            yield f"{plot.name}.png", image
+            yield f"{plot.name}.pdf", as_bytes(plot.figure, "pdf")
+            figures.append((plot.caption, base64.b64encode(image).decode()))
 
     shown = {}
     for name, rows in {
@@ -35,6 +30,8 @@ def report_files(results: Comparison, theory: bool) -> Iterator[tuple[str, bytes
         "summary": tables.summary_rows(results),
         "differences": tables.difference_rows(results),
         "agents": tables.agent_rows(results),
+        "tuning": tables.tuning_rows(results),
+        "records": tables.record_rows(results),
     }.items():
         if rows:
             shown[name] = formats.readable(rows, exact=results.points[0])
@@ -53,7 +50,7 @@ def report_files(results: Comparison, theory: bool) -> Iterator[tuple[str, bytes
         figures=figures,
         tables=shown,
         most_rows=_MOST_ROWS_ON_PAGE,
-        is_numeric=formats.is_numeric,
+        as_html=formats.as_html,
         point_name=point_name,
     )
     yield PAGE, page

@@ -1,20 +1,28 @@
 """The figures of a report."""
 
 import re
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from fccma2b_env.benchmark.statistics import interval
-from fccma2b_env.reports import drawing
-from fccma2b_env.reports.comparison import CellResult, Comparison, point_name
+from fccma2b_env.metrics.definitions import METRICS, REGRET, Metric
+from fccma2b_env.problem import checks
+from fccma2b_env.problem.settings import SETTINGS
+from fccma2b_env.reports import charts, drawing
+from fccma2b_env.reports.charts import Cells, grouped
+from fccma2b_env.reports.comparison import Comparison
+from fccma2b_env.reports.labels import name_points
+from fccma2b_env.reports.look import Look
 from fccma2b_env.reports.overlays import draw_theory
-from fccma2b_env.reports.tables import uses
+from fccma2b_env.reports.ticks import short_name
 
-_PANELS_PER_FIGURE = 12
-_MOST_FIGURES = 4  # of one kind; the tables hold every point
+_ROWS_PER_FIGURE = 4
+_MOST_PANELS = 48  # of one kind; the tables hold every point
+_MOST_DODGED = 60
+_CURVES = {"regret": "regret", "worst-agent": "worst_agent_regret", "message-curves": "messages"}
 
 
 class Plot(NamedTuple):
@@ -23,141 +31,130 @@ class Plot(NamedTuple):
     figure: Figure
 
 
-def _pages(
-    name: str, caption: str, groups: Sequence[Any]
-) -> Iterator[tuple[str, str, Sequence[Any]]]:
-    starts = range(0, len(groups), _PANELS_PER_FIGURE)
-    for page, start in enumerate(starts[:_MOST_FIGURES]):
-        chosen = groups[start : start + _PANELS_PER_FIGURE]
-        part = f" Panels {start + 1} to {start + len(chosen)} of {len(groups)}." * (len(starts) > 1)
-        yield name + f"-{page + 1}" * (page > 0), caption + part, chosen
+def all_plots(results: Comparison, look: Look) -> Iterator[Plot]:
+    default = "honest_regret" if results._uses("malicious") else "regret"
+    metric = results._metrics[checks.choice("metric", look.metric or default, results._metrics)]
+    for name in _CURVES:
+        yield from curve_plots(results, look, name)
+    for position, key in enumerate(results.points[0]):
+        yield from _sweep_plots(results, look, position, key, metric)
+    yield from _agent_plots(results, look)
+    yield from _message_plots(results, look, metric)
 
 
-def _partial_note(results: Comparison) -> str:
+def _panels_by(results: Comparison, keys: list[str]) -> Mapping[str, Cells]:
+    """The cells that agree in some keys, under a title for them."""
+    groups = grouped(results._cells, lambda cell: tuple(cell.values[key] for key in keys))
     fewest = min((cell.runs for cell in results._planned_cells()), default=0)
-    return f" (partial: from {fewest} runs)" * (not results.is_complete)
+    note = f" (partial: from {fewest} runs)" * (not results.is_complete)
+    titles = [short_name(dict(zip(keys, values, strict=True))) for values in groups]
+    if len(set(titles)) < len(titles):
+        titles = [f"{position + 1}: {title}" for position, title in enumerate(titles)]
+    titles = [(title or results.study["title"]) + note for title in titles]
+    return dict(zip(titles, groups.values(), strict=True))
 
 
-def _point_titles(results: Comparison, groups: Sequence[list[CellResult]]) -> list[str]:
-    return [
-        (point_name(cells[0].values) or results.study["title"]) + _partial_note(results)
-        for cells in groups
-    ]
-
-
-def regret_curves(results: Comparison, theory: bool = False) -> Iterator[Plot]:
-    caption = "Mean regret so far, with 95% bands."
-    for name, text, groups in _pages("regret", caption, results._by_point()):
-        figure, plots = drawing.panels(_point_titles(results, groups), "Slot", "Regret")
-        ends: list[float] = []
-        for plot, cells in zip(plots, groups, strict=True):
-            ends += draw_theory(plot, results, cells) if theory else []
-            for series, cell in enumerate(cells):
-                if cell.result:
-                    drawing.draw_curve(plot, cell.result, cell.policy, series)
-                    ends.append(cell.result.regret.mean())
-            drawing.scale(plot, "x", [])
-            plot.set_xlim(left=0)
-        drawing.scale_heights(plots, [end for end in ends if end > 0], log_from=10)
-        yield Plot(name, text, drawing.add_legend(figure))
-
-
-def _measure(results: Comparison) -> tuple[str, str]:
-    return (
-        ("honest_regret", "Honest agents' regret")
-        if uses(results, "malicious")
-        else ("regret", "Regret")
-    )
-
-
-def _dodged(count: int, series: int, n_series: int) -> Any:
-    return np.arange(count) + 0.6 * ((series + 0.5) / n_series - 0.5)
-
-
-def sweep_plots(results: Comparison) -> Iterator[Plot]:
-    array, measure = _measure(results)
-    for position, axis in enumerate(results.points[0]):
-        facets: dict[str, list[list[CellResult]]] = {}
-        for cells in results._by_point():
-            others = {key: value for key, value in cells[0].values.items() if key != axis}
-            facets.setdefault(point_name(others), []).append(cells)
-        stem = f"sweep-{position + 1}-" + re.sub(r"[^\w.-]", "_", axis)
-        caption = f"{measure} at the horizon by {axis}, with 95% intervals."
-        for name, text, titles in _pages(stem, caption, list(facets)):
-            figure, plots = drawing.panels(
-                [title + _partial_note(results) for title in titles],
-                "" if axis == "case" else axis,
-                measure,
-            )
-            drawn = zip(plots, titles, strict=True)
-            means = [_draw_sweep(plot, axis, facets[title], array) for plot, title in drawn]
-            drawing.scale_heights(plots, means)
-            yield Plot(name, text, drawing.add_legend(figure))
-
-
-def _draw_sweep(plot: Any, axis: str, points: list[list[CellResult]], array: str) -> list[float]:
-    is_numeric = all(type(cells[0].values[axis]) in (int, float) for cells in points)
-    if is_numeric:
-        points = sorted(points, key=lambda cells: cells[0].values[axis])
-    values, means = [cells[0].values[axis] for cells in points], []
-    for series, cells in enumerate(zip(*points, strict=True)):
-        samples = [getattr(cell.result, array, []) for cell in cells]
-        places = values if is_numeric else _dodged(len(values), series, len(points[0]))
-        means += drawing.draw_means(plot, places, samples, cells[0].policy, series, is_numeric)
-    if is_numeric:
-        drawing.scale(plot, "x", values)
-    else:
-        drawing.name_places(plot, values)
-    return means
-
-
-def agent_plots(results: Comparison) -> Iterator[Plot]:
-    caption = "Each agent's regret at the horizon, with 95% intervals."
-    for name, text, groups in _pages("agents", caption, results._by_point()):
-        figure, plots = drawing.panels(_point_titles(results, groups), "", "Regret")
-        means: list[float] = []
-        for plot, cells in zip(plots, groups, strict=True):
-            agents = results.study["points"][cells[0].point]["agent_labels"]
-            for series, cell in enumerate(cells):
-                if cell.result:
-                    places, samples = (
-                        _dodged(len(agents), series, len(cells)),
-                        list(cell.result.agent_regret.T),
-                    )
-                    means += drawing.draw_means(plot, places, samples, cell.policy, series, False)
-            drawing.name_places(plot, agents)
-        drawing.scale_heights(plots, means)
-        yield Plot(name, text, drawing.add_legend(figure))
-
-
-def message_plot(results: Comparison) -> Iterator[Plot]:
-    """Colour tells the policy, and shape the point while there are shapes enough."""
-    array, measure = _measure(results)
-    figure, (plot,) = drawing.panels([_partial_note(results)], "Messages", measure)
-    by_shape, messages, means = 1 < len(results.points) <= len(drawing.MARKERS), [], []
-    for series, policy in enumerate(results.policies):
-        plot.plot(
-            [],
-            [],
-            label=" " + drawing.as_text(policy),
-            color=drawing.style(series)["color"],
-            linewidth=5,
+def _figures(
+    name: str, caption: str, panels: Mapping[str, Cells], look: Look, *labels: str, tall: float = 1
+) -> Iterator[tuple[Plot, dict[Axes, Cells]]]:
+    """Empty figures, with the cells that belong in each of their panels."""
+    titles, size = list(panels), _ROWS_PER_FIGURE * drawing.n_columns(look.width)
+    for page, start in enumerate(range(0, min(len(titles), _MOST_PANELS), size)):
+        chosen = titles[start : start + size]
+        part = f" Panels {start + 1} to {start + len(chosen)} of {len(titles)}." * (
+            len(titles) > size
         )
-    for cells in results._by_point():
-        marker = drawing.MARKERS[cells[0].point * by_shape]
-        if by_shape:
-            name = " " + drawing.as_text(point_name(cells[0].values))
-            plot.plot([], [], label=name, marker=marker, color="black", linestyle="none")
-        for series, cell in enumerate(cells):
-            if cell.result:
-                mean, low, high = interval(getattr(cell.result, array))
-                sent, colour = cell.result.messages.mean(), drawing.style(series)["color"]
-                plot.plot(
-                    sent, mean, marker=marker, color=colour, markeredgecolor="white", markersize=8
-                )
-                plot.vlines(sent, low, high, color=colour, linewidth=1)
-                messages.append(sent)
-                means.append(mean)
-    drawing.scale(plot, "x", messages)
-    drawing.scale_heights([plot], means)
-    yield Plot("messages", f"{measure} against the messages sent.", drawing.add_legend(figure))
+        figure, plots = drawing.panels(chosen, labels[0], labels[1], look.width, tall)
+        plot = Plot(name + f"-{page + 1}" * (page > 0), caption + part, figure)
+        yield plot, dict(zip(plots, map(panels.__getitem__, chosen), strict=True))
+
+
+def _tallness(n_series: float) -> float:
+    return min(1.6, max(1.0, 0.7 + n_series / 25))
+
+
+def curve_plots(results: Comparison, look: Look, name: str = "regret") -> Iterator[Plot]:
+    metric = METRICS[_CURVES[name]]
+    is_recorded = any(
+        getattr(cell.result, metric.curve or "", None) is not None for cell in results._cells
+    )
+    if not is_recorded and metric is not REGRET:
+        return
+    caption, panels = (
+        f"{metric.title} so far: means, with 95% bands.",
+        _panels_by(results, [*results.points[0]]),
+    )
+    tall = _tallness(len(results.policies))
+    for plot, parts in _figures(name, caption, panels, look, "Slot", metric.title, tall=tall):
+        heights = []
+        for axes, cells in parts.items():
+            heights += draw_theory(axes, results, cells) if look.theory and metric is REGRET else []
+            heights += charts.draw_curves(axes, cells, metric, look.xscale)
+        drawing.scale_heights([*parts], [each for each in heights if each > 0], 10, look.yscale)
+        drawing.add_legend(plot.figure)
+        yield plot
+
+
+def _sweep_plots(
+    results: Comparison, look: Look, position: int, key: str, metric: Metric
+) -> Iterator[Plot]:
+    name = f"sweep-{position + 1}-" + re.sub(r"[^\w.-]", "_", key)
+    caption = f"{metric.title} at the horizon by {key}, with 95% intervals."
+    panels = _panels_by(results, [other for other in results.points[0] if other != key])
+    tall = 1.15 * _tallness(len(results.policies))
+    for plot, parts in _figures(name, caption, panels, look, "", metric.title, tall=tall):
+        means = [charts.draw_sweep(*part, key, metric, look.xscale) for part in parts.items()]
+        drawing.scale_heights([*parts], np.concatenate(means), chosen=look.yscale)
+        drawing.add_legend(plot.figure)
+        yield plot
+
+
+def _agent_plots(results: Comparison, look: Look) -> Iterator[Plot]:
+    caption = "Each agent's regret at the horizon, with 95% intervals."
+    panels, tall = _panels_by(results, [*results.points[0]]), 1.1 * _tallness(len(results.policies))
+    for plot, parts in _figures("agents", caption, panels, look, "", "Regret", tall=tall):
+        means: list[float] = []
+        for axes, cells in parts.items():
+            agents = results.study["points"][cells[0].point]["agent_labels"]
+            is_crowded = len(agents) * len(cells) > _MOST_DODGED
+            for series, cell in enumerate(cells):
+                if cell.result:
+                    places = charts.dodged(
+                        len(agents), *(0, 1) if is_crowded else (series, len(cells))
+                    )
+                    intervals = [*map(REGRET.interval, cell.result.agent_regret.T)]
+                    means += drawing.draw_means(
+                        axes, places, intervals, cell.policy, series, is_crowded
+                    )
+            if all(agent == f"agent_{index}" for index, agent in enumerate(agents)):
+                agents = range(len(agents))
+                axes.set_xlabel("Agent")
+            drawing.name_places(axes, agents)
+        drawing.scale_heights([*parts], means, chosen=look.yscale)
+        drawing.add_legend(plot.figure)
+        yield plot
+
+
+def _message_plots(results: Comparison, look: Look, metric: Metric) -> Iterator[Plot]:
+    """Only ways to play one problem compete: policies, their parameters and their protocols."""
+    of_problem = {"case", "scenario", "table", "graph", *SETTINGS} - {"sharing", "sharing_period"}
+    panels = _panels_by(results, [key for key in results.points[0] if key in of_problem])
+    rivals = [key for key in results.points[0] if key not in of_problem]
+    caption = f"{metric.title} against messages." + f" Labels: {', '.join(rivals)}." * bool(rivals)
+    tall = _tallness(1.5 * max(map(len, panels.values())))
+    for plot, parts in _figures(
+        "messages", caption, panels, look, "Messages", metric.title, tall=tall
+    ):
+        points = {
+            axes: charts.draw_points(axes, cells, METRICS["messages"], metric)
+            for axes, cells in parts.items()
+        }
+        for axes, own in points.items():
+            axes.margins(0.12)
+            drawing.scale(axes, "x", [point.x for point in own], chosen=look.xscale)
+        heights = [point.y for own in points.values() for point in own]
+        drawing.scale_heights([*parts], heights, chosen=look.yscale)
+        drawing.add_legend(plot.figure).draw_without_rendering()
+        for axes, own in points.items():
+            name_points(axes, own)
+        yield plot

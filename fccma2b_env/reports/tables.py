@@ -2,12 +2,15 @@
 
 import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fccma2b_env.benchmark.statistics import interval, paired_differences
+from fccma2b_env.metrics.definitions import METRICS, REGRET, records_of
+from fccma2b_env.metrics.runs import Runs
+from fccma2b_env.metrics.statistics import Interval, interval, paired_differences
+from fccma2b_env.policy.parameters import as_text
 from fccma2b_env.reports.comparison import CellResult, Comparison
 
 if TYPE_CHECKING:
@@ -22,63 +25,94 @@ def as_frame(rows: Rows) -> "pd.DataFrame":
     return pd.DataFrame(rows)
 
 
-def _with_limits(name: str, values: Any) -> dict[str, float]:
-    return {f"{name}_{part}": float(value) for part, value in interval(values)._asdict().items()}
+def _with_limits(name: str, limits: Interval) -> dict[str, float]:
+    return {f"{name}_{part}": float(value) for part, value in limits._asdict().items()}
 
 
-def _of(cell: CellResult, array: str) -> Any:
-    """NaN for each run if it was not recorded."""
-    values = getattr(cell.result, array, None)
-    return np.full(cell.runs, math.nan) if values is None else values
+def _regret_columns(values: Any, name: str = "regret") -> dict[str, float]:
+    return _with_limits(name, REGRET.interval(values))
 
 
-def uses(results: Comparison, setting: str) -> bool:
-    problems = [point["problem"] for point in results.study["points"]]
-    return any(own.get(setting) or any(own.get("vary", {}).get(setting, ())) for own in problems)
+def _mean(cell: CellResult, metric: str) -> dict[str, float]:
+    return {f"{metric}_mean": float(interval(METRICS[metric].of(cell.result)).mean)}
 
 
-def summary_rows(results: Comparison, with_worst: bool = True) -> Rows:
-    has_costs, has_liars = uses(results, "message_cost"), uses(results, "malicious")
-    rows, remarks = [], _remarks(results)
+def summary_rows(results: Comparison, worst_last: bool = False) -> Rows:
+    """Programs read these columns, so new ones go at the end. The worst run is new to the CSV."""
+    has_costs, has_liars = results._uses("message_cost"), results._uses("malicious")
+    rows = []
     for cell in results._cells:
-        row = {
-            "policy": cell.policy,
-            "runs": cell.runs,
-            **_with_limits("regret", _of(cell, "regret")),
-        }
-        if with_worst:
-            row["regret_worst"] = float(max(_of(cell, "regret"), default=math.nan))
-        row["messages_mean"] = float(interval(_of(cell, "messages")).mean)
+        regret = REGRET.of(cell.result)
+        worst = {"regret_worst": float(max(regret, default=math.nan))}
+        row = {"policy": cell.policy, "runs": cell.runs, **_regret_columns(regret)}
+        row |= ({} if worst_last else worst) | _mean(cell, "messages")
         if has_costs:
-            row["cost_mean"] = float(interval(_of(cell, "cost")).mean)
+            row |= _mean(cell, "cost")
         if has_liars:
-            row |= _with_limits("honest_regret", _of(cell, "honest_regret"))
-        rows.append(row | cell.values | {name: own(cell) for name, own in remarks.items()})
+            row |= _regret_columns(METRICS["honest_regret"].of(cell.result), "honest_regret")
+        row |= cell.values
+        later: dict[str, Any] = worst | {
+            "regret_median": float(np.median(regret)) if cell.runs else math.nan
+        }
+        for metric in ("worst_agent_regret", "numbers", "hops"):
+            later |= _mean(cell, metric)
+        later |= _declarations(results, cell)
+        rows.append(row | {name: value for name, value in later.items() if name not in row})
     return rows
 
 
-def _remarks(results: Comparison) -> dict[str, Callable[[CellResult], str]]:
-    """The columns on what policies declare, of those that any policy here does."""
-    columns: dict[str, Callable[[CellResult], str]] = {
-        "protocol": lambda cell: ", ".join(cell.stored["protocols"]),
-        "knows": lambda cell: ", ".join(cell.stored["knows"]),
-        "unsuited": lambda cell: cell.unsuited or "",
-    }
-    flags = {"protocol": "declares_sharing", "knows": "knows", "unsuited": "unsuited"}
+def _declarations(results: Comparison, cell: CellResult) -> dict[str, str]:
+    """Version 0.1 stored only the parameters, and every policy followed the problem's protocol."""
+    if "parameters" not in (stored := cell.stored):
+        return {}
+    sharing = results.study["points"][cell.point]["problem"].get("sharing", "immediate")
     return {
-        name: column
-        for name, column in columns.items()
-        if any(cell.stored.get(flags[name]) for cell in results._cells)
+        "parameters": stored.get("parameters_text", as_text(stored["parameters"])),
+        "protocol": ", ".join(stored.get("protocols", [sharing])),
+        "knows": ", ".join(stored.get("knows", ())),
+        "unsuited": cell.unsuited or "",
     }
 
 
 def run_rows(results: Comparison) -> Rows:
-    arrays = ["seeds", "regret", "honest_regret", "random_regret", "messages", "cost"]
-    arrays += ["numbers", "hops"]
+    records = records_of(cell.result for cell in results._cells)
+    metrics = METRICS | {f"record_{name}": metric for name, metric in records.items()}
     return [
-        {"policy": cell.policy, **cell.values, **dict(zip(("seed", *arrays[1:]), run, strict=True))}
+        {"policy": cell.policy, **cell.values, **dict(zip(("seed", *metrics), run, strict=True))}
         for cell in results._cells
-        for run in zip(*(_of(cell, array) for array in arrays), strict=True)
+        if cell.result
+        for run in zip(
+            cell.result.seeds, *(metric.of(cell.result) for metric in metrics.values()), strict=True
+        )
+    ]
+
+
+def record_rows(results: Comparison) -> Rows:
+    """Each record's mean over the agents and the runs that have it."""
+    rows = []
+    for cell in results._cells:
+        for name, metric in records_of([cell.result]).items():
+            values = metric.of(cell.result)
+            values = values[~np.isnan(values)]
+            head = {"policy": cell.policy, "record": name, "runs": len(values)}
+            rows.append(head | _with_limits("value", metric.interval(values)) | cell.values)
+    return rows
+
+
+def tried_rows(candidates: Sequence[dict[str, Any]], trials: Sequence[Runs]) -> Rows:
+    """The candidates of a tuning. The first with the lowest mean regret is chosen."""
+    chosen = np.argmin([trial.regret.mean() for trial in trials])
+    return [
+        own | _regret_columns(trial.regret) | {"chosen": bool(position == chosen)}
+        for position, (own, trial) in enumerate(zip(candidates, trials, strict=True))
+    ]
+
+
+def tuning_rows(results: Comparison) -> Rows:
+    return [
+        {"policy": cell.policy} | row | cell.values
+        for cell in results._cells
+        for row in cell.stored.get("tried", ())
     ]
 
 
@@ -89,13 +123,13 @@ def difference_rows(results: Comparison) -> Rows:
             if one.result and other.result:
                 differences = paired_differences(one.result, other.result)
                 names = {"policy": one.policy, "minus": other.policy, "runs": len(differences)}
-                rows.append(names | _with_limits("difference", differences) | one.values)
+                rows.append(names | _with_limits("difference", interval(differences)) | one.values)
     return rows
 
 
 def agent_rows(results: Comparison) -> Rows:
     return [
-        {"policy": cell.policy, "agent": agent, "runs": cell.runs, **_with_limits("regret", regret)}
+        {"policy": cell.policy, "agent": agent, "runs": cell.runs, **_regret_columns(regret)}
         | cell.values
         for cell in results._cells
         if cell.result
@@ -114,7 +148,7 @@ def ranking_rows(results: Comparison) -> Rows:
     for cell in results._cells:
         by_policy.setdefault(cell.policy, []).append(cell)
     means = {
-        policy: np.array([_of(cell, "regret").mean() for cell in cells])
+        policy: np.array([REGRET.of(cell.result).mean() for cell in cells])
         for policy, cells in by_policy.items()
         if all(
             cell.runs == results.study["runs"] and not cell.stored["is_oracle"] for cell in cells

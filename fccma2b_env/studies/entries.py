@@ -1,11 +1,23 @@
 """A policy as a study lists it, and the policy that some parameters make of it."""
 
-from collections.abc import Mapping
+import functools
+import inspect
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from fccma2b_env.policy.registry import as_policy, load_registered, parameter_names, with_sharing
+from fccma2b_env.benchmark.tuning import combinations
+from fccma2b_env.policy.declarations import WithSharing
+from fccma2b_env.policy.parameters import parameters_of
+from fccma2b_env.policy.registry import (
+    as_policy,
+    load_registered,
+    parameter_names,
+    shipped_names,
+    with_sharing,
+)
+from fccma2b_env.policy.rules import is_shipped
 from fccma2b_env.problem import checks
 from fccma2b_env.studies.user_code import load_object
 
@@ -14,45 +26,88 @@ from fccma2b_env.studies.user_code import load_object
 class Entry:
     """One policy for all agents, or one for each."""
 
+    given: list[Any]
     members: list[Any]
     is_team: bool
     parameters: dict[str, Any]
+    grid: dict[str, Any]  # the values to tune among, by parameter
+
+    def own_names(self) -> list[str]:
+        by_member = (parameter_names(member) for member in self.members)
+        given = [*self.parameters, *self.grid]
+        return [name for own in by_member for name in (given if own is None else own)]
 
     def takes(self) -> list[str]:
-        by_member = (parameter_names(member) for member in self.members)
-        names = [name for own in by_member for name in (self.parameters if own is None else own)]
-        return list(dict.fromkeys([*names, "sharing"]))
+        return list(dict.fromkeys([*self.own_names(), "sharing"]))
 
     def ready(self, parameters: dict[str, Any]) -> Any:
         """The policy with these parameters. In a team, each goes to the members that have it."""
         for name in parameters if self.is_team else ():
             checks.choice("parameter", name, self.takes())
-        team = [self._ready_member(member, parameters) for member in self.members]
+        distinct = {id(member): member for member in self.members}
+        ready = {
+            key: _ready(each, self._share_of(each, parameters)) for key, each in distinct.items()
+        }
+        team = [ready[id(member)] for member in self.members]
         return team if self.is_team else team[0]
 
-    def _ready_member(self, member: Any, parameters: dict[str, Any]) -> Any:
-        names = parameter_names(member) if parameters else None
-        if names is None:
-            return as_policy(member, parameters)
-        own = {
-            name: value for name, value in parameters.items() if name in names or not self.is_team
-        }
-        if "sharing" in names or "sharing" not in parameters:
-            return as_policy(member, own)
-        own.pop("sharing", None)
-        return with_sharing(as_policy(member, own), parameters["sharing"])
+    def recipes(self, parameters: dict[str, Any]) -> list[dict[str, Any]]:
+        """For each member, an entry that makes it again in another process, if any can."""
+        return [
+            _spelled(given) | self._share_of(member, parameters)
+            for given, member in zip(self.given, self.members, strict=True)
+        ]
+
+    def _share_of(self, member: Any, parameters: dict[str, Any]) -> dict[str, Any]:
+        names = parameter_names(member) if self.is_team and parameters else None
+        return {n: v for n, v in parameters.items() if names is None or n in (*names, "sharing")}
 
 
-def new_entry(label: str, given: Any, folder: Path) -> Entry:
+def _has_parameter(member: Any, name: str) -> bool:
+    return name in (parameter_names(member) or ())
+
+
+def _ready(member: Any, parameters: dict[str, Any]) -> Any:
+    names = parameter_names(member) if "sharing" in parameters else None
+    if names is None or "sharing" in names:
+        return as_policy(member, parameters)
+    others = {name: value for name, value in parameters.items() if name != "sharing"}
+    return with_sharing(as_policy(member, others), parameters["sharing"])
+
+
+def _spelled(policy: Any) -> dict[str, Any]:
+    if isinstance(policy, str):
+        return {"use": policy}
+    if isinstance(policy, WithSharing):
+        return _spelled(policy.policy) | {"sharing": policy.sharing}
+    if isinstance(policy, functools.partial):
+        return _spelled(policy.func) | policy.keywords
+    if not (inspect.isclass(policy) or inspect.isroutine(policy)):
+        return _spelled(type(policy)) | parameters_of(policy)
+    if inspect.isclass(policy) and is_shipped(policy):
+        return {"use": shipped_names()[policy.__name__]}
+    return {"use": f"{policy.__module__}:{policy.__qualname__}"}
+
+
+def new_entry(label: str, given: Any, folders: Sequence[Path]) -> Entry:
+    """A module is looked for in the current folder, and then in `folders`."""
     parameters = dict(given) if isinstance(given, Mapping) else {"use": given}
     use = parameters.pop("use", label)
-    is_team = isinstance(use, list | tuple)
+    listed = list(use) if isinstance(use, list | tuple) else [use]
 
     def found(member: Any) -> Any:
         if not isinstance(member, str):
             return member
-        return load_object(member, [Path(), folder]) if ":" in member else load_registered(member)
+        return load_object(member, [Path(), *folders]) if ":" in member else load_registered(member)
 
-    entry = Entry([found(member) for member in (use if is_team else [use])], is_team, parameters)
-    entry.ready(parameters)
+    members = [*map(found, listed)]
+    is_tuned = isinstance(parameters.get("tune"), Mapping | list | tuple | str) and not any(
+        _has_parameter(member, "tune") for member in members
+    )
+    grid = parameters.pop("tune") if is_tuned else {}
+    candidates = combinations(grid)
+    for name in parameters.keys() & grid.keys():
+        raise ValueError(f"Give {name} or tune it, not both.")
+    entry = Entry(listed, members, isinstance(use, list | tuple), parameters, dict(grid))
+    entry.ready(parameters | candidates[0])
     return entry

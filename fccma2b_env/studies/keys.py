@@ -16,18 +16,18 @@ from typing import Any
 
 import numpy as np
 
+from fccma2b_env.benchmark.runs import Batch
 from fccma2b_env.engine.version import RULES_VERSION
 from fccma2b_env.jit.snapshots import code_facts
 from fccma2b_env.policy.declarations import without_sharing
-from fccma2b_env.problem.problem import Problem
 
 _PACKAGE = Path(__file__).parents[1]
 
 
-def run_key(problem: Problem, policy_digest: str, seed: int) -> str:
+def run_key(job: Batch, policy_digest: str, seed: int) -> str:
     # NumPy draws the instances, and may change its streams.
-    parts = f"{RULES_VERSION} {np.__version__} {problem._digest} {policy_digest} {seed}"
-    return hashlib.sha256(parts.encode()).hexdigest()[:24]
+    parts = RULES_VERSION, np.__version__, job.problem._digest, job.checkpoints, policy_digest, seed
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:24]
 
 
 def source_digest(path: Path) -> str | None:

@@ -1,25 +1,29 @@
 """A study's results, read from its folder."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fccma2b_env.benchmark.results import Result
 from fccma2b_env.problem import checks
-from fccma2b_env.reports import tables
-from fccma2b_env.reports.comparison import Comparison
+from fccma2b_env.reports import formats, tables
+from fccma2b_env.reports.comparison import CellResult, Comparison
+from fccma2b_env.studies.axes import shown_values
 from fccma2b_env.studies.store import load_runs, read_manifest, write_atomically
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.axes import Axes
+
+_MOST_ROWS = 200
 
 
 class StudyResults(Comparison):
     """The finished runs of a study.
 
     Attributes:
-        folder: Where they are stored.
+        folder: Where they are stored, if they are.
         study: The resolved study, with its seeds and the package versions, as in `study.json`.
     """
 
@@ -27,53 +31,118 @@ class StudyResults(Comparison):
         self, folder: Path, study: dict[str, Any], parts: Mapping[str, list[Result]]
     ) -> None:
         super().__init__(study, parts)
-        self.folder = folder
+        self.folder: Path | None = folder
+
+    def _matching(self, policies: Sequence[str], point: Mapping[str, Any]) -> list[CellResult]:
+        for policy in policies:
+            checks.choice("policy", policy, self.policies)
+        # A swept list or table is stored as its text.
+        wanted = {key: shown_values(key, [value])[0] for key, value in point.items()}.items()
+        cells = [c for c in self._cells if c.policy in policies and wanted <= c.values.items()]
+        if not cells:
+            raise self._not_one_point(0)
+        return cells
+
+    def _not_one_point(self, count: int) -> ValueError:
+        return ValueError(
+            f"That names {count} points. Give one as keywords: {checks.shown(self.points)}."
+        )
 
     def result(self, policy: str, /, **point: Any) -> Result:
         """The arrays of one policy at one point, as in `result("aae-lcb", delay=1000)`."""
-        checks.choice("policy", policy, self.policies)
-        cells = [c for c in self._cells if c.policy == policy and point.items() <= c.values.items()]
-        if len(cells) != 1:
-            raise ValueError(
-                f"That names {len(cells)} points. Give one of these as keywords: "
-                f"{checks.shown(self.points)}."
-            )
-        if cells[0].unsuited:
-            raise ValueError(f"{policy} does not apply at that point. {cells[0].unsuited}")
-        if cells[0].result is None:
+        cell, *others = self._matching([policy], point)
+        if others:
+            raise self._not_one_point(1 + len(others))
+        if cell.unsuited:
+            raise ValueError(f"{policy} does not apply at that point. {cell.unsuited}")
+        if not isinstance(cell.result, Result):
             raise ValueError(f"No run of {policy} has finished at that point.")
-        return cells[0].result
+        return cell.result._named(policy)
+
+    def plot(
+        self,
+        x: str = "slot",
+        y: str = "regret",
+        ax: "Axes | None" = None,
+        *,
+        policies: Sequence[str] | None = None,
+        **point: Any,
+    ) -> "Axes":
+        """Draw each policy's mean of a metric, with its 95% interval.
+
+        Args:
+            x: "slot", a swept key, "case", or a metric.
+            y: A metric: "regret", "worst_agent_regret", "honest_regret", "messages", "numbers",
+                "hops", "cost", "score", or a record's name.
+            ax: The axes to draw on; by default those of a new figure.
+            policies: Draw only these.
+            **point: Draw only the points with these values, as in `delay=1000`.
+        """
+        from fccma2b_env.reports.charts import chart
+
+        chosen = [policies] if isinstance(policies, str) else policies or self.policies
+        return chart(self, x, y, ax, self._matching(chosen, point))
 
     def frame(self) -> "pd.DataFrame":
         """A tidy frame, with one row for each run."""
         return tables.as_frame(tables.run_rows(self))
 
     def summary(self) -> "pd.DataFrame":
-        """Mean regret with its 95% interval, the worst run, and messages."""
+        """Regret with its 95% interval, median and worst; messages; and the parameters."""
         return tables.as_frame(tables.summary_rows(self))
 
     def differences(self) -> "pd.DataFrame":
         """Paired differences in regret between policies, on the seeds that both have played."""
         return tables.as_frame(tables.difference_rows(self))
 
-    def report(self, *, theory: bool = False) -> Path:
-        """Write figures, tables and a page into the folder's `report`, and return the page."""
+    def tried(self) -> "pd.DataFrame":
+        """The candidates of each tuned policy, with their regret on the tuning seeds."""
+        return tables.as_frame(tables.tuning_rows(self))
+
+    def report(
+        self,
+        out: str | Path | None = None,
+        *,
+        theory: bool = False,
+        width: float | None = None,
+        xscale: str | None = None,
+        yscale: str | None = None,
+        metric: str | None = None,
+    ) -> Path:
+        """Write figures, tables and a page, and return the page.
+
+        Args:
+            out: The folder for them; by default `report`, in the result folder.
+            theory: Draw the appendix's bounds over the regret curves.
+            width: Of each figure, in inches.
+            xscale: "linear" or "log"; by default whichever suits the values.
+            yscale: The same, upwards.
+            metric: What the figures of sweeps and of messages show in place of regret.
+        """
+        from fccma2b_env.reports.look import Look
         from fccma2b_env.reports.page import PAGE, report_files
 
+        look = Look(theory=theory, width=width, xscale=xscale, yscale=yscale, metric=metric)
+        if (out := out or (self.folder and self.folder / "report")) is None:
+            raise ValueError('These results have no folder. Name one, as in report("report").')
         if not any(cell.runs for cell in self._cells):
             raise ValueError(
                 f"No run in {self.folder} has finished, so there is nothing to report."
             )
-        for name, content in report_files(self, theory):
-            write_atomically(self.folder / "report" / name, content)
-        return self.folder / "report" / PAGE
+        for name, content in report_files(self, look):
+            write_atomically(Path(out, name), content)
+        return Path(out, PAGE)
 
     def __repr__(self) -> str:
-        runs, planned = (
-            sum(cell.runs for cell in self._cells),
-            len(self._planned_cells()) * self.study["runs"],
-        )
-        return f"StudyResults({self.study['title']!r}, {runs} of {planned} runs, in {self.folder})"
+        runs = sum(cell.runs for cell in self._cells)
+        planned = len(self._planned_cells()) * self.study["runs"]
+        place = f", in {self.folder}" * bool(self.folder)
+        return f"StudyResults({self.study['title']!r}, {runs} of {planned} runs{place})"
+
+    def _repr_html_(self) -> str:
+        rows = tables.summary_rows(self)
+        more = f"<p>The first {_MOST_ROWS} rows: summary() has all.</p>" * (len(rows) > _MOST_ROWS)
+        return formats.as_html(formats.readable(rows[:_MOST_ROWS], exact=self.points[0])) + more
 
 
 def load_results(folder: str | Path) -> StudyResults:

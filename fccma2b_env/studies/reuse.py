@@ -52,6 +52,15 @@ def note_sources(folder: Path, key: str) -> None:
         store.write_atomically(folder / "runs" / key / _SOURCES, json.dumps(merged, indent=1))
 
 
+def source_folders(folder: Path, key: str) -> list[Path]:
+    """Those from which a key's modules were imported."""
+    folders: list[Path] = []
+    for name, (path, _) in (_read_sources(folder, key) or {}).items():
+        depth = name.count(".") + (Path(path).name == "__init__.py")
+        folders += (folder.resolve() / path).resolve().parents[depth : depth + 1]
+    return list(dict.fromkeys(folders))
+
+
 def _relative(path: Path, folder: Path) -> str:
     """So that a project can move with its results."""
     with contextlib.suppress(ValueError):  # on another drive

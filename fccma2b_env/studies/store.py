@@ -3,12 +3,15 @@
 study.json              the format, the resolved study, its seeds and the package versions
 runs/KEY/*.npz          finished runs; KEY is a digest of the problem, the policy and the seed
 runs/KEY/sources.json   for a user's policy, the source files that those runs may depend on
+arrays/*.npz            the problems' large arrays, for which study.json has only digests
 summary.csv, ...        what is derived from those
 history/N/              study.json and what was derived, of each earlier study in this folder
 """
 
+import collections
 import contextlib
 import errno
+import hashlib
 import io
 import json
 import os
@@ -20,11 +23,14 @@ from typing import Any
 import filelock
 import numpy as np
 
-from fccma2b_env.benchmark.results import PER_RUN, Result
+from fccma2b_env.benchmark.results import Result
+from fccma2b_env.metrics.runs import PER_RUN
+from fccma2b_env.problem.json_form import Arrays, as_json, from_json
+from fccma2b_env.problem.problem import Problem
 
 FORMAT = 1
 MANIFEST = "study.json"
-_DERIVED = ("summary.csv", "regret.png", "failures.txt", "report")
+_DERIVED = ("summary.csv", "regret.png", "failures.txt", "report", "traces")
 
 
 def write_atomically(path: Path, content: bytes | str) -> None:
@@ -116,11 +122,18 @@ def _has_locks(folder: Path) -> bool:
         return _took_lock(path, held)
 
 
+def _as_json_value(value: Any) -> Any:
+    """The same in every process, which an object's address is not."""
+    if isinstance(value, np.ndarray | np.generic) and value.size <= 1000:
+        return value.tolist()
+    return str(value) if isinstance(value, os.PathLike) else f"<{type(value).__name__}>"
+
+
 def write_manifest(folder: Path, manifest: dict[str, Any]) -> Path | None:
     """Describe the folder's study. Returns where an earlier, different one has gone."""
     path, text = (
         folder / MANIFEST,
-        json.dumps({"format": FORMAT} | manifest, indent=1, default=repr),
+        json.dumps({"format": FORMAT} | manifest, indent=1, default=_as_json_value),
     )
     earlier = None
     if path.exists():
@@ -136,25 +149,55 @@ def write_manifest(folder: Path, manifest: dict[str, Any]) -> Path | None:
     return earlier
 
 
-def save_runs(folder: Path, key: str, result: Result) -> None:
+def _save_arrays(path: Path, arrays: dict[str, Any]) -> None:
     buffer = io.BytesIO()
-    np.savez(buffer, format=FORMAT, **vars(result))
-    write_atomically(
-        folder / "runs" / key / f"{result.seeds[0]}-{len(result.seeds)}.npz", buffer.getvalue()
-    )
+    np.savez(buffer, **arrays)
+    write_atomically(path, buffer.getvalue())
+
+
+def save_runs(folder: Path, key: str, result: Result) -> None:
+    arrays = {name: getattr(result, name) for name in (*PER_RUN, "slots")} | {"format": FORMAT}
+    if records := result.records:
+        arrays |= {"record_names": [*records], "record_values": [*records.values()]}
+    _save_arrays(folder / "runs" / key / f"{result.seeds[0]}-{len(result.seeds)}.npz", arrays)
+
+
+def save_large_arrays(folder: Path, problem: Problem) -> None:
+    arrays: Arrays = {}
+    as_json(problem._given, arrays)
+    name = hashlib.sha256(" ".join(arrays).encode()).hexdigest()[:24]
+    if arrays and not (path := folder / "arrays" / f"{name}.npz").exists():
+        _save_arrays(path, arrays)
+
+
+def load_problem(folder: Path, point: dict[str, Any]) -> dict[str, Any]:
+    """The settings of one of a manifest's points."""
+    with contextlib.ExitStack() as files:
+        paths = (home_of(folder) / "arrays").glob("*.npz")
+        saved: list[Any] = [files.enter_context(np.load(path)) for path in paths]
+        try:
+            return from_json(point["problem"], collections.ChainMap(*saved))
+        except KeyError:
+            raise ValueError("The folder lacks the problem's outcomes or large arrays.") from None
+
+
+def home_of(folder: Path) -> Path:
+    """An earlier study's runs are in the folder whose history holds it."""
+    is_earlier = folder.resolve().parent.name == "history" and not (folder / "runs").is_dir()
+    return folder.resolve().parents[1] if is_earlier else folder
 
 
 def load_runs(folder: Path, key: str) -> tuple[list[Result], list[Path]]:
     """A key's saved batches, and the files that cannot be read."""
-    is_earlier = folder.resolve().parent.name == "history" and not (folder / "runs").is_dir()
-    home = folder.resolve().parents[1] if is_earlier else folder
     parts, damaged = [], []
-    for path in sorted((home / "runs" / key).glob("*.npz")):
+    for path in sorted((home_of(folder) / "runs" / key).glob("*.npz")):
         content = path.read_bytes()
         try:
             with np.load(io.BytesIO(content), allow_pickle=False) as saved:
                 names = {*PER_RUN, "slots"} & {*saved}  # older versions recorded fewer
-                parts.append(Result(**{name: saved[name] for name in names}))
+                pairs = (saved.get(f"record_{part}", ()) for part in ("names", "values"))
+                records = {str(name): values for name, values in zip(*pairs, strict=True)}
+                parts.append(Result(**{name: saved[name] for name in names}, records=records))
         except Exception:  # cut short, or failing its checksum
             damaged.append(path)
     return parts, damaged

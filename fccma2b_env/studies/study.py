@@ -21,14 +21,17 @@ class Study:
 
     Attributes:
         problem: A `Problem`, a scenario's name, or a mapping of settings.
-        policies: By label: a policy, a name, or a mapping of parameters with an optional `use`.
+        policies: By label: a policy, a name, or a mapping of parameters with an optional `use`,
+            `sharing`, and `tune`, which lists values to choose among by parameter.
             A list stands for its members under their own names.
-        cases: By name: settings that are changed together, or a whole problem.
+        cases: By name: settings and parameters that are changed together, or a whole problem.
         sweep: Lists of values, by problem setting, by parameter, or by "label.parameter".
         runs: Episodes for each policy at each point, on the same seeds.
         seed: The seed from which those are derived.
         title: The heading of the report.
         ranked: Also rank the policies by their geometric mean regret over the points.
+        checkpoints: Where the curves are read, as for `evaluate`.
+        tuning_runs: Episodes for each candidate of a `tune`, on other seeds; by default `runs`.
         folder: Where relative paths start.
     """
 
@@ -40,6 +43,8 @@ class Study:
     seed: int = 0
     title: str = "Study"
     ranked: bool = False
+    checkpoints: Any = "even"
+    tuning_runs: int | None = None
     folder: Path = Path()
 
     @classmethod

@@ -12,6 +12,7 @@ from fccma2b_env.jit.fields import GROWS, array_type, as_index
 SHARED = -1  # each entry is the sender's totals for an arm
 NEWS = -2  # each entry is observations of an arm that the sender has not sent before
 
+NO_ARM = -1
 NUMBERS_PER_ARM = 3  # the arm, the count and the sum
 
 LETTER = np.dtype(
@@ -65,6 +66,13 @@ def n_numbers(letters: Letters, letter: int) -> int:
     """A note has its kind, its arm and its values."""
     head = letters.items[letter]
     return 2 + head.n_entries if head.kind >= 0 else NUMBERS_PER_ARM * head.n_entries
+
+
+@inlined
+def kind_and_arm(letters: Letters, letter: int) -> tuple[int, int]:
+    """As a policy sees them. Observations have an arm if they have just one."""
+    head = letters.items[letter]
+    return max(head.kind, SHARED), head.arm if head.kind >= 0 or head.n_entries == 1 else NO_ARM
 
 
 @inlined

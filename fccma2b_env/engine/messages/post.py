@@ -12,6 +12,7 @@ import numpy as np
 from fccma2b_env.engine.clock import NEVER
 from fccma2b_env.engine.knowledge import Knowledge, cell_of, learn
 from fccma2b_env.engine.lineup import Blame, Lineup
+from fccma2b_env.engine.log import EVERYONE, Log, note_sending
 from fccma2b_env.engine.messages import sizing
 from fccma2b_env.engine.messages.envelopes import (
     ENVELOPE,
@@ -25,6 +26,7 @@ from fccma2b_env.engine.messages.letters import (
     LETTER,
     NEWS,
     Letters,
+    kind_and_arm,
     n_numbers,
     n_observations,
     release,
@@ -71,6 +73,8 @@ class Post(Struct):
     # What is still on its way at the horizon needs no envelope.
     messages_overdue: int
     observations_overdue: int
+    is_logged: bool
+    log: Log  # not set unless it is
     work: int  # grows with the time spent, so that a long call can stop in time
 
 
@@ -112,11 +116,20 @@ def new_post(lineup: Lineup, knowledge: Knowledge, presence: Presence, blame: Bl
     )
 
 
+@kernel
+def _log(post: Post, letter: int, receiver: int) -> None:
+    head, (kind, arm) = post.letters.items[letter], kind_and_arm(post.letters, letter)
+    content = kind, arm, as_int(n_numbers(post.letters, letter))
+    note_sending(post.log, head.sent, as_int(head.sender), receiver, content, head.key)
+
+
 @inlined
 def send_to(post: Post, letter: int, receiver: int) -> None:
     """Send a letter that has its slot and its key."""
     sender = post.letters.items[letter].sender
     count_single(post.traffic, sender, receiver, n_numbers(post.letters, letter))
+    if post.is_logged:
+        _log(post, letter, as_int(receiver))
     _route(post, letter, receiver)
 
 
@@ -124,6 +137,8 @@ def send_to(post: Post, letter: int, receiver: int) -> None:
 def send_to_all(post: Post, letter: int) -> None:
     head, routes = post.letters.items[letter], post.routes
     count_broadcast(post.traffic, head.sender, n_numbers(post.letters, letter))
+    if post.is_logged:
+        _log(post, letter, as_int(EVERYONE))
     if post.has_listeners:
         _route_to_each(post, letter)
     elif routes.jitter + post.lookahead < routes.nearest_delays[head.sender, 0] < NEVER:

@@ -4,16 +4,18 @@ import dataclasses
 from pathlib import Path
 
 from fccma2b_env.reports import formats
-from fccma2b_env.reports.drawing import as_bytes
+from fccma2b_env.reports.look import as_bytes, house_style
 from fccma2b_env.studies.appendix import claims
 from fccma2b_env.studies.appendix.coverage import lemma_1
+from fccma2b_env.studies.filling import Watcher
 from fccma2b_env.studies.plan import make_plan
 from fccma2b_env.studies.results import StudyResults
-from fccma2b_env.studies.runner import Watcher, run_plan
+from fccma2b_env.studies.runner import FAILURES, run_plan
 from fccma2b_env.studies.store import write_atomically
 from fccma2b_env.studies.study import Study
 
 
+@house_style()
 def reproduce_all(
     out: Path, runs: int | None, workers: int | None, watcher: Watcher
 ) -> list[claims.Finding]:
@@ -23,7 +25,7 @@ def reproduce_all(
         watcher.note(plan.title)
         results, failures = run_plan(plan, out / name, workers, None, watcher)
         if failures:
-            raise RuntimeError("\n".join(failures))
+            raise RuntimeError("\n".join([*failures, f"See {out / name / FAILURES}."]))
         return results
 
     findings = {

@@ -8,7 +8,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from fccma2b_env.benchmark.results import Result
-from fccma2b_env.benchmark.statistics import interval, paired_differences
+from fccma2b_env.metrics.definitions import REGRET
+from fccma2b_env.metrics.statistics import interval, paired_differences
 from fccma2b_env.problem import theory
 from fccma2b_env.problem.instance import Instance
 from fccma2b_env.problem.problem import Problem
@@ -48,9 +49,10 @@ def figure_3(results: StudyResults) -> Finding:
     figure, (plot,) = drawing.panels([results.study["title"]], "Slot", "Regret")
     rows = []
     for series, (label, result) in enumerate(curves.items()):
-        drawing.draw_curve(plot, result, label, series)
+        drawing.draw_curve(plot, result, REGRET, label, series)
         limits = {
-            f"regret_{part}": float(v) for part, v in interval(result.regret)._asdict().items()
+            f"regret_{part}": float(v)
+            for part, v in REGRET.interval(result.regret)._asdict().items()
         }
         rows.append({"curve": label, "runs": len(result.seeds)} | limits)
     drawing.scale(plot, "x", [])
@@ -82,12 +84,12 @@ def _slowing(
     figure, (plot,) = drawing.panels([results.study["title"]], "The slow agent's period", "Regret")
     means = {
         name: drawing.draw_means(
-            plot, periods, [run.regret for run in own], name, series, joined=True
+            plot, periods, [REGRET.interval(run.regret) for run in own], name, series, joined=True
         )
         for series, (name, own) in enumerate(runs.items())
     }
     means["theory"] = [term(instance) for instance in instances]
-    plot.plot(periods, means["theory"], color="black", linestyle=":", label=f" {term_name}")
+    plot.plot(periods, means["theory"], color="black", linestyle=":", label=term_name)
     drawing.scale(plot, "x", periods)
     drawing.scale_heights([plot], list(means.values()))
     rows = [

@@ -60,13 +60,13 @@ def lemma_1(runs: int) -> Finding:
         plot.plot(
             _SLOTS,
             held / runs,
-            label=f" α={alpha:g}, measured",
+            label=f"α={alpha:g}, measured",
             **drawing.style(series, marked=True),
         )
         plot.plot(
             _SLOTS,
             bounds,
-            label=f" α={alpha:g}, bound",
+            label=f"α={alpha:g}, bound",
             **dotted,
         )
         for row, share, bound in zip(rows, held / runs, bounds, strict=True):

@@ -3,9 +3,8 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import stdtrit
 
-from fccma2b_env.benchmark.results import Result, in_order_of
+from fccma2b_env.metrics.runs import Runs, in_order_of
 
 FLOOR_MARGIN = 0.1
 
@@ -18,6 +17,8 @@ class Interval(NamedTuple):
 
 def interval(values: Any) -> Interval:
     """Student's t interval of the mean along the first axis. One run gives no limits."""
+    from scipy.special import stdtrit  # slow to import, and `evaluate` does not need it
+
     values, runs = np.asarray(values, dtype=np.float64), len(values)
     nothing = np.full(values.shape[1:], np.nan)[()]
     if runs < 2:
@@ -27,13 +28,13 @@ def interval(values: Any) -> Interval:
     return Interval(mean, mean - margin, mean + margin)
 
 
-def paired_differences(one: Result, other: Result) -> Any:
+def paired_differences(one: Runs, other: Runs) -> Any:
     """The first's regret minus the second's, on each seed that both have played."""
     shared = one.seeds[np.isin(one.seeds, other.seeds)]
     return in_order_of(one, shared).regret - in_order_of(other, shared).regret
 
 
-def beats_floor(result: Result) -> bool:
+def beats_floor(result: Runs) -> bool:
     """Whether the mean regret is clearly below that of random pulls: by a margin, and by more
     than the paired interval."""
     gain = interval(result.random_regret - result.regret)

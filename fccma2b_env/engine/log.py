@@ -1,0 +1,80 @@
+"""A log of an episode's decisions and sendings, kept only for a trace."""
+
+from typing import Annotated, Any
+
+import numpy as np
+
+from fccma2b_env.jit.calls import call_method
+from fccma2b_env.jit.compiling import kernel
+from fccma2b_env.jit.fields import GROWS, Flags, array_type
+from fccma2b_env.jit.structs import Struct
+from fccma2b_env.problem.limits import require_memory
+
+EVERYONE = -1
+NARROWING = (
+    "Narrow it to some slots or agents: slots=(first, last) and agents=[...] in Python, or "
+    "--slots FIRST:LAST and --agent J on the command line."
+)
+
+
+def _record_type(**fields: Any) -> Any:
+    return np.dtype(list(fields.items()), align=True)
+
+
+DECISION = _record_type(
+    slot="i8", agent="i8", arm="i8", observed="?", reward="f8", regret="f8", count="i8", mean="f8"
+)
+SENDING = _record_type(
+    sent_slot="i8", sender="i8", receiver="i8", kind="i8", arm="i8", numbers="i8", key="u8"
+)
+
+
+class Log(Struct):
+    follows: Flags  # by agent
+    best_arms: Annotated[Any, array_type(np.int64)]  # by phase
+    decisions: Annotated[Any, array_type(DECISION), GROWS]
+    n_decisions: int
+    sendings: Annotated[Any, array_type(SENDING), GROWS]
+    n_sendings: int
+
+    def grow_decisions(self) -> None:
+        self.decisions = _doubled(self.decisions, "decisions")
+
+    def grow_sendings(self) -> None:
+        self.sendings = _doubled(self.sendings, "sendings")
+
+
+def _doubled(items: Any, noun: str) -> Any:
+    require_memory(3 * items.nbytes, f"A trace of over {len(items):,} {noun}", NARROWING)
+    return np.concatenate([items, np.zeros_like(items)]).view(np.recarray)
+
+
+def new_log(follows: Flags, best_arms: Any, n_decisions: int) -> Log:
+    return Log(
+        follows=follows,
+        best_arms=best_arms,
+        decisions=np.zeros(n_decisions + 64, DECISION).view(np.recarray),
+        sendings=np.zeros(64, SENDING).view(np.recarray),
+    )
+
+
+@kernel
+def new_decision(log: Log) -> int:
+    if log.n_decisions == len(log.decisions):
+        call_method(log, "grow_decisions", ())
+    log.n_decisions += 1
+    return log.n_decisions - 1
+
+
+@kernel
+def note_sending(
+    log: Log, slot: int, sender: int, receiver: int, content: tuple[int, int, int], key: Any
+) -> None:
+    """`content` is the message's kind, its arm and how many numbers it holds."""
+    if receiver == EVERYONE or log.follows[sender] or log.follows[receiver]:
+        if log.n_sendings == len(log.sendings):
+            call_method(log, "grow_sendings", ())
+        entry = log.sendings[log.n_sendings]
+        entry.sent_slot, entry.sender, entry.receiver, entry.key = slot, sender, receiver, key
+        entry.kind, entry.arm, entry.numbers = content
+        log.n_sendings += 1

@@ -1,0 +1,1 @@
+"""What is measured in some runs, and the statistics of it."""

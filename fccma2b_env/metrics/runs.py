@@ -1,0 +1,97 @@
+"""The arrays of some runs of one policy on one problem."""
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Runs:
+    """Arrays with one row for each run. Those that version 0.1 did not record are None there.
+
+    Attributes:
+        seeds: The episodes' seeds. `reset(seed=seeds[r])` and `make_agents` replay run r.
+        regret: Pseudo-regret at the horizon.
+        agent_regret: The same, runs × M.
+        regret_curve: Regret so far, runs × `slots`.
+        slots: The checkpoints of the curves; the last is the horizon.
+        messages: Transmissions to one agent each.
+        cost: What the messages cost; it is no part of the regret.
+        honest_regret: The regret of the agents that are not malicious.
+        random_regret: The floor: what uniformly random pulls lose, in expectation, in that run.
+        numbers: The numbers in the messages.
+        hops: The links on the messages' routes.
+        message_curve: Messages so far, runs × `slots`.
+        worst_agent_curve: The largest regret of any one agent so far, runs × `slots`.
+        pulls: The team's pulls, runs × K.
+        records: By name, runs × M: each agent's last `context.record`, or NaN.
+    """
+
+    seeds: NDArray[np.int64]
+    regret: NDArray[np.float64]
+    agent_regret: NDArray[np.float64]
+    regret_curve: NDArray[np.float64]
+    slots: NDArray[np.int64]
+    messages: NDArray[np.int64]
+    cost: NDArray[np.float64]
+    honest_regret: NDArray[np.float64]
+    random_regret: NDArray[np.float64]
+    numbers: NDArray[np.int64] | None = None
+    hops: NDArray[np.int64] | None = None
+    message_curve: NDArray[np.int64] | None = None
+    worst_agent_curve: NDArray[np.float64] | None = None
+    pulls: NDArray[np.int64] | None = None
+    records: dict[str, NDArray[np.float64]] = field(default_factory=dict)
+
+    @property
+    def worst_agent_regret(self) -> NDArray[np.float64]:
+        """The largest regret of any one agent."""
+        return self.agent_regret.max(axis=1)
+
+    @property
+    def score(self) -> NDArray[np.float64]:
+        """1 − regret / random_regret: 1 is perfect, and 0 is random. NaN if no pull can lose."""
+        return 1 - self.regret / np.where(self.random_regret > 0, self.random_regret, np.nan)
+
+
+AnyRuns = TypeVar("AnyRuns", bound=Runs)
+PER_RUN = tuple(
+    each.name for each in dataclasses.fields(Runs) if each.name not in ("slots", "records")
+)
+
+
+def _recorded(parts: Sequence[Runs]) -> list[str]:
+    return [name for name in PER_RUN if all(getattr(part, name) is not None for part in parts)]
+
+
+def _record(runs: Runs, name: str) -> NDArray[np.float64]:
+    return runs.records.get(name, np.full(runs.agent_regret.shape, np.nan))
+
+
+def joined(parts: Sequence[AnyRuns]) -> AnyRuns:
+    columns = {
+        name: np.concatenate([getattr(part, name) for part in parts]) for name in _recorded(parts)
+    }
+    names = sorted({name for part in parts for name in part.records})
+    records = {name: np.concatenate([_record(part, name) for part in parts]) for name in names}
+    return type(parts[0])(slots=parts[0].slots, records=records, **columns)
+
+
+def in_order_of(runs: AnyRuns, seeds: Any) -> AnyRuns:
+    """The runs that have these seeds, once each and in this order."""
+    rows = {seed: row for row, seed in enumerate(runs.seeds.tolist())}
+    order = [rows[seed] for seed in np.asarray(seeds).tolist() if seed in rows]
+    columns = {name: getattr(runs, name)[order] for name in _recorded([runs])}
+    records = {name: values[order] for name, values in runs.records.items()}
+    return type(runs)(slots=runs.slots, records=records, **columns)
+
+
+def are_equal(one: Runs, other: Runs) -> bool:
+    """Bit for bit."""
+    pairs = [(getattr(one, name), getattr(other, name)) for name in _recorded([one, other])]
+    pairs += [(_record(one, name), _record(other, name)) for name in one.records | other.records]
+    return all(np.array_equal(*pair, equal_nan=True) for pair in pairs)

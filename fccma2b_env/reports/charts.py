@@ -1,0 +1,162 @@
+"""A metric on one `Axes`: against slots, against a swept key, or against another metric."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from fccma2b_env.metrics.definitions import METRICS, Metric
+from fccma2b_env.problem import checks
+from fccma2b_env.reports import drawing, ticks
+from fccma2b_env.reports.comparison import CellResult, Comparison
+from fccma2b_env.reports.labels import Named, name_points
+from fccma2b_env.reports.look import house_style
+
+Cells = Sequence[CellResult]
+FRONT = "no other is better on both"
+
+
+def grouped(cells: Iterable[CellResult], key: Callable[[CellResult], Any]) -> dict[Any, Cells]:
+    groups: dict[Any, Any] = {}
+    for cell in cells:
+        groups.setdefault(key(cell), []).append(cell)
+    return groups
+
+
+def _differing(cells: Cells, but: str = "") -> list[str]:
+    """The swept keys in which some cells differ."""
+    keys = [key for key in cells[0].values if key != but]
+    return [key for key in keys if len({cell.values[key] for cell in cells}) > 1]
+
+
+def _label(cell: CellResult, keys: Sequence[str]) -> str:
+    place = ticks.short_name({key: cell.values[key] for key in keys})
+    return cell.policy + f", {place}" * bool(place)
+
+
+def draw_curves(
+    plot: Axes, cells: Cells, metric: Metric, xscale: str | None = None, first_series: int = 0
+) -> list[float]:
+    """Returns the heights that the scale must suit: the last of each curve, or on log slots all."""
+    keys, heights = _differing(cells), []
+    played = [cell.result for cell in cells if cell.result]
+    slots = played[0].slots if played else np.ones(1)
+    is_log = xscale == "log" or (xscale is None and 10 * np.median(slots) < slots[-1])
+    for series, cell in enumerate(cells, first_series):
+        if getattr(cell.result, metric.curve or "", None) is not None and cell.result:
+            means = drawing.draw_curve(plot, cell.result, metric, _label(cell, keys), series)
+            heights += [*means[[0, -1]]] if is_log else [means[-1]]
+    drawing.scale(plot, "x", slots, chosen="log" if is_log else "linear")
+    if not is_log:
+        plot.set_xlim(left=0, auto=None)
+    return [height for height in heights if height > 0]
+
+
+def dodged(count: int, series: int, n_series: int) -> Any:
+    return np.arange(count) + 0.7 * ((series + 0.5) / n_series - 0.5)
+
+
+def draw_sweep(
+    plot: Axes, cells: Cells, key: str, metric: Metric, xscale: str | None = None
+) -> list[float]:
+    """Returns the means."""
+    values, others = list(dict.fromkeys(cell.values[key] for cell in cells)), _differing(cells, key)
+    numeric, lines, means = (
+        ticks.as_numbers(key, values),
+        grouped(cells, lambda c: _label(c, others)),
+        [],
+    )
+    for series, (label, line) in enumerate(lines.items()):
+        places = np.array(numeric[1] if numeric else dodged(len(values), series, len(lines)))
+        places = places[[values.index(cell.values[key]) for cell in line]]
+        order = places.argsort()
+        intervals = [metric.interval(metric.of(line[each].result)) for each in order]
+        means += drawing.draw_means(plot, places[order], intervals, label, series, bool(numeric))
+    plot.set_xlabel(drawing.as_text(numeric[0] if numeric else "" if key == "case" else key))
+    if numeric:
+        drawing.scale(plot, "x", numeric[1], chosen=xscale)
+    else:
+        drawing.name_places(plot, [*map(ticks.short_value, values)])
+    return means
+
+
+def unbeaten(costs: Any) -> Any:
+    """Of points [point, axis], those that no other matches on every axis and beats on one."""
+    costs = np.asarray(costs)
+    return np.array(
+        [not ((costs <= own).all(axis=1) & (costs < own).any(axis=1)).any() for own in costs]
+    )
+
+
+def draw_points(
+    plot: Axes, cells: Cells, x: Metric, y: Metric, first_series: int = 0
+) -> list[Named]:
+    """One point for each cell but an oracle's. Pass what it returns to `name_points`."""
+    keys, points = _differing(cells), []
+    by_policy = grouped(cells, lambda cell: cell.policy)
+    for series, (policy, own) in enumerate(by_policy.items(), first_series):
+        look, label = drawing.style(series, marked=True), policy
+        look["linestyle"] = "none"
+        for cell in own:
+            across, up = x.interval(x.of(cell.result)).mean, y.interval(y.of(cell.result))
+            if np.isfinite([across, up.mean]).all() and not cell.stored.get("is_oracle"):
+                plot.plot(across, up.mean, label=drawing.as_text(label) if keys else None, **look)
+                plot.vlines(across, up.low, up.high, color=look["color"], linewidth=0.8)
+                name = ", ".join(ticks.short_value(cell.values[key]) for key in keys)
+                points.append(Named(across, up.mean, name or policy, look["color"]))
+                label = ""
+    if len(points) > 1 and not (x.is_record or y.is_record):
+        places = np.array([point[:2] for point in points])
+        best = places[unbeaten(places * [-1 if each.name == "score" else 1 for each in (x, y)])]
+        ring: dict[str, Any] = {"mfc": "none", "mec": plot.xaxis.label.get_color(), "mew": 0.7}
+        size = 2.2 * plot.lines[-1].get_markersize()
+        plot.plot(*best.T, "o", markersize=size, label=FRONT, **ring)
+    return points
+
+
+def chart(
+    results: Comparison, x: str, y: str, plot: Axes | None, cells: Cells | None = None
+) -> Axes:
+    """Draw on the user's axes, or on a new figure of pyplot's."""
+    cells, metrics = cells or results._cells, results._metrics
+    x = "slot" if x == "slots" else x
+    checks.choice("x", x, ["slot", *cells[0].values, *metrics])
+    metric = metrics[checks.choice("metric", y, metrics)]
+    _require_recorded(cells, metric, as_curve=x == "slot")
+    if plot is None:
+        import matplotlib.pyplot as plt
+
+        with house_style():
+            plot = plt.subplots(layout="constrained")[1]
+    n_drawn, points = len(plot.get_legend_handles_labels()[0]), []
+    if x == "slot":
+        plot.set_xlabel("Slot")
+        heights = draw_curves(plot, cells, metric, first_series=n_drawn)
+        drawing.scale(plot, "y", heights, chosen=plot.get_yscale().removeprefix("sym"))
+    elif x in cells[0].values:
+        drawing.scale(plot, "y", draw_sweep(plot, cells, x, metric))
+    else:
+        _require_recorded(cells, metrics[x], as_curve=False)
+        plot.set_xlabel(drawing.as_text(metrics[x].title))
+        points = draw_points(plot, cells, metrics[x], metric, len(plot.texts))
+        drawing.scale(plot, "x", [point.x for point in points])
+        drawing.scale(plot, "y", [point.y for point in points])
+    plot.set_ylabel(drawing.as_text(metric.title))
+    if plot.get_legend_handles_labels()[0]:
+        plot.legend()
+    if points:
+        plot.figure.canvas.draw()
+        name_points(plot, points)
+    return plot
+
+
+def _require_recorded(cells: Cells, metric: Metric, as_curve: bool) -> None:
+    if as_curve and metric.curve is None:
+        curves = ", ".join(name for name, each in METRICS.items() if each.curve)
+        raise ValueError(
+            f"{metric.name} is kept at the horizon only. Against slots, draw {curves}."
+        )
+    array = metric.curve if as_curve else "records" if metric.is_record else metric.name
+    if all(getattr(cell.result, array or "", None) is None for cell in cells):
+        raise ValueError(f"{array} is not recorded in these runs.")

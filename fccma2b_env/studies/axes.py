@@ -1,0 +1,83 @@
+"""The keys of sweeps, cases and `--set`. Each is a setting or some policies' parameter."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from fccma2b_env.problem import checks
+from fccma2b_env.studies.entries import Entry
+from fccma2b_env.studies.sources import PROBLEM_KEYS, RIVALS
+
+Entries = Mapping[str, Entry]
+
+
+def flattened(section: Mapping[str, Any], entries: Entries) -> dict[str, Any]:
+    """TOML reads the key aae-lcb.alpha as a table inside a table."""
+    flat: dict[str, Any] = {}
+    for key, value in section.items():
+        is_nested = key in entries and key not in PROBLEM_KEYS and isinstance(value, Mapping)
+        flat |= (
+            {f"{key}.{name}": inner for name, inner in value.items()} if is_nested else {key: value}
+        )
+    return flat
+
+
+def targets(key: str, entries: Entries) -> list[tuple[str, str]]:
+    """The (label, parameter) pairs that a key stands for; none if it is a problem's setting."""
+    if key in PROBLEM_KEYS:
+        return []
+    pairs = [(label, name) for label, entry in entries.items() for name in entry.takes()]
+    named = [pair for pair in pairs if key in (pair[1], ".".join(pair))]
+    if not named:
+        valid = [*PROBLEM_KEYS, *dict.fromkeys(name for _, name in pairs), *map(".".join, pairs)]
+        raise ValueError(checks.unknown("setting or parameter", key, valid))
+    return named
+
+
+def clashes(keys: Iterable[str], entries: Entries) -> Iterator[str]:
+    for key in dict.fromkeys(key for key in keys if key in PROBLEM_KEYS):
+        for label in (label for label, entry in entries.items() if key in entry.own_names()):
+            yield (
+                f"{key} names both a setting of the problem and a parameter of {label}. It goes to "
+                f"the setting alone. For the parameter, write {label}.{key}."
+            )
+
+
+def _reach(key: str, entries: Entries) -> set[Any]:
+    """All that setting a key would replace."""
+    return {*targets(key, entries)} or {*next((each for each in RIVALS if key in each), [key])}
+
+
+def free_axes(
+    sweep: Mapping[str, Any], overrides: Mapping[str, Any], entries: Entries
+) -> dict[str, list[Any]]:
+    """The axes that no override fixes. No table may show a value that was not played."""
+    fixed = {target for key in overrides for target in _reach(key, entries)}
+    swept: set[Any] = set()
+    axes = {}
+    for key, given in flattened(sweep, entries).items():
+        reach, values = _reach(key, entries), checks.listing(key, given, "values")
+        if not values:
+            raise ValueError(f"{key} has no values.")
+        if not reach <= fixed:
+            if reach & (fixed | swept):
+                raise ValueError(f"{key} is also set by another swept key, or by --set.")
+            axes[key] = values
+            swept |= reach
+    return axes
+
+
+def shown_values(key: str, values: Iterable[Any]) -> list[Any]:
+    """Values as tables show them: numbers and names as they are, the rest as text."""
+    shown = []
+    for position, value in enumerate(values):
+        plain = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+        try:
+            shown.append(plain if isinstance(plain, str | int | float) else json.dumps(plain))
+        except TypeError:
+            shown.append(f"#{position + 1}")
+    if len(set(shown)) < len(shown):
+        raise ValueError(f"{key} has the same value twice.")
+    return shown

@@ -1,0 +1,100 @@
+"""A cell is one policy, with its parameters, at one point of a study."""
+
+import dataclasses
+import uuid
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from fccma2b_env.benchmark.replays import are_shipped
+from fccma2b_env.benchmark.runs import Batch
+from fccma2b_env.benchmark.tuning import combinations
+from fccma2b_env.metrics.checkpoints import Checkpoints
+from fccma2b_env.policy.compiled import is_compiled
+from fccma2b_env.policy.declarations import why_unsuited, without_sharing
+from fccma2b_env.policy.registry import as_team
+from fccma2b_env.problem.problem import Problem
+from fccma2b_env.problem.seeds import tuning_seed
+from fccma2b_env.studies.axes import shown_values
+from fccma2b_env.studies.entries import Entry
+from fccma2b_env.studies.keys import policy_digest, run_key
+
+
+@dataclass(frozen=True)
+class Cell:
+    label: str
+    point: int
+    job: Batch  # without seeds
+    parameters: dict[str, Any]
+    recipes: list[dict[str, Any]]
+    key: str
+    is_reusable: bool
+    unsuited: str | None  # why it is not played, if it is not
+    candidates: list["Candidate"] = field(default_factory=list)  # until it is tuned
+    tried: list[dict[str, Any]] = field(default_factory=list)  # afterwards
+
+
+class Candidate(NamedTuple):
+    parameters: dict[str, Any]  # as tables show them
+    trial: Cell  # on the tuning seeds
+    scored: Cell
+
+
+class CellMaker:
+    """Makes cells, reading each policy's source once for each choice of its parameters."""
+
+    def __init__(self, seed: int, checkpoints: Checkpoints) -> None:
+        self._scoring, self._tuning = (seed, checkpoints), (tuning_seed(seed), ())
+        self._ready: dict[Any, tuple[Any, str | None, str, Any]] = {}
+
+    def cell(
+        self,
+        label: str,
+        entry: Entry,
+        changes: dict[str, Any],
+        shown: Any,
+        point: tuple[int, Problem],
+    ) -> Cell:
+        """`shown` tells these changes from the study's others. A changed key is not tuned."""
+        grid = {name: list(values) for name, values in entry.grid.items() if name not in changes}
+        if not grid:
+            return self._cell(label, entry, changes, shown, point, self._scoring)
+        candidates = []
+        texts = combinations({name: shown_values(name, values) for name, values in grid.items()})
+        for own, text in zip(combinations(grid), texts, strict=True):
+            both = (
+                self._cell(label, entry, changes | own, [shown, text], point, purpose)
+                for purpose in (self._tuning, self._scoring)
+            )
+            candidates.append(Candidate(text, *both))
+        suited = [each for each in candidates if not each.scored.unsuited]
+        return dataclasses.replace((suited or candidates)[0].scored, candidates=suited)
+
+    def _cell(
+        self,
+        label: str,
+        entry: Entry,
+        changes: dict[str, Any],
+        shown: Any,
+        point: tuple[int, Problem],
+        purpose: tuple[int, Checkpoints],
+    ) -> Cell:
+        parameters, choice = entry.parameters | changes, (label, repr(shown))
+        if choice not in self._ready:
+            for name in changes:
+                if f"{name}=" in label:
+                    raise ValueError(
+                        f"Its label names {name}, which would be changed. Drop one of the two."
+                    )
+            policy = entry.ready(parameters)
+            members = policy if entry.is_team else [policy]
+            digest = policy_digest(members)
+            if digest and not are_shipped(members):  # two of a user's can differ in any way
+                digest += f" {label} {shown}"
+            self._ready[choice] = policy, digest, uuid.uuid4().hex, entry.recipes(parameters)
+        policy, source, one_off, recipes = self._ready[choice]
+        if is_compiled(policy):
+            parameters = dataclasses.asdict(without_sharing(policy))
+        (index, problem), (seed, checkpoints) = point, purpose
+        job = Batch(as_team(policy, problem.n_agents), problem, [], checkpoints)
+        key, unsuited = run_key(job, source or one_off, seed), why_unsuited(job.policies, problem)
+        return Cell(label, index, job, parameters, recipes, key, bool(source), unsuited)

@@ -5,6 +5,13 @@ from baselines.aae_kl import AAEKL
 from baselines.aae_lcb import AAELCB
 from baselines.co_ucb import COUCB
 from baselines.glr_kl_ucb import GLRKLUCB
+from baselines.ucb_odc import UCBODC
+from baselines.aae_odc import AAEODC
+from baselines.ucb_tcom import UCBTCOM
+from baselines.dpe2 import DPE2
+from baselines.gosine import GosInE
+from baselines.gosine_blocking import GosInEBlocking
+from baselines.dducb import DDUCB
 from baselines.imed import IMED
 from baselines.kl_ucb import KLUCB
 from baselines.local_first import LocalFirst
@@ -22,6 +29,13 @@ __all__ = [
     "COUCB",
     "GLRKLUCB",
     "IMED",
+    "UCBODC",
+    "AAEODC",
+    "UCBTCOM",
+    "DPE2",
+    "GosInE",
+    "GosInEBlocking",
+    "DDUCB",
     "KLUCB",
     "SWKLUCB",
     "LocalFirst",

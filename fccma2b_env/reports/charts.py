@@ -110,7 +110,7 @@ def draw_points(
         places = np.array([point[:2] for point in points])
         best = places[unbeaten(places * [-1 if each.name == "score" else 1 for each in (x, y)])]
         ring: dict[str, Any] = {"mfc": "none", "mec": plot.xaxis.label.get_color(), "mew": 0.7}
-        size = 2.2 * plot.lines[-1].get_markersize()
+        size = 2.6 * plot.lines[-1].get_markersize()
         plot.plot(*best.T, "o", markersize=size, label=FRONT, **ring)
     return points
 

@@ -153,7 +153,7 @@ def _message_plots(results: Comparison, look: Look, metric: Metric) -> Iterator[
             axes.margins(0.12)
             drawing.scale(axes, "x", [point.x for point in own], chosen=look.xscale)
         heights = [point.y for own in points.values() for point in own]
-        drawing.scale_heights([*parts], heights, chosen=look.yscale)
+        drawing.scale_heights([*parts], heights, 10, look.yscale)
         drawing.add_legend(plot.figure).draw_without_rendering()
         for axes, own in points.items():
             name_points(axes, own)

@@ -145,7 +145,7 @@ def _draw_estimates(plot: Axes, grid: _Grid, instance: Instance[Problem], decisi
         )
     phases = instance.problem._change_slots.searchsorted(middles, side="right")
     truth = instance._phase_means.max(axis=1)[phases]
-    plot.plot(middles, truth, color="black", linestyle=":", label="true mean")
+    plot.plot(middles, truth, color=_OTHER_ARMS, linewidth=6, zorder=1, label="true mean")
     plot.legend(ncols=1 + (len(means) > 6), fontsize="x-small", columnspacing=0.8, **_BESIDE)
     counts = known["count"][known["slot"] == known["slot"].max(initial=0)]
     last = f"up to {counts.max():,} observations at the end" if len(counts) else "never observed"

@@ -1,0 +1,63 @@
+import math
+
+from baselines._assumptions import all_arms_local, every_message_lands, every_slot
+from fccma2b_env import Problem
+from fccma2b_env.policy import Message, View, compiled_policy, divergence_bound, send
+
+_ANNOUNCED, _VERSION, _NEXT, _IS_LISTED = range(4)  # rows of the memory
+_LEADER = 0
+
+
+@compiled_policy
+class DPE2:
+    """One leader explores, on its own observations, and the others pull the arm that it announces.
+
+    When its list is empty, the leader finds its best-looking arm, and announces it to its
+    neighbours with a version number if it has changed. It lists the arms whose KL upper bound, at
+    level α·(ln t + 4·ln ln t), exceeds that arm's mean. It then pulls the announced arm once, and
+    each listed arm once. Followers start on arm 0, adopt the highest version, and forward it once.
+
+    Source: Wang, Proutiere, Ariu, Jedra and Russo, AISTATS 2020, whose α is 1.
+    """
+
+    alpha: float = 1.0
+
+    sharing = "own"
+    memory_rows = 4
+
+    def __post_init__(self) -> None:
+        if not self.alpha > 0:
+            raise ValueError(f"alpha must be above 0; got {self.alpha}.")
+
+    def unsuited(self, problem: Problem) -> str | None:
+        return all_arms_local(problem) or every_slot(problem) or every_message_lands(problem)
+
+    def choose(self, view: View) -> int:
+        return int(view.memory[_NEXT if view.index == _LEADER else _ANNOUNCED, 0])
+
+    def after_pull(self, view: View) -> None:
+        if view.index != _LEADER:
+            return
+        memory, means = view.memory, view.means
+        for arm in range(view.n_arms):
+            if memory[_IS_LISTED, arm]:
+                memory[_NEXT, 0], memory[_IS_LISTED, arm] = arm, False
+                return
+        best = announced = int(memory[_ANNOUNCED, 0])
+        for arm in range(view.n_arms):
+            if view.counts[arm] > 0 and means[arm] > means[best]:
+                best = arm
+        if best != announced:
+            memory[_VERSION, 0] += 1
+            send(view, 0, best, memory[_VERSION, 0], view.neighbours)
+        memory[_NEXT, 0] = memory[_ANNOUNCED, 0] = best
+        level = self.alpha * (view.log_slot + 4 * math.log(max(1.0, view.log_slot)))
+        for arm in range(view.n_arms):
+            bound = divergence_bound(view, means[arm], view.counts[arm], level, upper=True)
+            memory[_IS_LISTED, arm] = bound > means[best]
+
+    def on_message(self, message: Message, view: View) -> None:
+        if len(message.values) == 1 and message.values[0] > view.memory[_VERSION, 0]:
+            view.memory[_ANNOUNCED, 0], view.memory[_VERSION, 0] = message.arm, message.values[0]
+            others = view.neighbours[view.neighbours != message.sender]
+            send(view, 0, message.arm, message.values, others)

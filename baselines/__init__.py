@@ -3,41 +3,43 @@
 from baselines.aae_aae import AAEAAE
 from baselines.aae_kl import AAEKL
 from baselines.aae_lcb import AAELCB
-from baselines.co_ucb import COUCB
-from baselines.glr_kl_ucb import GLRKLUCB
-from baselines.ucb_odc import UCBODC
 from baselines.aae_odc import AAEODC
-from baselines.ucb_tcom import UCBTCOM
+from baselines.co_ucb import COUCB
+from baselines.dducb import DDUCB
 from baselines.dpe2 import DPE2
+from baselines.glr_kl_ucb import GLRKLUCB
 from baselines.gosine import GosInE
 from baselines.gosine_blocking import GosInEBlocking
-from baselines.dducb import DDUCB
 from baselines.imed import IMED
 from baselines.kl_ucb import KLUCB
+from baselines.learned import Learned
 from baselines.local_first import LocalFirst
 from baselines.oracle import Oracle
 from baselines.robust_aae import RobustAAE
 from baselines.solo_ucb import SoloUCB
 from baselines.sw_kl_ucb import SWKLUCB
 from baselines.thompson import Thompson
+from baselines.ucb_odc import UCBODC
+from baselines.ucb_tcom import UCBTCOM
 from baselines.uniform import Random
 
 __all__ = [
     "AAEAAE",
     "AAEKL",
     "AAELCB",
+    "AAEODC",
     "COUCB",
+    "DDUCB",
+    "DPE2",
     "GLRKLUCB",
     "IMED",
-    "UCBODC",
-    "AAEODC",
-    "UCBTCOM",
-    "DPE2",
-    "GosInE",
-    "GosInEBlocking",
-    "DDUCB",
     "KLUCB",
     "SWKLUCB",
+    "UCBODC",
+    "UCBTCOM",
+    "GosInE",
+    "GosInEBlocking",
+    "Learned",
     "LocalFirst",
     "Oracle",
     "Random",

@@ -26,5 +26,7 @@ def every_message_lands(problem: Problem) -> str | None:
 
 def exact_numbers(problem: Problem) -> str | None:
     if problem.noise or set(problem.malicious.values()) - {"own"}:
-        return "It sends its statistics as notes, which noise and the attacks would leave untouched."
+        return (
+            "It sends its statistics as notes, which noise and the attacks would leave untouched."
+        )
     return None

@@ -114,7 +114,11 @@ def _mix(view: View, n_steps_done: int) -> None:
     factor = 1 / (1 - memory[_LAMBDA, 0] ** 2 * memory[_FACTOR, 0] / 4) if n_steps_done else 1.0
     memory[_FACTOR, 0] = factor if n_steps_done else 2.0
     for row in range(2):
-        table, before, heard = memory[_MIXED + row], memory[_MIXED_BEFORE + row], memory[_HEARD + row]
+        table, before, heard = (
+            memory[_MIXED + row],
+            memory[_MIXED_BEFORE + row],
+            memory[_HEARD + row],
+        )
         for arm in range(view.n_arms):
             averaged = (1 - weight * len(view.neighbours)) * table[arm] + weight * heard[arm]
             table[arm], before[arm] = factor * averaged + (1 - factor) * before[arm], table[arm]

@@ -19,7 +19,9 @@ from fccma2b_env.policy import (
 
 ASK, ANSWER = range(2)  # the kinds of its notes
 # Rows of the memory. Of the two replaceable arms, the weaker was played less in the last phase.
-IS_FIXED, STRONGER, WEAKER, PLAYS, N_PHASES, HAS_ENDED, FAVOURITE, ADVICE, ANSWERS, N_ROWS = range(10)
+IS_FIXED, STRONGER, WEAKER, PLAYS, N_PHASES, HAS_ENDED, FAVOURITE, ADVICE, ANSWERS, N_ROWS = range(
+    10
+)
 
 
 @compiled_policy

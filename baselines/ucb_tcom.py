@@ -29,7 +29,9 @@ class UCBTCOM:
 
     def __post_init__(self) -> None:
         if not (self.alpha > 0 and self.b >= 1):
-            raise ValueError(f"alpha must be above 0, and b at least 1; got {self.alpha}, {self.b}.")
+            raise ValueError(
+                f"alpha must be above 0, and b at least 1; got {self.alpha}, {self.b}."
+            )
 
     def unsuited(self, problem: Problem) -> str | None:
         assumptions = all_arms_local, every_slot, every_message_lands, exact_numbers

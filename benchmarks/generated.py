@@ -62,7 +62,9 @@ def traits(problem: Problem) -> dict[str, bool]:
 def main() -> None:
     cases = {str(index): generated(index) for index in range(FIRST_SCORED, FIRST_SCORED + N_SCORED)}
     policies = {name: {} for name in OURS} | RIVALS
-    summary = run_study(Study(cases=cases, policies=policies, runs=RUNS), "results/generated").summary()
+    summary = run_study(
+        Study(cases=cases, policies=policies, runs=RUNS), "results/generated"
+    ).summary()
     regret, messages = (
         summary.pivot(index="case", columns="policy", values=values).loc[[*cases]]
         for values in ("regret_mean", "messages_mean")

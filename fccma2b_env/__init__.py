@@ -84,8 +84,16 @@ def __dir__() -> list[str]:
     return __all__
 
 
-_ID = "fccma2b/FCCMA2B-v0"
-gymnasium.register(_ID, entry_point="fccma2b_env.envs.single:SingleAgentBandit")
-if hasattr(pettingzoo, "register"):  # from PettingZoo 1.27
-    pettingzoo.register("aec", _ID, "fccma2b_env.envs.aec:env")
-    pettingzoo.register("parallel", _ID, "fccma2b_env.envs.parallel:parallel_env")
+def _register(name: str, **kwargs: Any) -> None:
+    name = f"fccma2b/{name}"
+    gymnasium.register(name, "fccma2b_env.envs.single:SingleAgentBandit", kwargs=kwargs)
+    if hasattr(pettingzoo, "register"):  # from PettingZoo 1.27
+        pettingzoo.register("aec", name, "fccma2b_env.envs.aec:env", kwargs=kwargs)
+        pettingzoo.register(
+            "parallel", name, "fccma2b_env.envs.parallel:parallel_env", kwargs=kwargs
+        )
+
+
+_register("FCCMA2B-v0")
+for _task in ("small-v0", "delay-v0", "fast-slow-v0", "large-v0", "talk-v0"):
+    _register(_task, problem=_task)

@@ -16,7 +16,7 @@ from scipy import stats
 
 from baselines import AAELCB
 from fccma2b_env import Problem, Study, evaluate, load_results, run_study
-from fccma2b_env.reports.tables import ranking_rows
+from fccma2b_env.reports.rankings import ranking_rows
 from fccma2b_env.studies import store
 from fccma2b_env.studies.plan import make_plan
 from fccma2b_env.studies.study import BUILT_IN

@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from fccma2b_env.benchmark.blocks import Block, is_one_batched
 from fccma2b_env.benchmark.results import Result
-from fccma2b_env.engine.episode import stats_of
+from fccma2b_env.engine.episode import Episode, stats_of
 from fccma2b_env.engine.lineup import Lineup, plain_role
 from fccma2b_env.engine.seats import view_bytes
-from fccma2b_env.engine.simulator import Simulator, require_room
+from fccma2b_env.engine.simulator import Simulator, episode_bytes, require_room
 from fccma2b_env.metrics.checkpoints import Checkpoints, checkpoint_slots
 from fccma2b_env.metrics.runs import PER_RUN
 from fccma2b_env.play.match import Match, start_match
@@ -27,8 +28,9 @@ from fccma2b_env.problem.limits import require_memory
 from fccma2b_env.problem.problem import Problem
 
 # A batch is about a third of a second of work: little to lose, and worth sending to a worker.
-_DECISIONS_PER_BATCH = {"compiled": 3_000_000, "python": 30_000}
+_DECISIONS_PER_BATCH = {"compiled": 3_000_000, "batched": 300_000, "python": 30_000}
 _SET_UP_IN_DECISIONS = 500  # of one agent, for each run
+_CELLS_PER_BLOCK, _BYTES_PER_BLOCK = 20_000, 30_000_000
 _BYTES_PER_PLAYER = 3_000  # its generator, its context and its agent
 
 
@@ -74,12 +76,21 @@ class Outcome:
 def load_of(batch: Batch) -> float:
     """A rough cost, where 1 is that of a full batch."""
     kind = "compiled" if all(map(is_compiled, batch.policies)) else "python"
+    kind = "batched" if is_one_batched(batch.policies) else kind
     return len(batch.seeds) * batch.decisions_per_run / _DECISIONS_PER_BATCH[kind]
+
+
+def _block_size(job: Batch) -> float:
+    """Enough rows to spread a call's cost, and few enough to stay in the CPU's cache."""
+    cells = job.problem.n_agents * job.problem.n_arms
+    in_memory = _BYTES_PER_BLOCK / episode_bytes(lineup_of(job.problem, job.policies))
+    return min(_CELLS_PER_BLOCK / cells, in_memory)
 
 
 def batches(job: Batch, at_least: int) -> list[Batch]:
     seeds = job.seeds
-    size = max(1, int(min(1 / load_of(job.with_seeds([0])), len(seeds) / at_least)))
+    size = _block_size(job) if is_one_batched(job.policies) else 1 / load_of(job.with_seeds([0]))
+    size = max(1, int(min(size, len(seeds) / at_least)))
     return [job.with_seeds(seeds[first : first + size]) for first in range(0, len(seeds), size)]
 
 
@@ -123,6 +134,8 @@ def play_batch(
     batch: Batch, on_progress: Callable[[float], None], stop_at_failure: bool
 ) -> Outcome:
     """Play each seed. `on_progress` is told how many runs are done, in fractions."""
+    if is_one_batched(batch.policies):
+        return _play_block(batch, on_progress)
     problem, slots, simulator = batch.problem, batch.slots, Simulator()
     rows, failures = [], []
     for done, seed in enumerate(batch.seeds):
@@ -131,32 +144,46 @@ def play_batch(
             match = start_match(simulator, instance, batch.policies, slots)
             match.advance(problem.horizon, lambda slot: on_progress(done + slot / problem.horizon))  # noqa: B023
         except (Exception, SystemExit) as error:
-            slot = 0 if match is None else match.episode.clock.slot
-            message = f"{type(error).__name__}: {error}"
-            failures.append(Failure(seed, slot, message, traceback.format_exc(), error))
+            failures.append(_failure(error, seed, 0 if match is None else match.episode.clock.slot))
             if stop_at_failure:
                 break
         else:
-            rows.append(measured(match, instance))
+            rows.append(_measured(match.episode, instance, match.team.curves, match.records()))
         on_progress(done + 1)
-    return Outcome(result_of(rows, slots) if rows else None, failures)
+    return Outcome(_result_of(rows, slots) if rows else None, failures)
 
 
-def measured(match: Match, instance: Instance[Problem]) -> dict[str, Any]:
+def _play_block(batch: Batch, on_progress: Callable[[float], None]) -> Outcome:
+    block = Block(batch.problem, batch.seeds)
+    try:
+        curves = block.play(batch.policies[0], batch.slots, on_progress)
+    except (Exception, SystemExit) as error:
+        return Outcome(None, [_failure(error, seed, block.slot) for seed in batch.seeds])
+    runs = zip(block.episodes, block.instances, curves, strict=True)
+    return Outcome(_result_of([_measured(*run, {}) for run in runs], batch.slots), [])
+
+
+def _failure(error: BaseException, seed: int, slot: int) -> Failure:
+    return Failure(seed, slot, f"{type(error).__name__}: {error}", traceback.format_exc(), error)
+
+
+def _measured(
+    episode: Episode, instance: Instance[Problem], curves: Any, records: dict[str, Any]
+) -> dict[str, Any]:
     """A finished run's row of each array of a `Result`."""
-    stats, team = stats_of(match.episode, instance.problem), match.team
+    stats = stats_of(episode, instance.problem)
     return vars(stats) | {
         "seeds": instance.seed,
         "pulls": stats.pulls.sum(axis=0),
-        "regret_curve": team.regret_curve,
-        "worst_agent_curve": team.worst_agent_curve,
-        "message_curve": team.message_curve,
-        "random_regret": instance._random_regret(match.episode.arms.decisions),
-        "records": match.records(),
+        "regret_curve": curves[0],
+        "worst_agent_curve": curves[1],
+        "message_curve": curves[2].astype(np.int64),
+        "random_regret": instance._random_regret(episode.arms.decisions),
+        "records": records,
     }
 
 
-def result_of(rows: list[dict[str, Any]], slots: Any) -> Result:
+def _result_of(rows: list[dict[str, Any]], slots: Any) -> Result:
     columns = {name: np.array([row[name] for row in rows]) for name in PER_RUN}
     nobody = np.full(len(rows[0]["agent_regret"]), np.nan)
     records = {

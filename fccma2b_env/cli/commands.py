@@ -20,7 +20,7 @@ from fccma2b_env.metrics.statistics import FLOOR_MARGIN, beats_floor
 from fccma2b_env.policy.registry import load_registered, registered
 from fccma2b_env.problem.description import counted
 from fccma2b_env.problem.scenarios import SCENARIOS
-from fccma2b_env.reports import tables
+from fccma2b_env.reports import rankings, tables
 from fccma2b_env.reports.comparison import point_name
 from fccma2b_env.reports.formats import readable
 from fccma2b_env.studies.plan import Plan, make_plan
@@ -107,7 +107,9 @@ def _show(results: StudyResults) -> None:
     for policy, reason in dict.fromkeys((row["policy"], row["unsuited"]) for row in rows):
         if reason:
             console.print(f"n/a for {policy}: {reason}")
-    if results.study["ranked"] and (ranking := tables.ranking_rows(results)):
+    if ranks := rankings.rank_rows(results):
+        show_table(readable(ranks[:_MOST_ROWS], exact=results.points[0]), "Ranks at each point")
+    if results.study["ranked"] and (ranking := rankings.ranking_rows(results)):
         show_table(readable(ranking), "Ranking")
     for cells in results._by_point()[:_MOST_ROWS]:
         played = [cell.result for cell in cells if cell.result and not cell.stored["is_oracle"]]

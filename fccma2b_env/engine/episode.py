@@ -17,14 +17,14 @@ from fccma2b_env.engine.messages.distortion import Distortion, told_arm, told_va
 from fccma2b_env.engine.messages.letters import NUMBERS_PER_ARM
 from fccma2b_env.engine.messages.post import Post, collect_due
 from fccma2b_env.engine.messages.protocols import Protocols, pass_on, send_batches
-from fccma2b_env.engine.messages.traffic import count_broadcast, totals
+from fccma2b_env.engine.messages.traffic import count_broadcast, n_sent_by, totals
 from fccma2b_env.engine.messages.trays import empty, next_filled
 from fccma2b_env.engine.messages.wheel import next_occupied
 from fccma2b_env.engine.outlook import Outlook
 from fccma2b_env.engine.payments import Payments
 from fccma2b_env.engine.talk import Talk, after_observing, before_observing, land_arrived
 from fccma2b_env.jit.calls import optional_field
-from fccma2b_env.jit.compiling import inlined
+from fccma2b_env.jit.compiling import inlined, kernel
 from fccma2b_env.jit.fields import Flags2D, Floats, Ints, Ints2D, as_index, as_int
 from fccma2b_env.jit.structs import Struct
 from fccma2b_env.problem.problem import Problem
@@ -91,6 +91,16 @@ def stats_of(episode: Episode, problem: Problem) -> Stats:
         numbers=numbers,
         hops=hops,
     )
+
+
+@kernel
+def checkpoint_of(episode: Episode) -> tuple[float, float, float]:
+    """So far: the regret, the worst agent's regret, and the messages."""
+    worst, messages = 0.0, 0
+    for agent in range(len(episode.agent_regret)):
+        worst = max(worst, episode.agent_regret[agent])
+        messages += n_sent_by(episode.post.traffic, agent)
+    return episode.regret, worst, float(messages)
 
 
 @inlined

@@ -1,135 +1,65 @@
-"""The observation, specified once. Its forms, their spaces and a rule's `act` derive from it."""
+"""The forms of an observation: flat, as a dict, or with a row for each arm."""
 
 import math
-from collections.abc import Callable
-from typing import Annotated, Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fccma2b_env.engine.lookups import Lookups, log, shared_lookups
+from fccma2b_env.engine.arm_rows import FEATURES, REWARD_FEATURES
+from fccma2b_env.engine.lookups import shared_lookups
+from fccma2b_env.engine.observation_parts import (
+    ABSENT,
+    PARTS,
+    FlatForm,
+    Part,
+    as_it_is,
+    parts_with,
+    reward_span,
+    team_count,
+    write_flat,
+)
 from fccma2b_env.engine.outlook import Outlook
-from fccma2b_env.jit.compiling import in_turn, inlined, inlined_closure, kernel
-from fccma2b_env.jit.fields import Ints, array_type
-from fccma2b_env.jit.structs import Struct
+from fccma2b_env.problem import checks
 from fccma2b_env.problem.problem import Problem
 
-OBSERVATION_MODES = ("flat", "dict")
-Singles2D = Annotated[NDArray[np.float32], array_type(np.float32, 2)]
-_ABSENT = -1
-
-
-class FlatForm(Struct):
-    """Where each part stands in the flat observation, and what scales it to [0, 1]."""
-
-    starts: Ints  # in the order of PARTS
-    sender_stride: int
-    n_arms: int
-    n_agents: int
-    horizon: int
-    count_scale: float
-    lookups: Lookups
-
-
-@inlined
-def _as_it_is(form: FlatForm, value: float) -> float:
-    return value
-
-
-@inlined
-def _log_count(form: FlatForm, count: int) -> float:
-    return log(form.lookups, 1 + count) * form.count_scale
-
-
-@inlined
-def _time_spent(form: FlatForm, slot: int) -> float:
-    return (slot - 1) / form.horizon
-
-
-@inlined
-def _arm_fraction(form: FlatForm, arm: int) -> float:
-    return (arm + 1) / form.n_arms
-
-
-class Part(NamedTuple):
-    """One key of the dict observation.
-
-    Attributes:
-        read: Its array in an outlook, with a row for each agent or one row for all. It runs both
-            in Python and compiled.
-        axes: Of one agent's value: none for a scalar, which has shape (1,).
-        flat_order: Parts by sender come in turns there: all of the first sender's, and so on.
-        option: The field of `ObservationSpec` that turns it on; None if it is always there.
-    """
-
-    name: str
-    read: Callable[[Outlook], NDArray[Any]]
-    axes: tuple[str, ...]
-    dtype: Any
-    flat_order: int
-    span: Callable[[Problem], tuple[float, float]] = lambda problem: (0, 1)
-    scale: Callable[[FlatForm, Any], float] = _as_it_is
-    option: str | None = None
-
-
-def _team_count(problem: Problem) -> tuple[int, int]:
-    return 0, problem.n_agents * problem.horizon
-
-
-def _own_count(problem: Problem) -> tuple[int, int]:
-    return 0, problem.horizon
-
-
-def _reward_span(problem: Problem) -> tuple[float, float]:
-    is_unbounded = any(each._gaussian_sd for each in problem._alternatives)
-    return (-math.inf, math.inf) if is_unbounded else (0, 1)
-
-
-_ARM, _SENDER_ARM = ("arm",), ("sender", "arm")
-# fmt: off
-PARTS = (
-    Part("counts", lambda seen: seen.knowledge.counts, _ARM, np.int64, 1, _team_count, _log_count),
-    Part("means", lambda seen: seen.knowledge.means, _ARM, np.float64, 0, _reward_span),
-    Part("local", lambda seen: seen.local, _ARM, np.int8, 2),
-    Part("active", lambda seen: seen.active, (), np.int8, 3),
-    Part("slot", lambda seen: seen.slot, (), np.int64, 4,
-         lambda problem: (1, problem.horizon + 1), _time_spent),
-    Part("last_arm", lambda seen: seen.last_arm, (), np.int64, 5,
-         lambda problem: (-1, problem.n_arms - 1), _arm_fraction),
-    Part("last_reward", lambda seen: seen.last_reward, (), np.float64, 6, _reward_span),
-    Part("last_observed", lambda seen: seen.last_observed, (), np.int8, 7),
-    Part("sender_counts", lambda seen: seen.knowledge.sender_counts, _SENDER_ARM, np.int64, 9,
-         _own_count, _log_count, option="by_sender"),
-    Part("sender_means", lambda seen: seen.knowledge.sender_means, _SENDER_ARM, np.float64, 8,
-         _reward_span, option="by_sender"),
-    Part("unshared", lambda seen: seen.unshared, _ARM, np.int64, 10,
-         _own_count, _log_count, option="unshared"),
-)
-# fmt: on
-
-
-def parts_with(**options: bool) -> list[Part]:
-    return [part for part in PARTS if part.option is None or options.get(part.option)]
+_MODES = ("flat", "dict", "arms")
 
 
 class ObservationSpec:
-    """One choice of the observation's options, on one problem. Nothing it returns changes later."""
+    """One choice of the observation's options, on one problem. Nothing it returns changes later.
+
+    Attributes:
+        shape: Of one agent's array. For a dict, that of the flat form.
+    """
 
     def __init__(
         self, problem: Problem, mode: str, *, by_sender: bool = False, unshared: bool = False
     ) -> None:
-        self.problem, self.is_flat = problem, mode == "flat"
+        self.problem, self.is_dict = (
+            problem,
+            checks.choice("observation_mode", mode, _MODES) == "dict",
+        )
+        if mode == "arms" and by_sender:
+            raise ValueError(
+                'by_sender has no meaning with observation_mode="arms", whose features do not '
+                "depend on the number of agents."
+            )
+        self.by_sender = by_sender
         self._options = {"by_sender": by_sender, "unshared": unshared}
         self.parts = parts_with(**self._options)
-        self._shapes = [self.shape_of(part) for part in self.parts]
-        starts, self.flat_size = self._flat_starts()
+        self._starts, flat_size = self._flat_starts()
+        self._features = FEATURES if unshared else FEATURES[:-1]
+        self.shape = (problem.n_arms, len(self._features)) if mode == "arms" else (flat_size,)
+        self.size = math.prod(self.shape)
         self.flat_form = FlatForm(
-            starts=np.array([starts.get(part.name, _ABSENT) for part in PARTS], dtype=np.int64),
+            is_by_arm=mode == "arms",
+            starts=np.array([self._starts.get(part.name, ABSENT) for part in PARTS], np.int64),
             sender_stride=problem.n_arms * sum("sender" in part.axes for part in PARTS),
             n_arms=problem.n_arms,
             n_agents=problem.n_agents,
             horizon=problem.horizon,
-            count_scale=1 / math.log(1 + _team_count(problem)[1]),
+            count_scale=1 / math.log(1 + team_count(problem)[1]),
             lookups=shared_lookups(),
         )
 
@@ -154,13 +84,27 @@ class ObservationSpec:
             size += math.prod(self.shape_of(part))
         return starts, size
 
-    def flat_bounds(self) -> NDArray[np.float32]:
-        """The lowest and the highest value at each position of the flat form."""
-        bounds, form = np.zeros((2, self.flat_size), dtype=np.float32), self.flat_form
-        for part, shape in zip(self.parts, self._shapes, strict=True):
-            span = part.span(self.problem) if part.scale is _as_it_is else (0, 1)
-            blocks = np.arange(math.prod(shape[:-1]))[:, None] * form.sender_stride
-            bounds.T[form.starts[PARTS.index(part)] + blocks + np.arange(shape[-1])] = span
+    def _part_of(self, rows: NDArray[Any], part: Part) -> NDArray[Any]:
+        """A view of one part of some flat observations."""
+        start, n_arms = self._starts[part.name], self.problem.n_arms
+        if "sender" not in part.axes:
+            return rows[:, start : start + self.shape_of(part)[0]]
+        first = min(self._starts[each.name] for each in self.parts if "sender" in each.axes)
+        blocks = rows[:, first : first + self.problem.n_agents * self.flat_form.sender_stride]
+        return blocks.reshape(len(rows), self.problem.n_agents, -1)[..., start - first :][
+            ..., :n_arms
+        ]
+
+    def bounds(self) -> NDArray[np.float32]:
+        """The lowest and the highest value at each position of an agent's array."""
+        bounds = np.zeros((2, *self.shape), dtype=np.float32)
+        bounds[1] = 1
+        if self.flat_form.is_by_arm:
+            for name in REWARD_FEATURES:
+                bounds[..., FEATURES.index(name)].T[...] = reward_span(self.problem)
+            return bounds
+        for part in filter(lambda part: part.scale is as_it_is, self.parts):
+            self._part_of(bounds, part).T[...] = part.span(self.problem)
         return bounds
 
     def live_parts(self, outlook: Outlook, agent: int) -> list[tuple[str, NDArray[Any], Any]]:
@@ -173,66 +117,36 @@ class ObservationSpec:
         return parts
 
     def of_agent(self, outlook: Outlook, agent: int) -> Any:
-        if self.is_flat:
-            return self.flat_rows(outlook, agent, 1)[0]
-        return copied(self.live_parts(outlook, agent))
+        if self.is_dict:
+            return copied(self.live_parts(outlook, agent))
+        return self._arrays(outlook, agent, 1)[0]
 
     def of_each_agent(self, outlook: Outlook) -> Any:
-        if self.is_flat:
-            return self.flat_rows(outlook, 0, self.problem.n_agents)
-        parts = self.stacked([outlook])
+        parts = self.stacked(outlook)
+        if not self.is_dict:
+            return parts
         return [dict(zip(parts, own, strict=True)) for own in zip(*parts.values(), strict=True)]
 
-    def stacked(self, outlooks: list[Outlook]) -> Any:
-        """The observations of all agents of some episodes, along one leading axis."""
+    def stacked(self, outlook: Outlook) -> Any:
+        """The observations of all agents, along a leading axis."""
         n_agents = self.problem.n_agents
-        if self.is_flat:
-            return np.concatenate([self.flat_rows(outlook, 0, n_agents) for outlook in outlooks])
+        if not self.is_dict:
+            return self._arrays(outlook, 0, n_agents)
         observations = {}
-        for part, shape in zip(self.parts, self._shapes, strict=True):
-            rows = np.empty((len(outlooks), n_agents, *shape), part.dtype)
-            for own, outlook in zip(rows, outlooks, strict=True):
-                own[...] = part.read(outlook) if part.axes else part.read(outlook)[:, None]
-            observations[part.name] = rows.reshape(-1, *shape)
+        for part in self.parts:
+            rows = observations[part.name] = np.empty((n_agents, *self.shape_of(part)), part.dtype)
+            rows[...] = part.read(outlook) if part.axes else part.read(outlook)[:, None]
         return observations
 
-    def flat_rows(self, outlook: Outlook, first_agent: int, count: int) -> NDArray[np.float32]:
-        out = np.empty((count, self.flat_size), dtype=np.float32)
+    def from_exact(self, rows: NDArray[np.float64]) -> dict[str, NDArray[Any]]:
+        """Stacked dict observations, from what `write_exact` wrote."""
+        return {part.name: self._part_of(rows, part).astype(part.dtype) for part in self.parts}
+
+    def _arrays(self, outlook: Outlook, first_agent: int, count: int) -> NDArray[np.float32]:
+        out = np.empty((count, self.size), dtype=np.float32)
         write_flat(self.flat_form, outlook, first_agent, out)
-        return out
+        return out.reshape(count, *self.shape)
 
 
 def copied(live_parts: list[tuple[str, NDArray[Any], Any]]) -> dict[str, NDArray[Any]]:
     return {name: view.astype(dtype) for name, view, dtype in live_parts}
-
-
-def _flat_writer(position: int, part: Part) -> Any:
-    read, scale = inlined_closure(part.read, f"read_{part.name}"), part.scale
-    by_arm, by_sender = "arm" in part.axes, "sender" in part.axes
-
-    def write(form: FlatForm, outlook: Outlook, first_agent: int, out: Singles2D) -> None:
-        if form.starts[position] == _ABSENT:
-            return
-        rows = read(outlook)
-        width, n_blocks = form.n_arms if by_arm else 1, form.n_agents if by_sender else 1
-        for offset in range(len(out)):
-            for block in range(n_blocks):
-                target = offset * out.shape[1] + form.starts[position] + block * form.sender_stride
-                source = (min(first_agent + offset, len(rows) - 1) * n_blocks + block) * width
-                if offset > 0 and len(rows) == 1:  # copying is quicker than scaling again
-                    for item in range(width):
-                        out.flat[target + item] = out.flat[target - out.shape[1] + item]
-                else:
-                    for item in range(width):
-                        out.flat[target + item] = scale(form, rows.flat[source + item])
-
-    return inlined_closure(write, f"write_{part.name}")
-
-
-_write_each_part = in_turn([_flat_writer(*item) for item in enumerate(PARTS)])
-
-
-@kernel
-def write_flat(form: FlatForm, outlook: Outlook, first_agent: int, out: Singles2D) -> None:
-    """Write the flat observations of as many agents as `out` has rows."""
-    _write_each_part((form, outlook, first_agent, out))

@@ -8,8 +8,8 @@ from fccma2b_env.jit.fields import Flags, Floats, Indices, Ints
 from fccma2b_env.jit.structs import Struct
 from fccma2b_env.problem.problem import Problem
 
-REWARD_MODES = ("earned", "observed", "team")
-_OBSERVED, _TEAM = map(REWARD_MODES.index, ("observed", "team"))
+REWARD_MODES = ("earned", "observed", "team", "regret")
+_OBSERVED, _TEAM, _REGRET = map(REWARD_MODES.index, ("observed", "team", "regret"))
 
 
 class Payments(Struct):
@@ -45,6 +45,8 @@ def pay(payments: Payments, agents: Indices) -> None:
     for agent in agents:
         if payments.mode == _TEAM:
             for_all += payments.earned[agent] / len(rewards)
+        elif payments.mode == _REGRET:
+            rewards[agent] -= payments.lost[agent]
         elif payments.mode != _OBSERVED or payments.was_local[agent]:
             rewards[agent] += payments.earned[agent]
     if for_all != 0:

@@ -2,14 +2,13 @@
 
 import numpy as np
 
-from fccma2b_env.engine.episode import Episode, end_slot, pull, take_in
-from fccma2b_env.engine.messages.traffic import n_sent_by
+from fccma2b_env.engine.episode import Episode, checkpoint_of, end_slot, pull, take_in
 from fccma2b_env.engine.payments import charge, pay
 from fccma2b_env.engine.tracing import note_turns
 from fccma2b_env.engine.view import View, show_slot
 from fccma2b_env.jit.calls import call_at
 from fccma2b_env.jit.compiling import inlined, kernel
-from fccma2b_env.jit.fields import Floats, Indices, Ints, as_index
+from fccma2b_env.jit.fields import Floats2D, Indices, Ints, as_index
 from fccma2b_env.jit.structs import Struct
 
 # Why `play` returned.
@@ -25,9 +24,7 @@ class Team(Struct):
     answered_slot: int  # the last slot for which the outsiders' actions were filled in
 
     checkpoints: Ints  # ends with one that is never reached
-    regret_curve: Floats
-    worst_agent_curve: Floats
-    message_curve: Ints
+    curves: Floats2D  # a row for each value of `checkpoint_of`
     n_recorded: int
     is_paid: bool
 
@@ -61,24 +58,16 @@ def _decide(episode: Episode, team: Team) -> bool:
 
 
 @kernel
-def _record_checkpoint(episode: Episode, team: Team) -> None:
-    worst, messages = 0.0, 0
-    for agent in range(len(team.rules)):
-        worst = max(worst, episode.agent_regret[agent])
-        messages += n_sent_by(episode.post.traffic, agent)
-    point, team.n_recorded = team.n_recorded, team.n_recorded + 1
-    team.regret_curve[point], team.worst_agent_curve[point] = episode.regret, worst
-    team.message_curve[point] = messages
-
-
-@kernel
 def play(episode: Episode, team: Team, last_slot: int, budget: int) -> int:
     """Play through `last_slot`, or until about `budget` units of work are done."""
     clock, post = episode.clock, episode.post
     budget += post.work
     while True:
         while team.checkpoints[team.n_recorded] < clock.slot:
-            _record_checkpoint(episode, team)
+            point, team.n_recorded = team.n_recorded, team.n_recorded + 1
+            team.curves[0, point], team.curves[1, point], team.curves[2, point] = checkpoint_of(
+                episode
+            )
         if clock.slot > last_slot:
             return FINISHED
         if _awaits_outsider(episode, team):

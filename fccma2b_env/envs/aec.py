@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from pettingzoo import AECEnv
 
+from fccma2b_env.engine import stepping
 from fccma2b_env.engine.episode import Episode
-from fccma2b_env.envs import kernels
 from fccma2b_env.envs.base import new_metadata, warn_of_settings_in
 from fccma2b_env.envs.multi_agent import MultiAgentEnv
 from fccma2b_env.play.actions import set_action
@@ -38,7 +38,7 @@ class TurnBasedBandit(MultiAgentEnv, AECEnv):  # type: ignore[misc]
         """Move to the next slot in which somebody decides, and return what was paid on the way."""
         clock, paid = episode.clock, episode.payments.rewards.copy()
         while clock.n_deciders == 0 and clock.slot <= self._last_slot:
-            kernels.play_turns(episode, 0, 0, self._last_slot + 1)
+            stepping.play_turns(episode, 0, 0, self._last_slot + 1)
             paid += episode.payments.rewards
         return paid
 
@@ -82,7 +82,7 @@ class TurnBasedBandit(MultiAgentEnv, AECEnv):  # type: ignore[misc]
         ends_slot = not has_turn or turn + 1 == clock.n_deciders
         if has_turn:
             set_action(episode, int(clock.deciders[turn]), action, self.action_mode)
-            self._play(kernels.play_turns, episode, turn, turn + 1, self._last_slot + 1)
+            self._play(stepping.play_turns, episode, turn, turn + 1, self._last_slot + 1)
         self._cumulative_rewards[self.agent_selection] = 0.0
         if ends_slot:
             paid = self._play(self._skip_empty_slots, episode)
@@ -90,6 +90,7 @@ class TurnBasedBandit(MultiAgentEnv, AECEnv):  # type: ignore[misc]
             self._show_if_human()
         else:
             paid, self._turn = episode.payments.rewards, turn + 1
+            self.infos = self._infos(episode) if self.regret_in_infos else self.infos
             self.agent_selection = self._names[clock.deciders[turn + 1]]
         self.rewards = dict(zip(self._names, paid.tolist(), strict=True))
         self._accumulate_rewards()

@@ -8,7 +8,7 @@ from fccma2b_env.engine.lineup import n_marks
 from fccma2b_env.engine.messages.drafts import discard
 from fccma2b_env.envs.base import BaseEnv
 from fccma2b_env.envs.vector import VectorBandit
-from fccma2b_env.play.players import Player
+from fccma2b_env.play.players import Player, new_players
 from fccma2b_env.policy.declarations import refuse_if_unsuited
 from fccma2b_env.policy.registry import as_team
 from fccma2b_env.problem.seeds import checked_seed, run_seeds
@@ -37,7 +37,7 @@ class EpisodeAgent:
         self._slot, player.line.slot = slot, clock.slot
         self._discard_drafts()  # if it is asked twice, the last answer counts
         try:
-            action = self.unwrapped.act(observation)
+            action = player.act() if player.squad else self.unwrapped.act(observation)
         except IndexError as error:
             if not isinstance(observation, dict):
                 error.add_note('The observation is flat. For dicts, set observation_mode="dict".')
@@ -63,6 +63,7 @@ def make_agents(policy: Any, env: Any, seed: int | None = None) -> dict[Any, Epi
 
     A policy that declares `sharing` is tied to the episode: the environment follows its protocol,
     sends its messages and calls its hooks. For such a policy, call this before the first step.
+    A batched policy reads all agents' observations from the episode itself, once in a slot.
 
     Args:
         policy: A policy, a registered name, or a list with one of those per agent.
@@ -91,6 +92,8 @@ def make_agents(policy: Any, env: Any, seed: int | None = None) -> dict[Any, Epi
 def _seated(team: list[Any], env: BaseEnv, seed: int | None) -> list[EpisodeAgent]:
     instance = env.instance
     seed = instance.seed if seed is None else checked_seed(seed)
-    players = [Player(member, instance, index, seed) for index, member in enumerate(team)]
+    players = new_players(team, instance, seed)
     env._seat(players)
+    for player in players:
+        player.watch(env._started().episode)
     return [EpisodeAgent(player, env) for player in players]

@@ -4,11 +4,15 @@ import copy
 import inspect
 import warnings
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from fccma2b_env.engine.episode import Episode, Stats, stats_of
 from fccma2b_env.engine.lineup import ACTION_MODES, UNANSWERED, Lineup, Role, agent_name, plain_role
-from fccma2b_env.engine.observation import OBSERVATION_MODES, ObservationSpec
+from fccma2b_env.engine.observation import ObservationSpec
 from fccma2b_env.engine.payments import REWARD_MODES
 from fccma2b_env.engine.simulator import Simulator, require_room
 from fccma2b_env.envs.rendering import FRAMES_PER_SECOND, RENDER_MODES, Renderer
@@ -61,10 +65,13 @@ class BaseEnv:
 
     Args:
         problem: A `Problem` or a scenario's name. Its settings can also be given as keywords.
-        observation_mode: "flat" for one float32 Box, or "dict" for exact values.
-        reward_mode: "earned", "observed" (0 for external pulls) or "team" (shared equally).
+        observation_mode: "flat" for one float32 Box, "arms" for one with a row for each arm, or
+            "dict" for exact values.
+        reward_mode: "earned", "observed" (0 for external pulls), "team" (shared equally) or
+            "regret" (minus the pull's gap).
         action_mode: "arm"; or "broadcast" or "address", to also choose when to share.
         by_sender: Add each sender's counts and means to the observation.
+        regret_in_infos: Add each agent's `regret` so far to its infos.
         max_cycles: Truncate after this many slots, if that is before the horizon.
         render_mode: None, "ansi", "rgb_array" or "human".
     """
@@ -85,24 +92,22 @@ class BaseEnv:
         reward_mode: str = "earned",
         action_mode: str = "arm",
         by_sender: bool = False,
+        regret_in_infos: bool = False,
         max_cycles: int | None = None,
         render_mode: str | None = None,
         **settings: Any,
     ) -> None:
         for name in settings.keys() - SETTINGS:
             raise TypeError(checks.unknown("keyword", name, [*SETTINGS, *_KEYWORDS]))
-        if not isinstance(by_sender, bool):
-            raise ValueError(f"by_sender must be True or False; got {by_sender!r}.")
         self.problem = problem = as_problem(problem, **settings)
-        self.observation_mode = checks.choice(
-            "observation_mode", observation_mode, OBSERVATION_MODES
-        )
+        self.observation_mode = observation_mode
         self.reward_mode = checks.choice("reward_mode", reward_mode, REWARD_MODES)
         self.action_mode = checks.choice("action_mode", action_mode, ACTION_MODES)
         self.render_mode = (
             None if render_mode is None else checks.choice("render_mode", render_mode, RENDER_MODES)
         )
-        self.by_sender, self.max_cycles = by_sender, max_cycles
+        self.by_sender, self.max_cycles = checks.flag("by_sender", by_sender), max_cycles
+        self.regret_in_infos = checks.flag("regret_in_infos", regret_in_infos)
         self.metadata = copy.deepcopy(self.metadata)
         self.last_episode: Stats | None = None
 
@@ -129,7 +134,7 @@ class BaseEnv:
     def _require_room(self, lineup: Lineup | None = None, copies: int = 1) -> None:
         lineup = lineup or self._plain_lineup(self.problem._alternatives[0])
         # Observations, their spaces' bounds and the state's.
-        beside = 32 * self.problem.n_agents * self._spec.flat_size
+        beside = 32 * self.problem.n_agents * self._spec.size
         require_room(lineup, copies=copies, beside=beside // min(copies, 2))
 
     @property
@@ -219,6 +224,22 @@ class BaseEnv:
     def _corrected(self, observation: Any) -> Any:
         """What an agent of `make_agents` should decide on, given what the user passed."""
         return observation
+
+    @cached_property
+    def _state_spec(self) -> ObservationSpec:
+        return ObservationSpec(self.problem, "flat", unshared=self.action_mode != "arm")
+
+    def _state_now(self) -> NDArray[np.float32]:
+        episode = self._started().episode
+        means, rows = (
+            episode.arms.means[episode.arms.phase],
+            self._state_spec.stacked(episode.outlook),
+        )
+        return np.concatenate([means, rows.ravel()], dtype=np.float32)
+
+    def _info(self, episode: Episode, agent: int) -> dict[str, Any]:
+        regret = {"regret": float(episode.agent_regret[agent])} if self.regret_in_infos else {}
+        return {"active": bool(episode.clock.active[agent]), **regret}
 
     def _ending(self, episode: Episode) -> tuple[bool, bool]:
         """Whether the episode is now terminated and truncated; if either, its totals are kept."""

@@ -1,90 +1,9 @@
-"""What the environments do in compiled code: check actions, step, and write flat observations."""
+"""Version 0.1 pickled a running environment with a class from a module of this name."""
 
 from typing import Any
 
-import numpy as np
-
-from fccma2b_env.engine.episode import Episode, end_slot, is_arm, pull, take_in
-from fccma2b_env.engine.observation import FlatForm, Singles2D, write_flat
-from fccma2b_env.engine.payments import charge, pay
-from fccma2b_env.jit.calls import struct_at
-from fccma2b_env.jit.compiling import inlined, kernel
-from fccma2b_env.jit.fields import Flags2D, Floats2D, Ints, Ints3D, as_int
 from fccma2b_env.jit.structs import from_another_version
-
-ALL_VALID = -1
 
 
 def __getattr__(name: str) -> Any:
-    """Version 0.1 pickled a running environment with a class of this name."""
     raise from_another_version() if name == "Table" else AttributeError(name)
-
-
-@inlined
-def _copy(source: Any, target: Any) -> None:
-    for position in range(len(source)):
-        target[np.uint64(position)] = source[position]
-
-
-@kernel
-def play_turns(episode: Episode, first_turn: int, end_turn: int, latest: int) -> None:
-    """Play some turns, and end the slot after its last. The payments hold just what they pay."""
-    clock, payments = episode.clock, episode.payments
-    payments.rewards[:] = 0
-    for agent in clock.deciders[first_turn:end_turn]:
-        pull(episode, agent)
-    pay(payments, clock.deciders[first_turn:end_turn])
-    is_last = end_turn == clock.n_deciders
-    # A hook must not run before all of the slot's arms are chosen.
-    if is_last or not episode.has_hooks:
-        for agent in clock.deciders[0 if episode.has_hooks else first_turn : end_turn]:
-            take_in(episode, agent)
-    if is_last:
-        end_slot(episode, latest)
-    charge(payments, episode.post.traffic)
-
-
-@inlined
-def _play_slot(episode: Episode, form: FlatForm, observations: Singles2D) -> None:
-    play_turns(episode, as_int(0), episode.clock.n_deciders, episode.clock.slot + 1)
-    if observations.shape[1] > 0:
-        write_flat(form, episode.outlook, as_int(0), observations)
-
-
-@kernel
-def step(episode: Episode, form: FlatForm, observations: Singles2D) -> bool:
-    """Play one slot, unless a deciding agent has no valid arm. Width 0 skips observations."""
-    for agent in episode.clock.deciders[: episode.clock.n_deciders]:
-        if not is_arm(episode, episode.actions[agent]):
-            return False
-    _play_slot(episode, form, observations)
-    return True
-
-
-@kernel
-def step_copies(
-    first: Episode,
-    addresses: Ints,
-    form: FlatForm,
-    actions: Ints3D,
-    observations: Any,
-    rewards: Floats2D,
-    active: Flags2D,
-) -> int:
-    """Play one slot of every copy. If a row's action is invalid, return that row and play none."""
-    for copy, address in enumerate(addresses):
-        episode = struct_at(address, first)
-        for agent in episode.clock.deciders[: episode.clock.n_deciders]:
-            episode.actions[agent] = actions[copy, agent, 0]
-            is_valid = is_arm(episode, episode.actions[agent])
-            for mark in range(1, actions.shape[2]):
-                episode.marks[agent, mark - 1] = actions[copy, agent, mark]
-                is_valid = is_valid and 0 <= actions[copy, agent, mark] <= 1
-            if not is_valid:
-                return copy * actions.shape[1] + agent
-    for copy, address in enumerate(addresses):
-        episode = struct_at(address, first)
-        _play_slot(episode, form, observations[copy])
-        _copy(episode.payments.rewards, rewards[copy])
-        _copy(episode.clock.active, active[copy])
-    return ALL_VALID

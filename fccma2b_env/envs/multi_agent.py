@@ -8,7 +8,6 @@ from gymnasium.utils import seeding
 from numpy.typing import NDArray
 
 from fccma2b_env.engine.episode import Episode
-from fccma2b_env.engine.observation import ObservationSpec
 from fccma2b_env.envs import spaces
 from fccma2b_env.envs.base import BaseEnv
 from fccma2b_env.problem.problem import Problem
@@ -24,7 +23,6 @@ class MultiAgentEnv(BaseEnv):
         self.action_spaces = {
             name: spaces.action_space(problem, self.action_mode) for name in names
         }
-        self._state_spec = ObservationSpec(problem, "flat", unshared=self.action_mode != "arm")
         self.state_space = spaces.state_space(self._state_spec)
         self._np_random: np.random.Generator | None = None
 
@@ -53,11 +51,10 @@ class MultiAgentEnv(BaseEnv):
 
     def state(self) -> NDArray[np.float32]:
         """For centralised critics: the true means, then every agent's flat observation."""
-        episode = self._started().episode
-        means = episode.arms.means[episode.arms.phase]
-        rows = self._state_spec.of_each_agent(episode.outlook)
-        return np.concatenate([means, rows.ravel()], dtype=np.float32)
+        return self._state_now()
 
     def _infos(self, episode: Episode) -> dict[str, dict[str, Any]]:
+        if self.regret_in_infos:
+            return {name: self._info(episode, agent) for agent, name in enumerate(self._names)}
         flags = episode.clock.active.tolist()
         return {name: {"active": flag} for name, flag in zip(self._names, flags)}  # noqa: B905

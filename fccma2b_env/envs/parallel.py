@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from pettingzoo import ParallelEnv
 
+from fccma2b_env.engine import stepping
 from fccma2b_env.engine.episode import Episode
-from fccma2b_env.envs import kernels
 from fccma2b_env.envs.base import new_metadata, warn_of_settings_in
 from fccma2b_env.envs.multi_agent import MultiAgentEnv
 from fccma2b_env.play.actions import set_action
@@ -23,7 +23,7 @@ class ParallelBandit(MultiAgentEnv, ParallelEnv):  # type: ignore[misc]
 
     def __init__(self, problem: Problem | str | None = None, **options: Any) -> None:
         super().__init__(problem, **options)
-        self._flat_shape = (len(self._names), self._spec.flat_size * self._spec.is_flat)
+        self._flat_shape = (len(self._names), self._spec.size * (not self._spec.is_dict))
         self._packed_actions = f"{len(self._names)}q"
         # Copying a dict is several times as fast as building one.
         self._no_actions = dict.fromkeys(self._names, -1)
@@ -43,12 +43,14 @@ class ParallelBandit(MultiAgentEnv, ParallelEnv):  # type: ignore[misc]
         observations: Any = np.empty(self._flat_shape, np.float32)
         if not (
             self._took_plain_actions(episode, actions)
-            and self._play(kernels.step, episode, form, observations)
+            and self._play(stepping.step, episode, form, observations)
         ):
             self._take_checked_actions(episode, actions)
-            self._play(kernels.step, episode, form, observations)
-        if not self._spec.is_flat:
+            self._play(stepping.step, episode, form, observations)
+        if self._spec.is_dict:
             observations = self._spec.of_each_agent(episode.outlook)
+        elif self.observation_mode == "arms":
+            observations = observations.reshape(-1, *self._spec.shape)
         terminations, truncations = self._all_false.copy(), self._all_false.copy()
         terminated, truncated = self._ending(episode)
         if terminated or truncated:
@@ -93,9 +95,19 @@ def parallel_env(problem: Problem | str | None = None, **options: Any) -> Parall
 
     Args:
         problem: A `Problem` or a scenario's name.
-        **options: Any setting of `Problem`, and `observation_mode` ("flat" or "dict"),
-            `reward_mode` ("earned", "observed" or "team"), `action_mode` ("arm", "broadcast" or
-            "address"), `by_sender`, `max_cycles` and `render_mode` ("ansi", "rgb_array" or
-            "human").
+        **options: Any setting of `Problem`, and `observation_mode` ("flat", "arms" or
+            "dict"), `reward_mode` ("earned", "observed", "team" or "regret"), `action_mode` ("arm",
+            "broadcast" or "address"), `by_sender`, `regret_in_infos`, `max_cycles` and
+            `render_mode` ("ansi", "rgb_array" or "human").
+
+    Example:
+        >>> env = parallel_env(n_arms=5, n_agents=2, horizon=10)
+        >>> observations, infos = env.reset(seed=0)
+        >>> observations, rewards, terminations, truncations, infos = env.step(
+        ...     {"agent_0": 3, "agent_1": 0}
+        ... )
+        >>> env.stats().pulls
+        array([[0, 0, 0, 1, 0],
+               [1, 0, 0, 0, 0]])
     """
     return ParallelBandit(problem, **options)

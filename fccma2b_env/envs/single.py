@@ -4,14 +4,16 @@ from collections.abc import Sequence
 from typing import Any
 
 import gymnasium
+from gymnasium.envs.registration import EnvSpec
 from gymnasium.utils.env_checker import data_equivalence
 
 from fccma2b_env.engine.lineup import Lineup, plain_role
 from fccma2b_env.envs import spaces
 from fccma2b_env.envs.base import BaseEnv, new_metadata, warn_of_settings_in
+from fccma2b_env.envs.specs import as_problem_spec
 from fccma2b_env.play.actions import set_action
 from fccma2b_env.play.match import Match
-from fccma2b_env.play.players import Player, lineup_of
+from fccma2b_env.play.players import Player, lineup_of, new_players
 from fccma2b_env.policy.declarations import refuse_if_unsuited
 from fccma2b_env.policy.registry import as_team
 from fccma2b_env.problem import checks
@@ -51,6 +53,14 @@ class SingleAgentBandit(BaseEnv, gymnasium.Env[Any, Any]):  # type: ignore[misc]
         self.observation_space = spaces.observation_space(self._spec)
         self.action_space = spaces.action_space(self.problem, self.action_mode)
 
+    @property
+    def spec(self) -> EnvSpec | None:
+        return vars(self).get("spec")
+
+    @spec.setter
+    def spec(self, spec: EnvSpec | None) -> None:
+        vars(self)["spec"] = spec and as_problem_spec(spec)
+
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         warn_of_settings_in(options)
         is_driven = seed is None and self._np_random_seed == _ASSIGNED
@@ -60,10 +70,7 @@ class SingleAgentBandit(BaseEnv, gymnasium.Env[Any, Any]):  # type: ignore[misc]
         return self._observation_and_info()
 
     def _start_match(self, instance: Instance[Problem], learner: Player | None) -> None:
-        players = [
-            None if policy is None else Player(policy, instance, index, instance.seed)
-            for index, policy in enumerate(self._policies)
-        ]
+        players = new_players(self._policies, instance, instance.seed)
         own_role = (
             self._role_here(learner) if learner else plain_role(instance.problem, self.action_mode)
         )
@@ -107,4 +114,4 @@ class SingleAgentBandit(BaseEnv, gymnasium.Env[Any, Any]):  # type: ignore[misc]
 
     def _observation_and_info(self) -> tuple[Any, dict[str, Any]]:
         self._show_if_human()
-        return self._observation(), {"active": bool(self._match.episode.clock.active[self.learner])}
+        return self._observation(), self._info(self._match.episode, self.learner)

@@ -13,14 +13,14 @@ from fccma2b_env.problem.problem import Problem
 def state_space(spec: ObservationSpec) -> spaces.Box:
     """The true means, and then each agent's flat observation."""
     means = np.tile([[0], [1]], spec.problem.n_arms)
-    observations = np.tile(spec.flat_bounds(), spec.problem.n_agents)
+    observations = np.tile(spec.bounds(), spec.problem.n_agents)
     low, high = np.hstack([means, observations], dtype=np.float32)
     return spaces.Box(low, high, dtype=np.float32)
 
 
 def observation_space(spec: ObservationSpec) -> spaces.Space[Any]:
-    if spec.is_flat:
-        low, high = spec.flat_bounds()
+    if not spec.is_dict:
+        low, high = spec.bounds()
         return spaces.Box(low, high, dtype=np.float32)
     boxes: list[tuple[str, spaces.Space[Any]]] = [
         (part.name, spaces.Box(*part.span(spec.problem), spec.shape_of(part), part.dtype))

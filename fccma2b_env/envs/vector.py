@@ -1,19 +1,19 @@
 """The Gymnasium vector form: a row for each agent of each copy, stepped in one compiled call."""
 
 import copy
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+from gymnasium.spaces import Box
 from gymnasium.vector import AutoresetMode, VectorEnv
-from gymnasium.vector.utils import batch_space
+from gymnasium.vector.utils import batch_space, iterate
 from numpy.typing import NDArray
 
 from fccma2b_env.engine.episode import Stats
-from fccma2b_env.engine.lineup import agent_name
-from fccma2b_env.envs import kernels, spaces
+from fccma2b_env.envs import spaces
 from fccma2b_env.envs.base import BaseEnv, new_metadata, set_once, warn_of_settings_in
-from fccma2b_env.play.actions import invalid_marked_action
-from fccma2b_env.policy.contract import invalid_arm
+from fccma2b_env.play.fleet import Fleet
 from fccma2b_env.problem import checks
 from fccma2b_env.problem.instance import Instance
 from fccma2b_env.problem.problem import Problem
@@ -29,7 +29,14 @@ class VectorBandit(VectorEnv[Any, Any, Any]):
     n_copies: int = set_once()
     num_envs: int = set_once()
 
-    def __init__(self, n_copies: int, problem: Problem | str | None = None, **options: Any) -> None:
+    def __init__(
+        self,
+        n_copies: int,
+        problem: Problem | str | None = None,
+        *,
+        autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+        **options: Any,
+    ) -> None:
         self._copies: list[BaseEnv] = []  # Gymnasium 1.2 closes even a form that was refused
         self.n_copies = checks.whole("n_copies", n_copies, 1)
         first = BaseEnv(problem, **options)
@@ -42,20 +49,23 @@ class VectorBandit(VectorEnv[Any, Any, Any]):
         self.single_action_space = spaces.action_space(self.problem, first.action_mode)
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
-        self._action_shape = (self.num_envs, *(self.single_action_space.shape or ()))
-        self._link()
+        self.metadata["autoreset_mode"] = _checked_autoreset(autoreset_mode)
+
+    @cached_property
+    def single_state_space(self) -> Box:
+        return spaces.state_space(self._copies[0]._state_spec)
+
+    @cached_property
+    def state_space(self) -> Any:
+        return batch_space(self.single_state_space, self.n_copies)
 
     def _link(self) -> None:
         """Note where the copies' episodes are. Call it whenever one may have been built anew."""
-        self._episodes = [env._simulator.episode for env in self._copies if env._simulator]
-        self._addresses = np.array([episode.address for episode in self._episodes], dtype=np.int64)
+        episodes = [env._started().episode for env in self._copies]
+        self._fleet = Fleet(episodes, self._spec, self._copies[0].action_mode)
         # One call steps all copies as the same class, which is not so after an error half way.
-        if len({type(episode) for episode in self._episodes}) > 1:
+        if len({type(episode) for episode in episodes}) > 1:
             self._copies[0]._is_running = False
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self._link()
 
     @property
     def instances(self) -> list[Instance[Problem]]:
@@ -94,77 +104,76 @@ class VectorBandit(VectorEnv[Any, Any, Any]):
         except BaseException:
             self._copies[0]._is_running = False
             raise
-        finally:
-            self._link()
-        active = np.concatenate([episode.clock.active for episode in self._episodes])
-        return self._observe_all(), self._infos(active)
+        self._link()
+        return self._fleet.observations(), self._infos()
 
     def step(
         self, actions: Any
     ) -> tuple[Any, NDArray[Any], NDArray[Any], NDArray[Any], dict[str, Any]]:
-        first = self._copies[0]
+        first, ending = self._copies[0], (False, False)
         clock = first._started().episode.clock
-        rewards, ending = np.zeros(self.num_envs), (False, False)
-        if first._is_running:
-            observations, infos = self._play_slot(self._checked(actions), rewards)
-            if clock.slot > first._last_slot:
-                for env, episode in zip(self._copies, self._episodes, strict=True):
-                    ending = env._ending(episode)
+        if not first._is_running:
+            (observations, infos), rewards = self.reset(), np.zeros(self.num_envs)
         else:
-            observations, infos = self.reset()
+            actions = self._fleet.checked(actions)
+            if isinstance(played := first._play(self._fleet.step, actions), int):
+                raise self._fleet.invalid(actions, played)
+            (observations, rewards), infos = played, self._infos()
+            if clock.slot > first._last_slot:
+                for env, episode in zip(self._copies, self._fleet.episodes, strict=True):
+                    ending = env._ending(episode)
+                if self.metadata["autoreset_mode"] is AutoresetMode.SAME_STEP:
+                    observations, infos = self._reset_at_once(observations, infos)
         terminated, truncated = (np.full(self.num_envs, flag) for flag in ending)
         return observations, rewards, terminated, truncated, infos
 
-    def _checked(self, given: Any) -> NDArray[np.int64]:
-        actions, shape = np.asarray(given), self._action_shape
-        # Among integers, NumPy would read True as arm 1.
-        has_flag = isinstance(given, list | tuple) and {bool, np.bool_} & set(map(type, given))
-        if actions.shape != shape or actions.dtype.kind not in "iu" or has_flag:
-            raise ValueError(
-                f"actions must be {'×'.join(map(str, shape))} integers, with one action for each "
-                f"agent of each copy; got {'bool' if has_flag else actions.dtype} of shape "
-                f"{actions.shape}."
-            )
-        return actions.astype(np.int64, order="C")
+    def _reset_at_once(self, last: Any, last_infos: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+        rows = np.fromiter(iterate(self.observation_space, last), object, self.num_envs)
+        observations, infos = self.reset()
+        return observations, infos | self._for_every_row(final_obs=rows, final_info=last_infos)
 
-    def _play_slot(
-        self, actions: NDArray[np.int64], rewards: NDArray[np.float64]
-    ) -> tuple[Any, Any]:
-        shape, spec = (self.n_copies, self.problem.n_agents), self._spec
-        flat = np.empty((*shape, spec.flat_size * spec.is_flat), np.float32)
-        active, first, episode = np.empty(shape, np.bool_), self._copies[0], self._episodes[0]
-        arguments = (actions.reshape(*shape, -1), flat, rewards.reshape(shape), active)
-        row = first._play(kernels.step_copies, episode, self._addresses, spec.flat_form, *arguments)
-        if row != kernels.ALL_VALID:
-            who = f"{agent_name(row % shape[1])} of copy {row // shape[1]} (row {row})"
-            if first.action_mode != "arm":
-                raise invalid_marked_action(who, actions[row], first.action_mode, episode)
-            raise invalid_arm(who, actions[row], self.problem.n_arms, episode.clock.slot)
-        observations = flat.reshape(self.num_envs, -1) if spec.is_flat else self._observe_all()
-        return observations, self._infos(active.ravel())
+    def _for_every_row(self, **infos: Any) -> dict[str, Any]:
+        return infos | {f"_{name}": np.ones(self.num_envs, dtype=np.bool_) for name in infos}
 
-    def _observe_all(self) -> Any:
-        return self._spec.stacked([episode.outlook for episode in self._episodes])
+    def _infos(self) -> dict[str, Any]:
+        first, (active, regret) = self._copies[0], self._fleet.standing()
+        first._show_if_human()
+        return self._for_every_row(
+            active=active, **{"regret": regret} if first.regret_in_infos else {}
+        )
 
-    def _infos(self, active: NDArray[np.bool_]) -> dict[str, Any]:
-        self._copies[0]._show_if_human()
-        return {"active": active, "_active": np.ones(self.num_envs, dtype=np.bool_)}
+    def state(self) -> NDArray[np.float32]:
+        """For centralised critics: a row for each copy, as `parallel_env(...).state()` gives it."""
+        return np.stack([env._state_now() for env in self._copies])
 
     def render(self) -> Any:
-        """One frame for each copy. The "human" window shows the first copy alone."""
+        """Frame i shows copy i. The "human" window shows the first copy alone.
+
+        Gymnasium's video wrappers need an image for each row, so the images then repeat.
+        """
         if self.render_mode in (None, "human"):
             return self._copies[0].render()
-        return tuple(env.render() for env in self._copies)
+        frames = tuple(env.render() for env in self._copies)
+        return frames * self.problem.n_agents if self.render_mode == "rgb_array" else frames
 
     def close_extras(self, **_: Any) -> None:
         for env in self._copies:
             env.close()
 
 
+def _checked_autoreset(mode: Any) -> AutoresetMode:
+    modes = {"nextstep": AutoresetMode.NEXT_STEP, "samestep": AutoresetMode.SAME_STEP}
+    name = "".join(filter(str.isalpha, str(getattr(mode, "value", mode)).lower()))
+    if name not in modes:
+        raise ValueError(f'autoreset_mode must be "NextStep" or "SameStep"; got {mode!r}.')
+    return modes[name]
+
+
 def vector_env(n_copies: int, problem: Problem | str | None = None, **options: Any) -> VectorBandit:
     """A `gymnasium.vector.VectorEnv` with one row for each agent of each of `n_copies` copies.
 
     It takes the same further arguments as `parallel_env`. The step after an episode's last resets
-    every copy, as is Gymnasium's default.
+    every copy, as is Gymnasium's default. With `autoreset_mode="SameStep"` the last step does, and
+    its infos hold `final_obs` and `final_info`.
     """
     return VectorBandit(n_copies, problem, **options)

@@ -48,6 +48,7 @@ METRICS = {
         Metric("numbers", "Numbers sent"),
         Metric("hops", "Links crossed"),
         Metric("worst_agent_regret", "Worst agent's regret", "worst_agent_curve"),
+        Metric("regret_with_cost", "Regret with the cost of messages"),
         Metric("score", "Score", low=-math.inf, high=1),
     )
 }

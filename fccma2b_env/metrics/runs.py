@@ -53,6 +53,10 @@ class Runs:
         return self.agent_regret.max(axis=1)
 
     @property
+    def regret_with_cost(self) -> NDArray[np.float64]:
+        return self.regret + self.cost
+
+    @property
     def score(self) -> NDArray[np.float64]:
         """1 − regret / random_regret: 1 is perfect, and 0 is random. NaN if no pull can lose."""
         return 1 - self.regret / np.where(self.random_regret > 0, self.random_regret, np.nan)

@@ -16,7 +16,7 @@ from fccma2b_env.engine.seats import EMPTY_SEAT, new_view
 from fccma2b_env.engine.simulator import Simulator
 from fccma2b_env.engine.view import View
 from fccma2b_env.play.actions import set_action
-from fccma2b_env.play.players import HOOKS, Player
+from fccma2b_env.play.players import HOOKS, Player, new_players
 from fccma2b_env.policy.contract import invalid_arm
 from fccma2b_env.policy.rules import rule_of
 from fccma2b_env.problem.instance import Instance
@@ -33,7 +33,7 @@ def start_match(
     checkpoints: Any = (),
 ) -> "Match":
     """An episode at slot 1, with one policy for each agent."""
-    players = [Player(each, instance, index, instance.seed) for index, each in enumerate(policies)]
+    players = new_players(policies, instance, instance.seed)
     roles, by_sender = tuple(each.role for each in players), any(each.by_sender for each in players)
     simulator.start(instance, Lineup(instance.problem, roles, by_sender))
     return Match(simulator, players, checkpoints)
@@ -54,9 +54,7 @@ class Match:
             shown=self._new_view(),
             has_outsiders=len(self._compiled) < len(players),
             checkpoints=np.append(np.asarray(checkpoints, dtype=np.int64), NEVER),
-            regret_curve=np.zeros(len(checkpoints)),
-            worst_agent_curve=np.zeros(len(checkpoints)),
-            message_curve=np.zeros(len(checkpoints), dtype=np.int64),
+            curves=np.zeros((3, len(checkpoints))),
             is_paid=None in players,
         )
         self._budget = 256

@@ -7,7 +7,9 @@ from typing import Any
 from fccma2b_env.engine.episode import Episode, TalkingEpisode
 from fccma2b_env.engine.hooks import IN_PYTHON, NO_HOOK, Message
 from fccma2b_env.engine.lineup import OWN, Lineup, Role, plain_role
-from fccma2b_env.engine.observation import OBSERVATION_MODES, ObservationSpec, copied
+from fccma2b_env.engine.observation import ObservationSpec, copied
+from fccma2b_env.play.squads import Squad
+from fccma2b_env.policy.batched import is_batched
 from fccma2b_env.policy.contract import new_agent, new_context
 from fccma2b_env.policy.declarations import (
     declared,
@@ -17,7 +19,6 @@ from fccma2b_env.policy.declarations import (
     without_sharing,
 )
 from fccma2b_env.policy.rule_agent import RuleAgent
-from fccma2b_env.problem import checks
 from fccma2b_env.problem.instance import Instance
 from fccma2b_env.problem.problem import Problem
 
@@ -46,23 +47,43 @@ def lineup_of(problem: Problem, policies: Sequence[Any]) -> Lineup:
     return Lineup(problem, tuple(roles[id(policy)] for policy in policies), by_sender)
 
 
+def observation_options(policy: Any, agent: Any, action_mode: str) -> dict[str, Any]:
+    return {
+        "mode": declared(policy, "observation_mode", declared(agent, "observation_mode", "dict")),
+        "by_sender": bool(declared(policy, "by_sender") or declared(agent, "by_sender")),
+        "unshared": action_mode != "arm",
+    }
+
+
+def new_players(policies: Sequence[Any], instance: Instance[Problem], seed: int) -> list[Any]:
+    """A `Player` for each policy that is not None."""
+    distinct = {id(policy): policy for policy in policies}
+    squads = {
+        key: Squad(each, instance, seed) for key, each in distinct.items() if is_batched(each)
+    }
+    return [
+        None if policy is None else Player(policy, instance, index, seed, squads.get(id(policy)))
+        for index, policy in enumerate(policies)
+    ]
+
+
 class Player:
-    def __init__(self, policy: Any, instance: Instance[Problem], index: int, seed: int) -> None:
-        self.index, self.problem = index, instance.problem
+    def __init__(
+        self, policy: Any, instance: Instance[Problem], index: int, seed: int, squad: Squad | None
+    ) -> None:
+        self.index, self.problem, self.squad = index, instance.problem, squad
         context = new_context(policy, instance, index, seed)
-        self.line, self.agent = context._line, new_agent(policy, context)
-        agent: Any = self.agent
+        self.line, self.agent = context._line, squad.agent if squad else new_agent(policy, context)
+        agent = self.agent
         self.compiled = agent if type(agent) is RuleAgent else None
         self._owner = agent if self.compiled is None else agent.policy  # of the hooks
         self.role = role_of(self.problem, policy, self._owner if self.compiled else type(agent))
         if self.role.speaks:
-            self.role = self.role._replace(hears=self.has_hook("on_message"))
-        self._mode = declared(
-            policy, "observation_mode", declared(agent, "observation_mode", "dict")
-        )
-        self.by_sender = bool(declared(policy, "by_sender") or declared(agent, "by_sender"))
-        self._sees_unshared = self.role.action_mode != "arm"
-        if self.compiled and self._sees_unshared:
+            hears = not squad and self.has_hook("on_message")
+            self.role = self.role._replace(speaks=not squad, hears=hears)
+        self._options = observation_options(policy, agent, self.role.action_mode)
+        self.by_sender = self._options["by_sender"]
+        if self.compiled and self.role.action_mode != "arm":
             raise TypeError(
                 f"{name_of(policy)} is compiled, so it returns an arm and has no action_mode. "
                 'To choose when to send, give it sharing = "own" and call share(view).'
@@ -77,14 +98,14 @@ class Player:
 
     @cached_property
     def _spec(self) -> ObservationSpec:
-        mode = checks.choice("observation_mode", self._mode, OBSERVATION_MODES)
-        return ObservationSpec(
-            self.problem, mode, by_sender=self.by_sender, unshared=self._sees_unshared
-        )
+        return ObservationSpec(self.problem, **self._options)
+
+    def watch(self, episode: Episode) -> None:
+        self._outlook = episode.outlook
 
     def join(self, episode: Episode) -> None:
         """Take part in an episode that has started, and whose lineup has this player's role."""
-        self._outlook = episode.outlook
+        self.watch(episode)
         if self.role.speaks and isinstance(episode, TalkingEpisode):
             self.line.drafts, hooks = episode.talk.drafts, episode.talk.hooks
             vars(hooks).setdefault("in_python", {})[self.index] = self
@@ -93,7 +114,7 @@ class Player:
 
     def _observation(self) -> Any:
         self.line.slot = self._outlook.slot[0]
-        if self._spec.is_flat:
+        if not self._spec.is_dict:
             return self._spec.of_agent(self._outlook, self.index)
         return copied(self._live_parts)
 
@@ -106,10 +127,12 @@ class Player:
         return {name: value for name, value in vars(self).items() if name != "_live_parts"}
 
     def act(self) -> Any:
+        if self.squad:
+            return self.squad.action(self.index, self._outlook, self._spec, self.role.action_mode)
         return self.agent.act(self._observation())
 
     def after_pull(self) -> None:
-        self.agent.after_pull(self._observation())  # type: ignore[attr-defined]
+        self.agent.after_pull(self._observation())
 
     def on_message(self, message: Message) -> None:
-        self.agent.on_message(message, self._observation())  # type: ignore[attr-defined]
+        self.agent.on_message(message, self._observation())

@@ -3,6 +3,7 @@
 from fccma2b_env.engine.hooks import Message
 from fccma2b_env.engine.messages.letters import SHARED
 from fccma2b_env.engine.view import View
+from fccma2b_env.policy.batched import BatchContext
 from fccma2b_env.policy.choices import NO_ARM, best_arm
 from fccma2b_env.policy.compiled import compiled_helper, compiled_policy
 from fccma2b_env.policy.contract import Agent, Context, OracleContext
@@ -32,6 +33,7 @@ __all__ = [
     "NO_ARM",
     "SHARED",
     "Agent",
+    "BatchContext",
     "Context",
     "Message",
     "OracleContext",

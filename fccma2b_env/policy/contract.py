@@ -129,7 +129,7 @@ def new_context(policy: Any, instance: Instance[Problem], index: int, seed: int)
     return Context(*known, _line=line)
 
 
-def new_agent(policy: Any, context: Context) -> Agent:
+def new_agent(policy: Any, context: Any) -> Any:
     agent = policy(context)
     if not callable(getattr(agent, "act", None)):
         raise TypeError(

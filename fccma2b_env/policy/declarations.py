@@ -1,8 +1,8 @@
 """What a policy may declare about itself, as attributes.
 
-`observation_mode`, `by_sender` and `action_mode` shape its observations and actions. `sharing` is
-its protocol, `knows` lists what it is told, `is_oracle` tells it everything, and
-`unsuited(problem)` names the problems that break its assumptions.
+`observation_mode`, `by_sender`, `action_mode` and `batched` shape its observations and actions.
+`sharing` is its protocol, `knows` lists what it is told, `is_oracle` tells it everything,
+and `unsuited(problem)` names the problems that break its assumptions.
 """
 
 import functools

@@ -10,7 +10,7 @@ from fccma2b_env.engine.briefing import new_briefing
 from fccma2b_env.engine.hooks import HookCall, Message, MessageView, call_compiled_hook
 from fccma2b_env.engine.knowledge import new_knowledge
 from fccma2b_env.engine.lookups import inverse_root
-from fccma2b_env.engine.observation import parts_with
+from fccma2b_env.engine.observation_parts import parts_with
 from fccma2b_env.engine.outlook import new_outlook, set_local_arms
 from fccma2b_env.engine.seats import Seat, new_view
 from fccma2b_env.engine.view import View, show_slot
@@ -95,7 +95,7 @@ class RuleAgent:
         name, view = type(self.policy).__name__, self._view
         if not isinstance(observation, Mapping):
             raise TypeError(
-                f"{name} needs dict observations, and got a flat one. "
+                f"{name} needs dict observations, and got an array. "
                 'Build the environment with observation_mode="dict".'
             )
         if self.by_sender and "sender_counts" not in observation:

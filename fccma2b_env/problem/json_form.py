@@ -13,14 +13,16 @@ _LARGEST_LISTED = 20_000
 Arrays = dict[str, NDArray[Any]]
 
 
-def as_json(value: Any, apart: Arrays) -> Any:
-    """Adds what it leaves out to `apart`, by digest."""
+def as_json(value: Any, apart: Arrays | None) -> Any:
+    """Adds what it leaves out to `apart`, by digest. Without `apart` it leaves out nothing."""
     if isinstance(value, np.ndarray):
-        if value.size <= _LARGEST_LISTED:
+        if apart is None or value.size <= _LARGEST_LISTED:
             return value.tolist()
         apart[digest := hashlib.sha256(value.data).hexdigest()] = value
         return {"shape": value.shape, "sha256": digest}
     if isinstance(value, Outcomes):
+        if apart is None:
+            return as_json(value._asdict(), None)
         digest = hashlib.sha256(value.values.tobytes() + value.counts.tobytes()).hexdigest()
         apart[digest] = np.array(value, dtype=np.float64)
         return {"mean": value.mean, "sha256": digest}

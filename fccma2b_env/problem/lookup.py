@@ -1,5 +1,6 @@
 """The one reading of "a Problem, a scenario's name, or settings as keywords"."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from fccma2b_env.problem import checks
@@ -7,9 +8,13 @@ from fccma2b_env.problem.problem import Problem
 from fccma2b_env.problem.scenarios import SCENARIOS
 
 
-def as_problem(problem: Problem | str | None = None, /, **settings: Any) -> Problem:
+def as_problem(
+    problem: Problem | str | Mapping[str, Any] | None = None, /, **settings: Any
+) -> Problem:
     if problem is None:
         return Problem(**settings)
+    if isinstance(problem, Mapping):
+        problem = Problem(**problem)
     if isinstance(problem, str):
         problem = SCENARIOS[checks.choice("scenario", problem, SCENARIOS)]()
     if not isinstance(problem, Problem):

@@ -6,6 +6,7 @@ from itertools import pairwise
 
 from fccma2b_env.problem.problem import Problem
 from fccma2b_env.problem.routing import Route, checked_deadline, routing_settings
+from fccma2b_env.problem.tasks import TASKS
 
 # Great-circle kilometres between the ends of each link.
 _ABILENE_LINKS = {
@@ -151,4 +152,5 @@ SCENARIOS: dict[str, Callable[[], Problem]] = {
     "clinical-trial": clinical_trial,
     "crowdsourcing": crowdsourcing,
     "ad-clicks": ad_clicks,
+    **TASKS,
 }

@@ -14,6 +14,7 @@ _TITLES = {
     "regret_worst": "worst run",
     "regret_median": "median",
     "worst_agent_regret_mean": "worst agent",
+    "rank_by_worst_agent_regret": "rank by worst agent",
     "honest_regret_low": "honest 95% interval",
 }
 _LATEX = {

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import jinja2
 
-from fccma2b_env.reports import formats, plots, tables
+from fccma2b_env.reports import formats, plots, rankings, tables
 from fccma2b_env.reports.comparison import Comparison, point_name
 from fccma2b_env.reports.look import Look, as_bytes, house_style
 
@@ -26,7 +26,8 @@ def report_files(results: Comparison, look: Look) -> Iterator[tuple[str, bytes |
 
     shown = {}
     for name, rows in {
-        "ranking": tables.ranking_rows(results) if results.study["ranked"] else [],
+        "ranking": rankings.ranking_rows(results) if results.study["ranked"] else [],
+        "ranks": rankings.rank_rows(results),
         "summary": tables.summary_rows(results),
         "differences": tables.difference_rows(results),
         "agents": tables.agent_rows(results),

@@ -56,6 +56,7 @@ def summary_rows(results: Comparison, worst_last: bool = False) -> Rows:
         }
         for metric in ("worst_agent_regret", "numbers", "hops"):
             later |= _mean(cell, metric)
+        later |= _mean(cell, "regret_with_cost") if has_costs else {}
         later |= _declarations(results, cell)
         rows.append(row | {name: value for name, value in later.items() if name not in row})
     return rows
@@ -139,41 +140,3 @@ def agent_rows(results: Comparison) -> Rows:
             strict=True,
         )
     ]
-
-
-def ranking_rows(results: Comparison) -> Rows:
-    """Policies by their geometric mean regret over the points. Oracles are never ranked, and nor
-    is a policy that lacks runs, since those may be its worst."""
-    by_policy: dict[str, list[CellResult]] = {}
-    for cell in results._cells:
-        by_policy.setdefault(cell.policy, []).append(cell)
-    means = {
-        policy: np.array([REGRET.of(cell.result).mean() for cell in cells])
-        for policy, cells in by_policy.items()
-        if all(
-            cell.runs == results.study["runs"] and not cell.stored["is_oracle"] for cell in cells
-        )
-    }
-    if not means:
-        return []
-    regrets = np.array(list(means.values()))
-    regrets = regrets[:, regrets.any(axis=0)]  # where nobody loses anything, nobody is better
-    scores, times_best = _geometric_means(regrets), (regrets == regrets.min(axis=0)).sum(axis=1)
-    return [
-        {
-            "rank": 1 + int((scores < scores[row]).sum()),
-            "policy": list(means)[row],
-            "geometric_mean_regret": float(scores[row]),
-            "times_best": int(times_best[row]),
-        }
-        for row in scores.argsort(kind="stable")
-    ]
-
-
-def _geometric_means(regrets: Any) -> Any:
-    """Of each row. A regret of 0 would hide all of a policy's others, so it counts as 1, or as half
-    the smallest other regret at that point if that is less."""
-    if regrets.size == 0:
-        return np.zeros(len(regrets))
-    floors = np.minimum(1, np.where(regrets > 0, regrets, np.inf).min(axis=0) / 2)
-    return np.exp(np.log(np.where(regrets > 0, regrets, floors)).mean(axis=1))

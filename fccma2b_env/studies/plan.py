@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from fccma2b_env.metrics.checkpoints import checked_checkpoints
+from fccma2b_env.metrics.definitions import METRICS
 from fccma2b_env.policy.declarations import name_of
 from fccma2b_env.problem import checks
 from fccma2b_env.problem.limits import MAX_RUNS, MAX_SWEEP_POINTS, size_text
@@ -34,7 +35,7 @@ class Point:
 @dataclass(frozen=True)
 class Plan:
     title: str
-    ranked: bool
+    ranked: bool | list[str]
     runs: int
     tuning_runs: int
     seed: int
@@ -91,6 +92,13 @@ def _refuse_if_too_large(n_points: int, runs_per_point: int) -> None:
             f"{size_text(total * _BYTES_PER_STORED_RUN)} of results. The limits are "
             f"{MAX_SWEEP_POINTS:,} points and {MAX_RUNS:,} runs: split it."
         )
+
+
+def _ranked(given: Any) -> bool | list[str]:
+    if not checks.is_listing(given):
+        return checks.flag("ranked", given)
+    lower_is_better = [name for name in METRICS if name != "score"]
+    return [checks.choice("ranked metric", name, lower_is_better) for name in given]
 
 
 def _entries(study: Study) -> Entries:
@@ -159,7 +167,7 @@ def make_plan(study: Study, overrides: Mapping[str, Any] | None = None) -> Plan:
     tuning_runs = checks.whole(
         "tuning_runs", runs if study.tuning_runs is None else study.tuning_runs, 1
     )
-    ranked, entries = checks.flag("ranked", study.ranked), _entries(study)
+    ranked, entries = _ranked(study.ranked), _entries(study)
     cases, sweep = _cases(study, entries), _section("[sweep]", study.sweep)
     for key in overrides:
         targets(key, entries)

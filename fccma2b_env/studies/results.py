@@ -73,7 +73,7 @@ class StudyResults(Comparison):
         Args:
             x: "slot", a swept key, "case", or a metric.
             y: A metric: "regret", "worst_agent_regret", "honest_regret", "messages", "numbers",
-                "hops", "cost", "score", or a record's name.
+                "hops", "cost", "regret_with_cost", "score", or a record's name.
             ax: The axes to draw on; by default those of a new figure.
             policies: Draw only these.
             **point: Draw only the points with these values, as in `delay=1000`.

@@ -4,7 +4,7 @@ import codecs
 import dataclasses
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
@@ -29,7 +29,8 @@ class Study:
         runs: Episodes for each policy at each point, on the same seeds.
         seed: The seed from which those are derived.
         title: The heading of the report.
-        ranked: Also rank the policies by their geometric mean regret over the points.
+        ranked: Also rank the policies by their geometric mean regret over the points. With a
+            list of metrics, by the first of those, and at each point by all.
         checkpoints: Where the curves are read, as for `evaluate`.
         tuning_runs: Episodes for each candidate of a `tune`, on other seeds; by default `runs`.
         folder: Where relative paths start.
@@ -42,7 +43,7 @@ class Study:
     runs: int = 20
     seed: int = 0
     title: str = "Study"
-    ranked: bool = False
+    ranked: bool | Sequence[str] = False
     checkpoints: Any = "even"
     tuning_runs: int | None = None
     folder: Path = Path()

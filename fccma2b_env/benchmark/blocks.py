@@ -1,0 +1,58 @@
+"""Playing a block of runs in step, for a team that is all one batched policy."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from fccma2b_env.engine.episode import Episode
+from fccma2b_env.engine.lineup import UNANSWERED, Lineup
+from fccma2b_env.engine.observation import ObservationSpec
+from fccma2b_env.engine.simulator import Simulator
+from fccma2b_env.play.fleet import Fleet
+from fccma2b_env.play.players import observation_options, role_of
+from fccma2b_env.policy.batched import BatchContext, is_batched
+from fccma2b_env.policy.contract import new_agent
+from fccma2b_env.problem.instance import Instance
+from fccma2b_env.problem.problem import Problem
+
+
+def is_one_batched(policies: Sequence[Any]) -> bool:
+    return all(policy is policies[0] for policy in policies) and is_batched(policies[0])
+
+
+class Block:
+    def __init__(self, problem: Problem, seeds: Sequence[int]) -> None:
+        self.problem, self.instances = problem, [problem.instance(seed) for seed in seeds]
+        self.episodes: list[Episode] = []
+        self.slot = 0
+
+    def play(self, policy: Any, slots: Any, on_progress: Callable[[float], None]) -> Any:
+        """Returns the curves [run, curve, checkpoint]: regret, the worst agent's, and messages."""
+        context = BatchContext(self.instances, [instance.seed for instance in self.instances])
+        agent, horizon = new_agent(policy, context), self.problem.horizon
+        action_mode = role_of(self.problem, policy, type(agent)).action_mode
+        spec = ObservationSpec(self.problem, **observation_options(policy, agent, action_mode))
+        self.episodes = [
+            self._started(each, policy, agent, spec.by_sender) for each in self.instances
+        ]
+        fleet, curves = Fleet(self.episodes, spec, action_mode), list[Any]()
+        observations = fleet.observations()
+        for self.slot in range(1, horizon + 1):
+            context._open(self.slot)
+            actions = fleet.checked(agent.act(observations))
+            if isinstance(played := fleet.step(actions), int):
+                raise fleet.invalid(actions, played)
+            observations = played[0]
+            if self.slot == slots[len(curves)]:
+                curves.append(fleet.checkpoint())
+            on_progress(len(self.episodes) * self.slot / horizon)
+        return np.transpose(curves, (2, 1, 0))
+
+    def _started(
+        self, instance: Instance[Problem], policy: Any, agent: Any, by_sender: bool
+    ) -> Episode:
+        role = role_of(instance.problem, policy, type(agent))._replace(speaks=False, hears=False)
+        may_talk = any(each.sharing not in UNANSWERED for each in self.problem._alternatives)
+        lineup = Lineup(instance.problem, (role,) * self.problem.n_agents, by_sender, may_talk)
+        return Simulator().start(instance, lineup)

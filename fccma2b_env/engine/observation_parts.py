@@ -1,0 +1,156 @@
+"""The observation, specified once, and the compiled code that writes its parts into one array."""
+
+import math
+from collections.abc import Callable
+from typing import Annotated, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fccma2b_env.engine.arm_rows import write_arm_rows
+from fccma2b_env.engine.lookups import Lookups, log
+from fccma2b_env.engine.outlook import Outlook
+from fccma2b_env.jit.compiling import in_turn, inlined, inlined_closure, kernel
+from fccma2b_env.jit.fields import Floats2D, Ints, array_type
+from fccma2b_env.jit.structs import Struct
+from fccma2b_env.problem.problem import Problem
+
+Singles2D = Annotated[NDArray[np.float32], array_type(np.float32, 2)]
+ABSENT = -1
+
+
+class FlatForm(Struct):
+    """Where each part stands in the flat observation, and what scales it to [0, 1]."""
+
+    is_by_arm: bool  # then the rows of `arm_rows` are written instead
+    starts: Ints  # in the order of PARTS
+    sender_stride: int
+    n_arms: int
+    n_agents: int
+    horizon: int
+    count_scale: float
+    lookups: Lookups
+
+
+@inlined
+def as_it_is(form: FlatForm, value: float) -> float:
+    return value
+
+
+@inlined
+def _log_count(form: FlatForm, count: int) -> float:
+    return log(form.lookups, 1 + count) * form.count_scale
+
+
+@inlined
+def _time_spent(form: FlatForm, slot: int) -> float:
+    return (slot - 1) / form.horizon
+
+
+@inlined
+def _arm_fraction(form: FlatForm, arm: int) -> float:
+    return (arm + 1) / form.n_arms
+
+
+class Part(NamedTuple):
+    """One key of the dict observation.
+
+    Attributes:
+        read: Its array in an outlook, with a row for each agent or one row for all. It runs both
+            in Python and compiled.
+        axes: Of one agent's value: none for a scalar, which has shape (1,).
+        flat_order: Parts by sender come in turns there: all of the first sender's, and so on.
+        option: The field of `ObservationSpec` that turns it on; None if it is always there.
+    """
+
+    name: str
+    read: Callable[[Outlook], NDArray[Any]]
+    axes: tuple[str, ...]
+    dtype: Any
+    flat_order: int
+    span: Callable[[Problem], tuple[float, float]] = lambda problem: (0, 1)
+    scale: Callable[[FlatForm, Any], float] = as_it_is
+    option: str | None = None
+
+
+def team_count(problem: Problem) -> tuple[int, int]:
+    return 0, problem.n_agents * problem.horizon
+
+
+def _own_count(problem: Problem) -> tuple[int, int]:
+    return 0, problem.horizon
+
+
+def reward_span(problem: Problem) -> tuple[float, float]:
+    is_unbounded = any(each._gaussian_sd for each in problem._alternatives)
+    return (-math.inf, math.inf) if is_unbounded else (0, 1)
+
+
+_ARM, _SENDER_ARM = ("arm",), ("sender", "arm")
+# fmt: off
+PARTS = (
+    Part("counts", lambda seen: seen.knowledge.counts, _ARM, np.int64, 1, team_count, _log_count),
+    Part("means", lambda seen: seen.knowledge.means, _ARM, np.float64, 0, reward_span),
+    Part("local", lambda seen: seen.local, _ARM, np.int8, 2),
+    Part("active", lambda seen: seen.active, (), np.int8, 3),
+    Part("slot", lambda seen: seen.slot, (), np.int64, 4,
+         lambda problem: (1, problem.horizon + 1), _time_spent),
+    Part("last_arm", lambda seen: seen.last_arm, (), np.int64, 5,
+         lambda problem: (-1, problem.n_arms - 1), _arm_fraction),
+    Part("last_reward", lambda seen: seen.last_reward, (), np.float64, 6, reward_span),
+    Part("last_observed", lambda seen: seen.last_observed, (), np.int8, 7),
+    Part("sender_counts", lambda seen: seen.knowledge.sender_counts, _SENDER_ARM, np.int64, 9,
+         _own_count, _log_count, option="by_sender"),
+    Part("sender_means", lambda seen: seen.knowledge.sender_means, _SENDER_ARM, np.float64, 8,
+         reward_span, option="by_sender"),
+    Part("unshared", lambda seen: seen.unshared, _ARM, np.int64, 10,
+         _own_count, _log_count, option="unshared"),
+)
+# fmt: on
+
+
+def parts_with(**options: bool) -> list[Part]:
+    return [part for part in PARTS if part.option is None or options.get(part.option)]
+
+
+def _writer(position: int, part: Part, is_scaled: bool) -> Any:
+    name, scale = f"{part.name}_{is_scaled}", part.scale if is_scaled else as_it_is
+    read = inlined_closure(part.read, f"read_{name}")
+    by_arm, by_sender = "arm" in part.axes, "sender" in part.axes
+
+    def write(form: FlatForm, outlook: Outlook, first_agent: int, out: Any) -> None:
+        if form.starts[position] == ABSENT:
+            return
+        rows = read(outlook)
+        width, n_blocks = form.n_arms if by_arm else 1, form.n_agents if by_sender else 1
+        for offset in range(len(out)):
+            for block in range(n_blocks):
+                target = offset * out.shape[1] + form.starts[position] + block * form.sender_stride
+                source = (min(first_agent + offset, len(rows) - 1) * n_blocks + block) * width
+                if offset > 0 and len(rows) == 1:  # copying is quicker than scaling again
+                    for item in range(width):
+                        out.flat[target + item] = out.flat[target - out.shape[1] + item]
+                else:
+                    for item in range(width):
+                        out.flat[target + item] = scale(form, rows.flat[source + item])
+
+    return inlined_closure(write, f"write_{name}")
+
+
+_write_scaled = in_turn([_writer(*item, is_scaled=True) for item in enumerate(PARTS)])
+_write_unscaled = in_turn([_writer(*item, is_scaled=False) for item in enumerate(PARTS)])
+
+
+@kernel
+def write_flat(form: FlatForm, outlook: Outlook, first_agent: int, out: Singles2D) -> None:
+    """Write the flat observations of as many agents as `out` has rows."""
+    if form.is_by_arm:
+        write_arm_rows(outlook, form.horizon, first_agent, out)
+    else:
+        _write_scaled((form, outlook, first_agent, out))
+
+
+@kernel
+def write_exact(form: FlatForm, outlook: Outlook, out: Floats2D) -> None:
+    """The values of all agents' dict observations, at their flat positions."""
+    _write_unscaled((form, outlook, 0, out))

@@ -1,0 +1,26 @@
+"""A Gymnasium spec that survives JSON, as libraries of recorded episodes need."""
+
+import dataclasses
+from typing import Any
+
+from gymnasium.envs.registration import EnvSpec
+
+from fccma2b_env.problem.json_form import as_json
+from fccma2b_env.problem.lookup import as_problem
+from fccma2b_env.problem.settings import SETTINGS
+
+
+class ProblemSpec(EnvSpec):
+    """In JSON, the problem and any settings become one table of plain values."""
+
+    def to_json(self) -> str:
+        settings = {name: value for name, value in self.kwargs.items() if name in SETTINGS}
+        others: dict[str, Any] = {n: v for n, v in self.kwargs.items() if n not in SETTINGS}
+        if settings or not isinstance(others.get("problem"), str | None):
+            others["problem"] = as_json(as_problem(others.get("problem"), **settings)._given, None)
+        return EnvSpec.to_json(dataclasses.replace(self, kwargs=others))
+
+
+def as_problem_spec(spec: EnvSpec) -> ProblemSpec:
+    fields = (field.name for field in dataclasses.fields(spec) if field.init)
+    return ProblemSpec(**{name: getattr(spec, name) for name in fields})

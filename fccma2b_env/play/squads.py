@@ -1,0 +1,26 @@
+"""A batched policy in a single episode, where it may have only some of the agents."""
+
+from typing import Any
+
+from fccma2b_env.engine.observation import ObservationSpec
+from fccma2b_env.engine.outlook import Outlook
+from fccma2b_env.play.fleet import checked_actions
+from fccma2b_env.policy.batched import BatchContext
+from fccma2b_env.policy.contract import new_agent
+from fccma2b_env.problem.instance import Instance
+from fccma2b_env.problem.problem import Problem
+
+
+class Squad:
+    """It is asked once in a slot, for all rows, when the first of its agents has to decide."""
+
+    def __init__(self, policy: Any, instance: Instance[Problem], seed: int) -> None:
+        self.context = BatchContext([instance], [seed])
+        self.agent = new_agent(policy, self.context)
+
+    def action(self, index: int, outlook: Outlook, spec: ObservationSpec, action_mode: str) -> Any:
+        if self.context._slot != outlook.slot[0]:
+            self.context._open(int(outlook.slot[0]))
+            given, n_agents = self.agent.act(spec.stacked(outlook)), self.context.n_agents
+            self._actions = checked_actions(given, n_agents, n_agents, action_mode)
+        return self._actions[index]

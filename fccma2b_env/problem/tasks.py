@@ -1,0 +1,58 @@
+"""The tasks for learners. They never change: a change makes a new version of the name.
+
+Each episode draws its means, its local sets, its periods and its delay.
+"""
+
+from collections.abc import Callable
+
+from fccma2b_env.problem.problem import Problem
+
+
+def small() -> Problem:
+    """A first task for a learner: 5 arms, 3 agents and 200 slots."""
+    periods = [[1, 1, 1], [1, 2, 3], [2, 1, 2], [1, 4, 1]]
+    vary = {"periods": periods, "delay": [0, 1, 2, 4]}
+    return Problem(n_arms=5, arms_per_agent=2, horizon=200, vary=vary)
+
+
+def delay() -> Problem:
+    """News takes 10 to 60 of the 300 slots to reach the others."""
+    periods = [[1, 1, 1, 1], [1, 2, 1, 2], [1, 1, 3, 2]]
+    vary = {"periods": periods, "delay": [10, 20, 40, 60]}
+    return Problem(n_arms=10, arms_per_agent=4, horizon=300, vary=vary)
+
+
+def fast_slow() -> Problem:
+    """Some of six agents decide in every slot, and the others once in 5 to 20."""
+    periods = [
+        [1, 1, 1, 10, 10, 10],
+        [1, 20, 1, 20, 5, 5],
+        [1, 10, 10, 5, 20, 1],
+        [1, 1, 20, 1, 1, 20],
+    ]
+    return Problem(
+        n_arms=12, arms_per_agent=3, horizon=400, vary={"periods": periods, "delay": [0, 2, 5]}
+    )
+
+
+def large() -> Problem:
+    """30 arms and 10 agents, with 300 slots to find the best."""
+    periods = [[1] * 10, [1, 2] * 5, [1, 2, 3, 4, 5] * 2]
+    vary = {"periods": periods, "delay": [0, 2, 5, 10]}
+    return Problem(n_arms=30, arms_per_agent=9, horizon=300, vary=vary)
+
+
+def talk() -> Problem:
+    """Each message costs 0.05, so a learner must also choose when to send."""
+    periods = [[1, 1, 1, 1], [1, 2, 1, 2], [1, 1, 3, 2]]
+    vary = {"periods": periods, "delay": [0, 1, 2]}
+    return Problem(n_arms=8, arms_per_agent=3, horizon=300, message_cost=0.05, vary=vary)
+
+
+TASKS: dict[str, Callable[[], Problem]] = {
+    "small-v0": small,
+    "delay-v0": delay,
+    "fast-slow-v0": fast_slow,
+    "large-v0": large,
+    "talk-v0": talk,
+}

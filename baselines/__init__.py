@@ -14,6 +14,7 @@ from baselines.imed import IMED
 from baselines.kl_ucb import KLUCB
 from baselines.learned import Learned
 from baselines.local_first import LocalFirst
+from baselines.local_news import LocalNews
 from baselines.oracle import Oracle
 from baselines.robust_aae import RobustAAE
 from baselines.solo_ucb import SoloUCB
@@ -41,6 +42,7 @@ __all__ = [
     "GosInEBlocking",
     "Learned",
     "LocalFirst",
+    "LocalNews",
     "Oracle",
     "Random",
     "RobustAAE",

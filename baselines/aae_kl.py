@@ -27,12 +27,13 @@ class AAEKL(ConfidenceParameters):
     alpha: float = 1.0
 
     def choose(self, view: View) -> int:
+        counts, means, scores = view.counts, view.means, view.scores
         level = self.alpha * confidence_level(view, self.delta)
         safest = arm_with_largest_kl_bound(view, level, upper=False)
-        bar = divergence_bound(view, view.means[safest], view.counts[safest], level, upper=False)
+        bar = divergence_bound(view, means[safest], counts[safest], level, upper=False)
         evidence = divergences(view, bar)
-        for arm in view.local_arms:
-            is_candidate = view.means[arm] >= bar or evidence[arm] <= level
-            view.scores[arm] = -view.counts[arm] if is_candidate else -math.inf
-        arm = best_arm(view, view.local_arms, view.scores)
-        return safest if arm == NO_ARM or view.scores[arm] == -math.inf else arm
+        for arm in range(view.n_arms):
+            is_candidate = (means[arm] >= bar) | (evidence[arm] <= level)
+            scores[arm] = -counts[arm] if is_candidate else -math.inf
+        arm = best_arm(view, view.local_arms, scores)
+        return safest if arm == NO_ARM or scores[arm] == -math.inf else arm

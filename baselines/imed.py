@@ -1,6 +1,4 @@
-import math
-
-from fccma2b_env.policy import View, best_arm, compiled_policy, divergences, log_count
+from fccma2b_env.policy import View, best_arm, compiled_policy, divergences, largest_mean, log_count
 
 
 @compiled_policy
@@ -13,10 +11,7 @@ class IMED:
     """
 
     def choose(self, view: View) -> int:
-        top = -math.inf
-        for arm in view.allowed_arms:
-            top = max(top, view.means[arm])
-        evidence = divergences(view, top)
-        for arm in view.allowed_arms:
-            view.scores[arm] = -(evidence[arm] + log_count(view, arm))
-        return best_arm(view, view.allowed_arms, view.scores)
+        evidence, scores = divergences(view, largest_mean(view)), view.scores
+        for arm in range(view.n_arms):
+            scores[arm] = -(evidence[arm] + log_count(view, arm))
+        return best_arm(view, view.allowed_arms, scores)

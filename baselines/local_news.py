@@ -213,8 +213,8 @@ def _explore(view: View, exploration: float) -> int:
         if arm == leader or weight >= budget:
             continue
         room = math.log(budget / max(weight, 0.3))
-        level = max(0.93 * room - 1.9 * math.log(1 + room) + 0.2, 0.32 * room)
-        level += 0.43 * math.log(1 + likeness / (weight + 2))  # among like arms a look costs little
+        level = max(1.25 * room - 2.55 * math.log(1 + room) + 0.27, 0.43 * room)
+        level += 0.58 * math.log(1 + likeness / (weight + 2))  # among like arms a look costs little
         if means[arm] >= top or weight * divergence(view, means[arm], top) < exploration * level:
             variance = outlooks[arm] * (1 - outlooks[arm]) / (weight + state[_PRIOR_WEIGHT] + 1)
             view.scores[arm] = outlooks[arm] + 0.28 * math.sqrt(variance)

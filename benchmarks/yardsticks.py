@@ -91,3 +91,19 @@ class DoNothing(ParallelEnv):
             {a: False for a in agents},  # noqa: C420
             {a: {"active": True} for a in agents},
         )
+
+
+def _upper_bounds(seen: dict[str, Any]) -> Floats:
+    return seen["means"] + np.sqrt(np.log(seen["slot"]) / (seen["counts"] + 1e-9))
+
+
+class PlainUCB:
+    def __init__(self, context: Any) -> None:
+        pass
+
+    def act(self, observation: dict[str, Any]) -> Any:
+        return _upper_bounds(observation).argmax(axis=-1)
+
+
+class BatchedUCB(PlainUCB):
+    batched = True

@@ -23,7 +23,9 @@ TASK, WIDTH, UNSHARED = "talk-v0", 2, 9
 def sends(observations: Array, weights: Array) -> Array:
     """`weights` has a row for each equal part of the rows."""
     unshared = (1 - observations[..., UNSHARED]) ** -2 - 1
-    part_unshared = unshared * observations[..., WIDTH] ** 2  # of all that the agent knows of an arm
+    part_unshared = (
+        unshared * observations[..., WIDTH] ** 2
+    )  # of all that the agent knows of an arm
     inputs = np.concatenate([inputs_of(observations), [np.log1p(unshared), 4 * part_unshared]])
     by_part = inputs.reshape(len(inputs), len(weights), -1)
     scores = sum(own * weight[:, None] for own, weight in zip(by_part, weights.T, strict=True))
@@ -62,7 +64,9 @@ class Talker:
 
 if __name__ == "__main__":
     args = options("Train when to send.", steps=80)
-    trained = evolve(act_in_training, "broadcast", np.zeros(N_INPUTS + 2), (TASK,), args.steps, args.seed)
+    trained = evolve(
+        act_in_training, "broadcast", np.zeros(N_INPUTS + 2), (TASK,), args.steps, args.seed
+    )
     args.out.write_text(json.dumps(trained.round(4).tolist()) + "\n")
     test = fccma2b_env.Study.load("rl-tasks")
     runs = min(test.runs, 10 * args.steps)
@@ -73,4 +77,7 @@ if __name__ == "__main__":
     for name, player in players.items():
         result = fccma2b_env.evaluate(player, TASK, runs=runs, seed=test.seed)
         total, means = result.regret_with_cost, (result.regret.mean(), result.messages.mean())
-        print(f"{name:10} {total.mean():6.1f} ± {total.std(ddof=1) / runs**0.5:.1f}", *np.round(means, 1))
+        print(
+            f"{name:10} {total.mean():6.1f} ± {total.std(ddof=1) / runs**0.5:.1f}",
+            *np.round(means, 1),
+        )

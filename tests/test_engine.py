@@ -11,6 +11,7 @@ from naive import Naive, splitmix
 from scipy import stats
 
 from fccma2b_env import Problem, evaluate, parallel_env
+from fccma2b_env.engine.arms import decisions_by_phase
 from fccma2b_env.engine.messages.post import in_flight
 from fccma2b_env.engine.messages.protocols import observations_buffered
 
@@ -73,7 +74,7 @@ def test_the_engine_agrees_with_the_naive_simulator(settings, seed, reward_mode,
         )
         assert list(rewards.values()) == pytest.approx(naive.step(actions, reward_mode))
         assert set(ended.values()) == {naive.slot > settings["horizon"]}
-    floor = env.instance._random_regret(episode_of(env).arms.decisions)
+    floor = env.instance._random_regret(decisions_by_phase(episode_of(env).arms, env.stats().pulls))
     assert floor == pytest.approx(naive.random_regret)
     assert all(naive.history.count(cell) == pulls for cell, pulls in np.ndenumerate(totals.pulls))
     assert all(observations[a] in env.observation_space(a) for a in observations)

@@ -148,7 +148,9 @@ def test_a_batched_policy_plays_as_the_same_rule_called_for_each_decision(proble
     assert_same_runs(evaluate(Batched, runs=3, **problem), evaluate(OneByOne, runs=3, **problem))
 
 
-@pytest.mark.parametrize("policy", [Batched, with_sharing("learned", "doubling")], ids=["own", "ours"])
+@pytest.mark.parametrize(
+    "policy", [Batched, with_sharing("learned", "doubling")], ids=["own", "ours"]
+)
 def test_a_batched_policys_runs_do_not_depend_on_how_they_are_played(policy):
     many = evaluate(policy, "small-v0", runs=7)
     assert (evaluate(policy, "small-v0", runs=2).regret == many.regret[:2]).all()
@@ -188,7 +190,11 @@ PINS = {
 @pytest.mark.parametrize("name", TASKS)
 def test_a_task_never_changes_and_is_registered(name):
     problem, result = scenario(name), evaluate("aae-lcb", name, runs=40)
-    played = [problem._digest, *np.round(result.regret_with_cost, 6).tolist(), *result.messages.tolist()]
+    played = [
+        problem._digest,
+        *np.round(result.regret_with_cost, 6).tolist(),
+        *result.messages.tolist(),
+    ]
     assert zlib.crc32(repr(played).encode()) == PINS[name]
     assert problem.means is problem.local_arms is None and {*problem.vary} == {"periods", "delay"}
     assert gymnasium.make(f"fccma2b/{name}").unwrapped.problem == problem
@@ -214,7 +220,8 @@ def test_talking_pays_only_in_measure():
 
 def test_the_learned_baseline_is_no_worse_than_local_first():
     ratios = [
-        evaluate("learned", name, runs=60).regret.mean() / evaluate("local-first", name, runs=60).regret.mean()
+        evaluate("learned", name, runs=60).regret.mean()
+        / evaluate("local-first", name, runs=60).regret.mean()
         for name in [*TASKS][:4]
     ]
     assert np.exp(np.log(ratios).mean()) <= 1

@@ -10,6 +10,7 @@ import numpy as np
 
 from fccma2b_env.benchmark.blocks import Block, is_one_batched
 from fccma2b_env.benchmark.results import Result
+from fccma2b_env.engine.arms import decisions_by_phase
 from fccma2b_env.engine.episode import Episode, stats_of
 from fccma2b_env.engine.lineup import Lineup, plain_role
 from fccma2b_env.engine.seats import view_bytes
@@ -148,7 +149,8 @@ def play_batch(
             if stop_at_failure:
                 break
         else:
-            rows.append(_measured(match.episode, instance, match.team.curves, match.records()))
+            curves = match.team.curves.copy()  # the next run fills the same array
+            rows.append(_measured(match.episode, instance, curves, match.records()))
         on_progress(done + 1)
     return Outcome(_result_of(rows, slots) if rows else None, failures)
 
@@ -178,7 +180,7 @@ def _measured(
         "regret_curve": curves[0],
         "worst_agent_curve": curves[1],
         "message_curve": curves[2].astype(np.int64),
-        "random_regret": instance._random_regret(episode.arms.decisions),
+        "random_regret": instance._random_regret(decisions_by_phase(episode.arms, episode.pulls)),
         "records": records,
     }
 

@@ -19,11 +19,13 @@ _BERNOULLI, _BETA, _RESAMPLE, _GAUSSIAN = map(
 
 
 class Arms(Struct):
+    means: Floats  # in this slot
+    best_means: Floats  # by agent
     phase: Index  # each change of the means starts one
     phase_ends: Ints  # the first slot after each
-    means: Floats2D  # [phase, arm]
-    best_means: Floats2D  # [phase, agent]
-    decisions: Ints2D  # [phase, agent]
+    phase_means: Floats2D
+    phase_best_means: Floats2D
+    decisions_before: Ints2D  # [phase, agent]
     external_pulls: bool
     keys: Keys
     distribution: int
@@ -46,7 +48,11 @@ def new_arms(problem: Problem) -> Arms:
         concentration=problem.beta_concentration,
         sd=problem.reward_sd,
         phase_ends=frozen(np.append(problem._change_slots, NEVER)),
-        decisions=np.zeros((1 + len(problem._change_slots), problem.n_agents), dtype=np.int64),
+        means=np.zeros(problem.n_arms),
+        best_means=np.zeros(problem.n_agents),
+        decisions_before=np.zeros(
+            (1 + len(problem._change_slots), problem.n_agents), dtype=np.int64
+        ),
         external_pulls=problem.external_pulls,
     )
     if arms.distribution == _RESAMPLE and problem.outcomes is not None:
@@ -58,22 +64,47 @@ def new_arms(problem: Problem) -> Arms:
 
 
 def start_arms(arms: Arms, instance: Instance[Problem]) -> None:
-    arms.means, arms.best_means = instance._phase_means, instance._best_means
+    arms.phase_means, arms.phase_best_means = instance._phase_means, instance._best_means
+    _enter_phase(arms)
     arms.keys = keys(instance.seed, Stream.REWARDS, instance.problem.n_agents)
 
 
+@kernel
+def _enter_phase(arms: Arms) -> None:
+    for arm in range(len(arms.means)):
+        arms.means[arm] = arms.phase_means[arms.phase, arm]
+    for agent in range(len(arms.best_means)):
+        arms.best_means[agent] = arms.phase_best_means[arms.phase, agent]
+
+
+@kernel
+def _change(arms: Arms, pulls: Ints2D) -> None:
+    arms.phase += 1
+    _enter_phase(arms)
+    for agent in range(len(pulls)):
+        own, count = pulls[agent], 0
+        for arm in range(len(own)):
+            count += own[arm]
+        arms.decisions_before[arms.phase, agent] = count
+
+
 @inlined
-def apply_changes(arms: Arms, slot: int) -> None:
+def apply_changes(arms: Arms, pulls: Ints2D, slot: int) -> None:
     while arms.phase_ends[arms.phase] <= slot:
-        arms.phase += 1
+        _change(arms, pulls)
+
+
+def decisions_by_phase(arms: Arms, pulls: Ints2D) -> Ints2D:
+    """[phase, agent], at the end of an episode."""
+    before = arms.decisions_before
+    return np.concatenate([before[1:], pulls.sum(axis=1)[None]]) - before
 
 
 @inlined
 def reward_and_gap(
     arms: Arms, agent: int, arm: int, is_local: bool, slot: int
 ) -> tuple[float, float]:
-    mean, best = arms.means[arms.phase, arm], arms.best_means[arms.phase, agent]
-    arms.decisions[arms.phase, agent] += 1
+    mean, best = arms.means[arm], arms.best_means[agent]
     if not (arms.external_pulls | is_local):
         return 0.0, best
     key = in_slot(arms.keys[agent], slot)
@@ -84,7 +115,7 @@ def reward_and_gap(
 
 @kernel
 def _draw_graded_reward(arms: Arms, key: np.uint64, arm: int) -> float:
-    mean = arms.means[arms.phase, arm]
+    mean = arms.means[arm]
     if arms.distribution == _GAUSSIAN:
         return mean + arms.sd * normal(key, 0)
     if arms.distribution == _BETA:

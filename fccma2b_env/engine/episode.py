@@ -17,7 +17,7 @@ from fccma2b_env.engine.messages.distortion import Distortion, told_arm, told_va
 from fccma2b_env.engine.messages.letters import NUMBERS_PER_ARM
 from fccma2b_env.engine.messages.post import Post, collect_due
 from fccma2b_env.engine.messages.protocols import Protocols, pass_on, send_batches
-from fccma2b_env.engine.messages.traffic import count_broadcast, n_sent_by, totals
+from fccma2b_env.engine.messages.traffic import count_broadcast, n_messages, totals
 from fccma2b_env.engine.messages.trays import empty, next_filled
 from fccma2b_env.engine.messages.wheel import next_occupied
 from fccma2b_env.engine.outlook import Outlook
@@ -96,11 +96,10 @@ def stats_of(episode: Episode, problem: Problem) -> Stats:
 @kernel
 def checkpoint_of(episode: Episode) -> tuple[float, float, float]:
     """So far: the regret, the worst agent's regret, and the messages."""
-    worst, messages = 0.0, 0
-    for agent in range(len(episode.agent_regret)):
-        worst = max(worst, episode.agent_regret[agent])
-        messages += n_sent_by(episode.post.traffic, agent)
-    return episode.regret, worst, float(messages)
+    worst = 0.0
+    for regret in episode.agent_regret:
+        worst = max(worst, regret)
+    return episode.regret, worst, float(n_messages(episode.post.traffic))
 
 
 @inlined
@@ -157,4 +156,4 @@ def end_slot(episode: Episode, latest: int) -> None:
 
     limit = min(latest, clock.next_busy_slot, clock.horizon + 1, episode.protocols.next_batch)
     open_slot(clock, next_occupied(post.wheel, now + 1, next_filled(post.trays, now + 1, limit)))
-    apply_changes(episode.arms, clock.slot)
+    apply_changes(episode.arms, episode.pulls, clock.slot)

@@ -69,7 +69,7 @@ class Lineup:
         is_instant = self.protocols == {"immediate"} and self.problem._keeps(Keeps.COMMON_KNOWLEDGE)
         return not self.has_talk and (is_instant or len(self.roles) == 1)
 
-    @property
+    @cached_property
     def has_traffic(self) -> bool:
         """Whether any message needs carrying."""
         return not self.all_know_the_same and self.protocols != {"none"}

@@ -4,7 +4,8 @@ A part `x` has `new_x`, for all that the lineup fixes, and `x_bytes`, for the me
 takes. If the seed matters to it, it also has `start_x`.
 """
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -24,11 +25,47 @@ from fccma2b_env.engine.outlook import new_outlook, outlook_bytes, set_local_arm
 from fccma2b_env.engine.payments import new_payments, payments_bytes
 from fccma2b_env.engine.talk import new_talk, talk_bytes
 from fccma2b_env.jit.blanks import Blank
+from fccma2b_env.jit.structs import Struct
 from fccma2b_env.problem.instance import Instance, instance_bytes
 from fccma2b_env.problem.limits import require_memory
 from fccma2b_env.problem.problem import Problem
 
 _BYTES_OF_OBJECTS = 100_000
+_LARGEST_SPARE = 1_000_000  # bytes; a larger episode takes longer to play than to build
+
+Fitting = TypeVar("Fitting", bound=Struct)
+
+
+class _Stage:
+    """An episode's arrays, with their first contents."""
+
+    def __init__(self, lineup: Lineup, reward_mode: str) -> None:
+        require_room(lineup)
+        self.lineup, self.episode = lineup, _new_episode(lineup, reward_mode)
+        self.blank, self.is_small = Blank(self.episode), episode_bytes(lineup) <= _LARGEST_SPARE
+        self.fitting: tuple[Any, Any, Blank] | None = None
+
+
+class Spares:
+    """Stages that wait for their lineup to come again, as it does under `vary`."""
+
+    def __init__(self, room: int = 32) -> None:
+        self._room, self._count = room, 0
+        self._stages: dict[Lineup, list[_Stage]] = {}
+
+    def keep(self, stage: _Stage) -> None:
+        if stage.is_small and self._count < self._room:
+            self._stages.setdefault(stage.lineup, []).append(stage)
+            self._count += 1
+
+    def take(self, lineup: Lineup) -> _Stage | None:
+        if not (stages := self._count and self._stages.get(lineup)):
+            return None
+        self._count -= 1
+        return stages.pop()
+
+    def __reduce__(self) -> Any:
+        return Spares, (self._room,)  # stages hold addresses
 
 
 class Simulator:
@@ -38,29 +75,52 @@ class Simulator:
     instance: Instance[Problem]
     lineup: Lineup
 
-    def __init__(self, reward_mode: str = "earned") -> None:
-        self._reward_mode = reward_mode
-        self._blank: Blank | None = None
+    def __init__(self, reward_mode: str = "earned", spares: Spares | None = None) -> None:
+        """Simulators that share their spares must have one reward mode."""
+        self._reward_mode, self._spares = reward_mode, spares or Spares()
+        self._stage: _Stage | None = None
 
     def start(self, instance: Instance[Problem], lineup: Lineup) -> Episode:
         """An episode at slot 1. The last one is gone."""
-        if self._blank is not None and lineup == self.lineup:
-            self._blank.restore()
+        stage = last = self._stage
+        if last is None or lineup != last.lineup:
+            stage = self._spares.take(lineup)
+        if stage is None:
+            stage = _Stage(lineup, self._reward_mode)
         else:
-            require_room(lineup)
-            self.episode, self.lineup = _new_episode(lineup, self._reward_mode), lineup
-            self._blank = Blank(self.episode)
-        episode, self.instance = self.episode, instance
+            stage.blank.restore()
+        if last is not None and last is not stage:
+            self._spares.keep(last)
+        episode = stage.episode
+        self._stage, self.episode, self.lineup, self.instance = (
+            stage,
+            episode,
+            stage.lineup,
+            instance,
+        )
         start_clock(episode.clock, instance.seed)
         start_arms(episode.arms, instance)
         set_local_arms(episode.outlook, instance.local)
         start_distortion(episode.distortion, instance)
-        if lineup.has_traffic:
+        if stage.lineup.has_traffic:
             start_routes(episode.post.routes, instance)
         return episode
 
+    def fitting(self, shape: Any, build: Callable[[], Fitting]) -> Fitting:
+        """A struct that points into this episode, as `build` makes it. While the episode's arrays
+        and the `shape` stay the same, the last one is put back as it was built."""
+        stage = self._stage
+        if stage is None:
+            return build()
+        if stage.fitting is None or stage.fitting[0] != shape:
+            built = build()
+            stage.fitting = shape, built, Blank(built, beside=stage.blank)
+        else:
+            stage.fitting[2].restore()
+        return stage.fitting[1]
+
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_blank": None}  # it holds addresses; a copy builds anew
+        return vars(self) | {"_stage": None}  # it holds addresses; a copy builds anew
 
 
 def _knowledge_shape(lineup: Lineup) -> dict[str, Any]:

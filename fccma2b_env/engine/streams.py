@@ -57,6 +57,14 @@ def normal(key: Any, number: int) -> float:
     return radius * math.cos(2 * math.pi * uniform(key, number + 1))
 
 
+@inlined
+def is_surely_accepted(deviation: float, centre: float, luck: float) -> bool:
+    """A try at a gamma variate, told without a logarithm: with x the deviation and d the centre,
+    that of the chance of acceptance is at least −x⁴/(54·d), wherever x² ≤ 9·d/4."""
+    square = deviation**2
+    return ((luck - 1e-3) * 54 * centre > square**2) & (4 * square <= 9 * centre)
+
+
 @kernel
 def _log_gamma_variate(key: Any, number: int, shape: float) -> float:
     """Marsaglia and Tsang's method (2000), in logs because small shapes underflow."""
@@ -69,10 +77,12 @@ def _log_gamma_variate(key: Any, number: int, shape: float) -> float:
         deviation = normal(key, number + 1)
         cube = (1 + deviation / math.sqrt(9 * centre)) ** 3
         number += 3
-        if cube > 0:
-            log_ratio = deviation**2 / 2 + centre * (1 - cube + math.log(cube))
-            if math.log(1 - uniform(key, number)) < log_ratio:
-                return math.log(centre * cube) + shrink
+        luck = uniform(key, number)
+        if is_surely_accepted(deviation, centre, luck) or (
+            cube > 0
+            and math.log(1 - luck) < deviation**2 / 2 + centre * (1 - cube + math.log(cube))
+        ):
+            return math.log(centre * cube) + shrink
 
 
 @kernel

@@ -29,6 +29,16 @@ class Team(Struct):
     is_paid: bool
 
 
+@kernel
+def find_alike(team: Team) -> None:
+    rules, parameters = team.rules, team.parameters
+    last = len(rules) - 1
+    for agent in range(last, -1, -1):
+        if rules[agent] != rules[last] or parameters[agent] != parameters[last]:
+            last = agent
+        team.last_alike[agent] = last
+
+
 @inlined
 def _awaits_outsider(episode: Episode, team: Team) -> bool:
     clock = episode.clock

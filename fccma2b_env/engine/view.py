@@ -30,17 +30,18 @@ from fccma2b_env.jit.fields import (
     ReadInts,
     ReadInts2D,
 )
+from fccma2b_env.jit.intrinsics import with_length
 from fccma2b_env.jit.structs import Struct
 
 
 class View(Struct):
     """One agent's observation, as a compiled rule gets it.
 
-    A rule may write in `scores`, K numbers of work space that hold anything when a call starts,
-    and in its memories. All else is read-only. Names with an underscore are not for rules.
+    A rule may write in `scores` and in its memories. All else is read-only. Names with an
+    underscore are not for rules.
     """
 
-    scores: Floats
+    _scores: Floats
     all_arms: ReadInts
 
     # A view serves several agents, each in a seat, so that turning to one costs next to nothing.
@@ -57,7 +58,7 @@ class View(Struct):
     _knowledge: Knowledge
     _outlook: Outlook
     _local_bits: Keys2D
-    _allowed_bits: Keys2D  # read only without external pulls
+    _allowed_bits: Keys2D
     _memories: Floats3D
     _memory_rows: Ints
     _keys: Keys
@@ -80,6 +81,12 @@ class View(Struct):
     _n_leaders: int
     _tied_bits: Keys
     _divergences: Floats
+    _margins: Floats  # by arm, and then −1 to fill a block
+    _shortlist: Ints
+    _has_entropies: bool  # false once the statistics have changed
+    _kl_level: float  # NaN likewise; negative for lower bounds
+    _kl_arm: int
+    _solved: Floats  # the last KL bound that was found: its mean, count and level, and itself
     _memos: Floats3D  # [row]: means, and the entropies that go with them
 
     _peer_memories: Floats3D
@@ -92,19 +99,24 @@ class View(Struct):
     _policy_names: InPython[list[str]]
 
     @property
+    def scores(self) -> Floats:
+        """K numbers of work space, which hold anything when a call starts."""
+        return with_length(self._scores, self.n_arms)
+
+    @property
     def counts(self) -> ReadInts:
         """The observations available, by arm."""
-        return self._knowledge.counts[self._row]
+        return with_length(self._knowledge.counts[self._row], self.n_arms)
 
     @property
     def means(self) -> ReadFloats:
         """Their means; 0 where there are none."""
-        return self._knowledge.means[self._row]
+        return with_length(self._knowledge.means[self._row], self.n_arms)
 
     @property
     def inverse_roots(self) -> ReadFloats:
         """1/√count; infinite where there are none."""
-        return self._knowledge.inverse_roots[self._row]
+        return with_length(self._knowledge.inverse_roots[self._row], self.n_arms)
 
     @property
     def sender_counts(self) -> ReadInts2D:
@@ -117,7 +129,7 @@ class View(Struct):
 
     @property
     def local(self) -> ReadFlags:
-        return self._outlook.local[self._seat]
+        return with_length(self._outlook.local[self._seat], self.n_arms)
 
     @property
     def local_arms(self) -> ReadInts:
@@ -247,9 +259,16 @@ class View(Struct):
 
 
 @inlined
+def _forget_findings(view: View) -> None:
+    view._candidates_radius = view._leaders_radius = view._kl_level = math.nan
+    view._has_entropies = False
+
+
+@inlined
 def show_slot(view: View, slot: int) -> None:
     view._slot, view._log_slot = slot, log(view._knowledge.lookups, slot)
-    view._radius_alpha = view._candidates_radius = view._leaders_radius = math.nan
+    view._radius_alpha = math.nan
+    _forget_findings(view)
 
 
 @inlined
@@ -258,4 +277,4 @@ def show_seat(view: View, seat: int, first_draw: int) -> None:
     view._key = in_slot(view._keys[seat], view._slot)
     if not view._seats_are_alike:
         view._row = row_of(view._knowledge, seat)
-        view._candidates_radius = view._leaders_radius = math.nan
+        _forget_findings(view)

@@ -14,7 +14,7 @@ from fccma2b_env.engine.episode import Episode, Stats, stats_of
 from fccma2b_env.engine.lineup import ACTION_MODES, UNANSWERED, Lineup, Role, agent_name, plain_role
 from fccma2b_env.engine.observation import ObservationSpec
 from fccma2b_env.engine.payments import REWARD_MODES
-from fccma2b_env.engine.simulator import Simulator, require_room
+from fccma2b_env.engine.simulator import Simulator, Spares, require_room
 from fccma2b_env.envs.rendering import FRAMES_PER_SECOND, RENDER_MODES, Renderer
 from fccma2b_env.jit.structs import checked_stamp, stamped
 from fccma2b_env.play.players import Player
@@ -119,6 +119,7 @@ class BaseEnv:
         self._last_plain_lineup: Lineup | None = None
         self._require_room()
         self._simulator: Simulator | None = None
+        self._spares = Spares()
         self._renderer: Renderer | None = None
         self._last_seed: int | None = None
         self._n_starts = 0
@@ -171,7 +172,10 @@ class BaseEnv:
         return self.problem.instance(self._last_seed)
 
     def _start(self, instance: Instance[Problem], lineup: Lineup | None = None) -> Episode:
-        simulator, self._is_running = self._simulator or Simulator(self.reward_mode), False
+        simulator, self._is_running = (
+            self._simulator or Simulator(self.reward_mode, self._spares),
+            False,
+        )
         episode = simulator.start(instance, lineup or self._plain_lineup(instance.problem))
         self._simulator, self._n_starts = simulator, self._n_starts + 1
         self._is_running, self._first_slot = True, 1
@@ -231,11 +235,8 @@ class BaseEnv:
 
     def _state_now(self) -> NDArray[np.float32]:
         episode = self._started().episode
-        means, rows = (
-            episode.arms.means[episode.arms.phase],
-            self._state_spec.stacked(episode.outlook),
-        )
-        return np.concatenate([means, rows.ravel()], dtype=np.float32)
+        rows = self._state_spec.stacked(episode.outlook)
+        return np.concatenate([episode.arms.means, rows.ravel()], dtype=np.float32)
 
     def _info(self, episode: Episode, agent: int) -> dict[str, Any]:
         regret = {"regret": float(episode.agent_regret[agent])} if self.regret_in_infos else {}

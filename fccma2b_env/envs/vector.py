@@ -11,6 +11,7 @@ from gymnasium.vector.utils import batch_space, iterate
 from numpy.typing import NDArray
 
 from fccma2b_env.engine.episode import Stats
+from fccma2b_env.engine.simulator import Spares
 from fccma2b_env.envs import spaces
 from fccma2b_env.envs.base import BaseEnv, new_metadata, set_once, warn_of_settings_in
 from fccma2b_env.play.fleet import Fleet
@@ -41,6 +42,7 @@ class VectorBandit(VectorEnv[Any, Any, Any]):
         self.n_copies = checks.whole("n_copies", n_copies, 1)
         first = BaseEnv(problem, **options)
         first._require_room(copies=self.n_copies)
+        first._spares = Spares(room=32 + self.n_copies)  # one for all copies
         self._copies = [copy.copy(first) for _ in range(self.n_copies)]
         self.problem, self.render_mode, self._spec = first.problem, first.render_mode, first._spec
         self.metadata = copy.deepcopy(self.metadata)

@@ -1,39 +1,64 @@
 """Putting structs back as they once were, in the same memory."""
 
-import ctypes
 from typing import Any
 
 import numpy as np
 
+from fccma2b_env.jit.compiling import kernel
+from fccma2b_env.jit.fields import Ints2D
+from fccma2b_env.jit.intrinsics import copy_bytes, zero_bytes
 from fccma2b_env.jit.structs import Struct
+
+_ZEROS = 0  # in place of a source's address
 
 
 class Blank:
     """The present state of a struct and of all that it holds, to return to later.
 
-    Every field returns, so a new one cannot be forgotten. Read-only arrays are left alone.
+    Every field returns, so a new one cannot be forgotten. Read-only arrays are left alone, and so
+    is all that the blank `beside` this one holds.
     """
 
-    def __init__(self, root: Struct) -> None:
-        self._structs: dict[int, tuple[Struct, dict[str, Any], bytes]] = {}
-        self._contents: dict[int, tuple[Any, Any]] = {}
-        self._record(root)
+    def __init__(self, root: Struct, beside: "Blank | None" = None) -> None:
+        self._held: dict[int, Any] = dict(beside._held) if beside else {}
+        self._attributes: list[tuple[dict[str, Any], dict[str, Any]]] = []
+        self._copies: list[Any] = []
+        self._blocks = np.array(self._blocks_of(root), dtype=np.int64)
 
-    def _record(self, struct: Struct) -> None:
-        self._structs[id(struct)] = struct, dict(vars(struct)), bytes(struct._raw)
+    def _blocks_of(self, struct: Struct) -> list[tuple[int, int, int]]:
+        self._held[id(struct)] = struct
+        self._attributes.append((vars(struct), dict(vars(struct))))
+        blocks = [self._block(np.frombuffer(struct._raw, np.uint8))]
         for name, value in vars(struct).items():
-            if isinstance(value, Struct) and id(value) not in self._structs:
-                self._record(value)
+            if id(value) in self._held:
+                continue
+            if isinstance(value, Struct):
+                blocks += self._blocks_of(value)
             elif _is_state(value) and name not in struct._numba_type_.growing:
-                self._contents[id(value)] = value, value.copy() if value.any() else 0
+                self._held[id(value)] = value
+                blocks.append(self._block(value))
+        return blocks
+
+    def _block(self, array: Any) -> tuple[int, int, int]:
+        if not array.any():
+            return array.ctypes.data, _ZEROS, array.nbytes
+        self._copies.append(array.copy())
+        return array.ctypes.data, self._copies[-1].ctypes.data, array.nbytes
 
     def restore(self) -> None:
-        for struct, attributes, raw in self._structs.values():
-            vars(struct).clear()
-            vars(struct).update(attributes)
-            ctypes.memmove(struct.address, raw, len(raw))
-        for array, content in self._contents.values():
-            array[...] = content
+        for attributes, first in self._attributes:
+            attributes.clear()
+            attributes.update(first)
+        _restore(self._blocks)
+
+
+@kernel
+def _restore(blocks: Ints2D) -> None:
+    for target, source, size in blocks:
+        if source == _ZEROS:
+            zero_bytes(target, size)
+        else:
+            copy_bytes(target, source, size)
 
 
 def _is_state(value: Any) -> bool:

@@ -1,5 +1,6 @@
-"""The few arithmetic instructions that Numba lacks, each beside its meaning in Python."""
+"""The few instructions that Numba lacks, each beside its meaning in Python."""
 
+import ctypes
 from collections.abc import Callable
 from typing import Any
 
@@ -113,34 +114,42 @@ def prefetch(array: Any, position: int) -> None:
     """Ask the CPU to bring an item near. A position past the end does no harm."""
 
 
-BLOCK = 16
+def _copy_bytes(_: Any, target: Any, source: Any, size: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        ends = (builder.inttoptr(address, cgutils.voidptr_t) for address in arguments[:2])
+        cgutils.raw_memcpy(builder, *ends, arguments[2], 1)
+
+    return types.none(types.int64, types.int64, types.int64), generate
 
 
-def _block_reaching(_: Any, bases: Any, slopes: Any, start: Any, factor: Any, bar: Any) -> Any:
+@compiled_as(_copy_bytes)
+def copy_bytes(target: int, source: int, size: int) -> None:
+    ctypes.memmove(int(target), int(source), int(size))
+
+
+def _zero_bytes(_: Any, target: Any, size: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        cgutils.memset(builder, builder.inttoptr(arguments[0], cgutils.voidptr_t), arguments[1], 0)
+
+    return types.none(types.int64, types.int64), generate
+
+
+@compiled_as(_zero_bytes)
+def zero_bytes(target: int, size: int) -> None:
+    ctypes.memset(int(target), 0, int(size))
+
+
+def _with_length(_: Any, array: Any, length: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        vector = ir.VectorType(ir.DoubleType(), BLOCK)
+        same = context.make_array(array)(context, builder, arguments[0])
+        same.shape, same.nitems = cgutils.pack_array(builder, [arguments[1]]), arguments[1]
+        return same._getvalue()
 
-        def load(position: int) -> Any:
-            data = context.make_array(signature.args[position])(
-                context, builder, arguments[position]
-            ).data
-            return builder.load(
-                builder.bitcast(builder.gep(data, [arguments[2]]), vector.as_pointer()), align=8
-            )
-
-        def repeat(value: Any) -> Any:
-            first = builder.insert_element(vector(ir.Undefined), value, cgutils.int32_t(0))
-            return builder.shuffle_vector(first, first, ir.VectorType(cgutils.int32_t, BLOCK)(None))
-
-        sums = builder.fadd(load(0), builder.fmul(repeat(arguments[3]), load(1)))
-        reaching = builder.fcmp_ordered(">=", sums, repeat(arguments[4]))
-        return builder.zext(builder.bitcast(reaching, ir.IntType(BLOCK)), ir.IntType(64))
-
-    return types.uint64(bases, slopes, types.int64, types.float64, types.float64), generate
+    return array(array, types.int64), generate
 
 
-@compiled_as(_block_reaching)
-def block_reaching(bases: Any, slopes: Any, start: int, factor: float, bar: float) -> Any:
-    """For BLOCK items from `start`, one bit each: whether base + factor·slope reaches the bar."""
-    reaching = (bases + factor * slopes)[start : start + BLOCK] >= bar
-    return np.uint64(reaching @ 2 ** np.arange(BLOCK))
+@compiled_as(_with_length)
+def with_length(array: Any, length: int) -> Any:
+    """A struct's row, whose length this must be. LLVM then drops the bounds checks of a loop up to
+    that very number, and can vectorise it."""
+    return array

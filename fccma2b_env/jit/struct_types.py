@@ -36,6 +36,9 @@ class StructType(types.Type):
         self.fields = {field: (kind, offset) for field, kind, offset in layout}
         super().__init__(name)
 
+    def __hash__(self) -> int:
+        return hash(self.name)  # the key holds the whole tree of structs
+
     @property
     def key(self) -> Any:
         return self.name, self.layout, self.growing, self.why_frozen

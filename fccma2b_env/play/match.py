@@ -8,22 +8,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fccma2b_env.engine import team as engine
-from fccma2b_env.engine.briefing import new_briefing
 from fccma2b_env.engine.clock import NEVER
 from fccma2b_env.engine.episode import TalkingEpisode
 from fccma2b_env.engine.lineup import Lineup, agent_name
-from fccma2b_env.engine.seats import EMPTY_SEAT, new_view
+from fccma2b_env.engine.seats import EMPTY_SEAT, Seat, new_view, shape_of, start_view
 from fccma2b_env.engine.simulator import Simulator
-from fccma2b_env.engine.view import View
 from fccma2b_env.play.actions import set_action
 from fccma2b_env.play.players import HOOKS, Player, new_players
 from fccma2b_env.policy.contract import invalid_arm
 from fccma2b_env.policy.rules import rule_of
+from fccma2b_env.problem.checks import frozen
 from fccma2b_env.problem.instance import Instance
 from fccma2b_env.problem.problem import Problem
 
 _SECONDS_PER_CALL = 0.02  # compiled code cannot hear Ctrl-C, so it returns this often
-_MOST_WORK_PER_CALL = 2**19
+_FIRST_BUDGET, _MOST_WORK_PER_CALL = 2**10, 2**19
 
 
 def start_match(
@@ -50,29 +49,22 @@ class Match:
         for player in filter(None, players):
             player.join(self.episode)
         self._compiled = {each.index: each.compiled for each in players if each and each.compiled}
-        self.team = engine.Team(
-            shown=self._new_view(),
-            has_outsiders=len(self._compiled) < len(players),
-            checkpoints=np.append(np.asarray(checkpoints, dtype=np.int64), NEVER),
-            curves=np.zeros((3, len(checkpoints))),
-            is_paid=None in players,
-        )
-        self._budget = 256
+        seats = [each.compiled.seat() if each and each.compiled else EMPTY_SEAT for each in players]
+        self._checkpoints = np.asarray(checkpoints, dtype=np.int64)
+        shape = shape_of(seats), self._checkpoints.tobytes(), None in players
+        self.team = simulator.fitting(shape, lambda: self._new_team(seats))
+        start_view(self.team.shown, seats)
+        if isinstance(self.episode, TalkingEpisode):
+            self.team.shown._drafts = self.episode.talk.drafts
+            self.episode.talk.hooks.call.shown = self.team.shown
+        self._budget = _FIRST_BUDGET
         self._link_rules()
 
-    def _new_view(self) -> View:
-        episode, n_agents = self.episode, len(self.players)
-        seats = [EMPTY_SEAT] * n_agents
-        facts: list[dict[str, Any]] = [{}] * n_agents
-        neighbours: list[tuple[int, ...]] = [()] * n_agents
-        for index, agent in self._compiled.items():
-            seats[index], facts[index] = agent.seat(), agent.context._line.facts
-            if seats[index].speaks:
-                neighbours[index] = agent.context.neighbours
+    def _new_team(self, seats: list[Seat]) -> engine.Team:
+        episode, n_agents = self.episode, len(seats)
         view = new_view(
             episode.outlook,
             seats,
-            new_briefing(facts, neighbours),
             deciders=episode.clock.deciders,
             chosen=episode.actions,
             n_agents=n_agents,
@@ -80,12 +72,19 @@ class Match:
             external_pulls=self._problem.external_pulls,
             reward_sd=self._problem._gaussian_sd,
         )
-        if isinstance(episode, TalkingEpisode):
-            view._drafts, episode.talk.hooks.call.shown = episode.talk.drafts, view
-        return view
+        return engine.Team(
+            shown=view,
+            rules=np.zeros(n_agents, dtype=np.int64),
+            parameters=np.zeros(n_agents, dtype=np.int64),
+            last_alike=np.zeros(n_agents, dtype=np.uint32),
+            has_outsiders=len(self._compiled) < n_agents,
+            checkpoints=frozen(np.append(self._checkpoints, NEVER)),
+            curves=np.zeros((3, len(self._checkpoints))),
+            is_paid=None in self.players,
+        )
 
     def _link_rules(self) -> None:
-        rules, parameters = np.zeros((2, len(self.players)), dtype=np.int64)
+        rules, parameters = self.team.rules, self.team.parameters
         for index, agent in self._compiled.items():
             rule = rule_of(agent.policy)
             rules[index], parameters[index] = rule.address("choose"), rule.parameters.address
@@ -95,10 +94,7 @@ class Match:
                 hooks.parameters[index] = parameters[index]
                 for hook in filter(player.has_hook, HOOKS):
                     getattr(hooks, hook)[index] = rule.address(hook)
-        self.team.rules, self.team.parameters = rules, parameters
-        differs = (parameters[1:] != parameters[:-1]) | (rules[1:] != rules[:-1])
-        ends = np.flatnonzero(np.append(differs, True))
-        self.team.last_alike = ends[ends.searchsorted(np.arange(len(rules)))].astype(np.uint32)
+        engine.find_alike(self.team)
         self._is_linked = True
 
     def __getstate__(self) -> dict[str, Any]:

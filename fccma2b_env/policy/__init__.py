@@ -4,7 +4,7 @@ from fccma2b_env.engine.hooks import Message
 from fccma2b_env.engine.messages.letters import SHARED
 from fccma2b_env.engine.view import View
 from fccma2b_env.policy.batched import BatchContext
-from fccma2b_env.policy.choices import NO_ARM, best_arm
+from fccma2b_env.policy.choices import NO_ARM, best_arm, largest_mean
 from fccma2b_env.policy.compiled import compiled_helper, compiled_policy
 from fccma2b_env.policy.contract import Agent, Context, OracleContext
 from fccma2b_env.policy.draws import random_below, random_beta, random_normal, random_uniform
@@ -16,8 +16,6 @@ from fccma2b_env.policy.hoeffding import (
     least_observed_candidate,
 )
 from fccma2b_env.policy.kl import (
-    arm_with_largest_kl_bound,
-    arm_with_largest_own_bound,
     divergence,
     divergence_bound,
     divergences,
@@ -25,6 +23,7 @@ from fccma2b_env.policy.kl import (
     kl_upper_bound,
     log_count,
 )
+from fccma2b_env.policy.kl_search import arm_with_largest_kl_bound, arm_with_largest_own_bound
 from fccma2b_env.policy.posterior import largest_posterior_draw
 from fccma2b_env.policy.recording import record
 from fccma2b_env.policy.speaking import send, share
@@ -52,6 +51,7 @@ __all__ = [
     "divergences",
     "kl_lower_bound",
     "kl_upper_bound",
+    "largest_mean",
     "largest_posterior_draw",
     "least_observed_candidate",
     "log_count",

@@ -10,8 +10,9 @@ from fccma2b_env.engine.streams import random_bits
 from fccma2b_env.engine.view import View
 from fccma2b_env.jit.calls import whole
 from fccma2b_env.jit.compiling import inlined
-from fccma2b_env.jit.fields import as_index, as_int
-from fccma2b_env.jit.intrinsics import count_bits, drop_bits, high_product, lowest_bit
+from fccma2b_env.jit.fields import Ints, as_index, as_int
+from fccma2b_env.jit.intrinsics import count_bits, drop_bits, high_product, larger, lowest_bit
+from fccma2b_env.jit.simd import BLOCK, block_not_below
 from fccma2b_env.policy.draws import random_below, reserve_draws
 
 
@@ -44,23 +45,61 @@ def any_tied_arm(words: Any, first_word: int, n_tied: int, luck: Any) -> int:
 
 @inlined
 def checked_arm(view: View, arm: int) -> Any:
-    if not 0 <= whole(arm, "An arm") < len(view.counts):  # flags would pass for arms 0 and 1
+    if not 0 <= whole(arm, "An arm") < view.n_arms:  # flags would pass for arms 0 and 1
         raise IndexError("A rule passed on an arm that does not exist.")
     return as_index(arm)
 
 
 @inlined
+def _after_meeting(view: View, lead: Any, arm: int, score: float) -> tuple[int, int, float]:
+    """`lead` is the arm chosen so far, how many have tied with it, and their score."""
+    chosen, n_tied, best = lead
+    if score < best:
+        return chosen, n_tied, best
+    if math.isnan(score):
+        raise ValueError("An arm's score is NaN.")
+    n_tied = 1 if score > best else n_tied + 1
+    return as_int(arm) if takes_tie(view, n_tied) else chosen, n_tied, float(score)
+
+
+@inlined
 def best_arm(view: View, arms: Any, scores: Any) -> int:
     """The arm among `arms` with the largest `scores[arm]`, or NO_ARM if there are no arms."""
-    if len(scores) != len(view.counts):
+    if len(scores) != view.n_arms:
         raise IndexError("best_arm needs one score for each of the K arms.")
-    chosen, n_tied, best = NO_ARM, 0, -math.inf
-    for position in range(len(arms)):
-        score = scores[checked_arm(view, arms[position])]
-        if not score < best:
-            if math.isnan(score):
-                raise ValueError("An arm's score is NaN.")
-            n_tied, best = 1 if score > best else n_tied + 1, score
-            if takes_tie(view, n_tied):
-                chosen = int(arms[position])
-    return chosen
+    lead = as_int(NO_ARM), as_int(0), -math.inf
+    n_in_blocks = len(arms) - len(arms) % BLOCK if arms is view.all_arms else 0
+    for start in range(0, n_in_blocks, BLOCK):
+        bits = block_not_below(start, scores, lead[2])
+        while bits:
+            arm, bits = as_index(start + lowest_bit(bits)), bits & (bits - np.uint64(1))
+            lead = _after_meeting(view, lead, arm, scores[arm])
+    for position in range(n_in_blocks, len(arms)):
+        arm = checked_arm(view, arms[position])
+        lead = _after_meeting(view, lead, arm, scores[arm])
+    return lead[0]
+
+
+@inlined
+def largest_mean(view: View) -> float:
+    """Among the allowed arms."""
+    means, local, largest = view.means, view.local, -math.inf
+    takes_all = len(view.allowed_arms) == view.n_arms
+    for arm in range(view.n_arms):
+        largest = larger(largest, means[arm] if takes_all | local[arm] else -math.inf)
+    return largest
+
+
+@inlined
+def shortlist(view: View) -> Ints:
+    """The arms whose entry in `view._margins` is at least 0, in order.
+
+    A dear search first fills the margins, in a loop without branches that can be vectorised.
+    """
+    margins, listed, count = view._margins, view._shortlist, as_index(0)
+    for start in range(0, len(margins), BLOCK):
+        bits = block_not_below(start, margins, 0.0)
+        while bits:
+            listed[count], bits = start + lowest_bit(bits), bits & (bits - np.uint64(1))
+            count = as_index(count + 1)
+    return listed[:count]

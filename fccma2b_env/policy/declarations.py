@@ -30,13 +30,17 @@ class WithSharing:
         return f"with_sharing({self.policy!r}, {self.sharing!r})"
 
 
+_WRAPPERS = functools.partial, WithSharing
+_LISTINGS = str, tuple, list, set, frozenset
+
+
 def without_sharing(policy: Any) -> Any:
     return policy.policy if isinstance(policy, WithSharing) else policy
 
 
 def declared(policy: Any, attribute: str, default: Any = False) -> Any:
     """One of a policy's attributes, also from behind `functools.partial` and `with_sharing`."""
-    while isinstance(policy, functools.partial | WithSharing) and not hasattr(policy, attribute):
+    while isinstance(policy, _WRAPPERS) and not hasattr(policy, attribute):
         policy = policy.policy if isinstance(policy, WithSharing) else policy.func
     return getattr(policy, attribute, default)
 
@@ -65,7 +69,7 @@ def declared_action_mode(policy: Any) -> str | None:
 
 def declared_facts(policy: Any) -> list[str]:
     knows = declared(policy, "knows", None)
-    if not isinstance(knows, str | tuple | list | set | frozenset):
+    if not isinstance(knows, _LISTINGS):
         return []
     names = [knows] if isinstance(knows, str) else knows
     return sorted({checks.choice(f"name in {name_of(policy)}.knows", n, FACTS) for n in names})

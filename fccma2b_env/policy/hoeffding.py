@@ -11,7 +11,8 @@ import numpy as np
 
 from fccma2b_env.engine.view import View
 from fccma2b_env.jit.compiling import inlined, kernel
-from fccma2b_env.jit.intrinsics import BLOCK, block_reaching, count_bits, larger, lowest_bit
+from fccma2b_env.jit.intrinsics import count_bits, larger, lowest_bit
+from fccma2b_env.jit.simd import BLOCK, block_reaching
 from fccma2b_env.policy.choices import any_tied_arm, draw_for_tie
 
 _NONE, _ONE = np.uint64(0), np.uint64(1)
@@ -71,7 +72,7 @@ def _bounds_reaching(view: View, word: int, signed_radius: float, bar: float) ->
         return bits
     for offset in range(0, min(64, n_arms - first), BLOCK):
         start = min(first + offset, n_arms - BLOCK)  # the last block overlaps the one before
-        block = block_reaching(means, inverse_roots, start, signed_radius, bar)
+        block = block_reaching(start, means, signed_radius, inverse_roots, bar)
         bits |= block >> np.uint64(first + offset - start) << np.uint64(offset)
     return bits
 

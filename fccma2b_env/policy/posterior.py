@@ -11,12 +11,14 @@ from typing import Any
 import numpy as np
 
 from fccma2b_env.engine import streams
+from fccma2b_env.engine.foresight import is_surely_below
 from fccma2b_env.engine.view import View
 from fccma2b_env.jit.compiling import inlined, kernel
-from fccma2b_env.jit.fields import as_index
-from fccma2b_env.policy.choices import NO_ARM, checked_arm
+from fccma2b_env.jit.fields import Ints, as_index
+from fccma2b_env.jit.intrinsics import larger, smaller
+from fccma2b_env.policy.choices import NO_ARM, checked_arm, shortlist
 from fccma2b_env.policy.draws import random_beta, random_normal, random_uniform, reserve_draws
-from fccma2b_env.policy.kl import evidence_against, logs_of, refresh_entropies
+from fccma2b_env.policy.kl import evidence_against, fresh_statistics, logs_of
 
 _FAR = 2.0  # from this n·KL on, the exponential's mass is below 1
 MOST_MASS = 4 * np.exp(-np.arange(40.0))
@@ -29,18 +31,37 @@ def _draw(view: View, arm: int) -> float:
 
 
 @inlined
+def _draw_if_above(view: View, arm: int, best: float) -> float:
+    """An arm's draw, or 0 in place of one that is below `best`."""
+    wins, losses = view.counts[arm] * view.means[arm], view.counts[arm] * (1 - view.means[arm])
+    key, number = reserve_draws(view, 2 * streams.DRAWS_PER_GAMMA)
+    if is_surely_below(key, number, 1 + wins, 1 + losses, best):
+        return 0.0
+    return streams.beta(key, number, 1 + wins, 1 + losses)
+
+
+@inlined
+def _rate(count: float, mean: float, point: float) -> float:
+    return count * (point - mean) / (point * (1 - point))
+
+
+@inlined
 def tangent(count: float, mean: float, point: float) -> tuple[float, float]:
     """The rate and mass of the exponential that touches the density at a point past its mode."""
     wins, losses = count * mean, count * (1 - mean)
     log_scale = math.lgamma(count + 2) - math.lgamma(wins + 1) - math.lgamma(losses + 1)
-    rate = count * (point - mean) / (point * (1 - point))
+    rate = _rate(count, mean, point)
     return rate, math.exp(log_scale + wins * math.log(point) + losses * math.log1p(-point)) / rate
 
 
 @inlined
-def _draw_above(view: View, arm: int, best: float, luck: float) -> float:
+def _draw_above(view: View, arm: int, best: float, luck: float, most_mass: float) -> float:
     """An arm's draw if it exceeds `best`, else 0. `luck` is a uniform draw."""
     count, mean = float(view.counts[arm]), view.means[arm]
+    peak = (count + 1) / max(1.0, math.sqrt(6 * count * mean * (1 - mean)))  # by Stirling's formula
+    if 4 * luck * _rate(count, mean, best) > 1.01 * peak * most_mass:
+        reserve_draws(view, 1)
+        return 0.0
     rate, mass = tangent(count, mean, best)
     excess = -math.log(1 - random_uniform(view)) / rate
     if not luck < mass or best + excess >= 1:
@@ -75,28 +96,62 @@ def largest_posterior_draw(view: View, arms: Any) -> tuple[int, float]:
         return NO_ARM, -math.inf
     if view.is_gaussian:
         return _largest_gaussian_draw(view, arms)
-    refresh_entropies(view)
-    means, inverse_roots = view.means, view.inverse_roots
-    first, safest = checked_arm(view, arms[0]), -math.inf
-    for position in range(len(arms)):  # a likely winner goes first, so that few others need a draw
-        arm = checked_arm(view, arms[position])
-        if means[arm] - inverse_roots[arm] > safest:
-            first, safest = arm, means[arm] - inverse_roots[arm]
+    statistics, first = fresh_statistics(view), _likely_winner(view, arms)
     winner, best = first, _draw(view, first)
-    logs = logs_of(best)
+    logs, means = logs_of(best), view.means
     key, number = reserve_draws(view, len(arms))
-    for position in range(len(arms)):
+    positions = (
+        _hopeful_arms(view, key, number, best) if arms is view.all_arms else np.arange(len(arms))
+    )
+    for position in positions:
         arm = as_index(arms[position])
-        evidence = evidence_against(view, arm, logs) if means[arm] < best else 0.0
+        evidence = evidence_against(statistics, arm, logs) if means[arm] < best else 0.0
         if evidence >= _FAR:
             luck = streams.uniform(key, number + position)
-            if luck >= MOST_MASS[as_index(min(evidence, len(MOST_MASS) - 1))] or arm == first:
+            most_mass = MOST_MASS[as_index(min(evidence, len(MOST_MASS) - 1))]
+            if luck >= most_mass or arm == first:
                 continue
-            draw = _draw_above(view, arm, best, luck)
+            draw = _draw_above(view, arm, best, luck, most_mass)
         elif arm != first:
-            draw = _draw(view, arm)
+            draw = _draw_if_above(view, arm, best)
         else:
             continue
         if draw > best:
             winner, best, logs = arm, draw, logs_of(draw)
     return int(winner), best
+
+
+@inlined
+def _likely_winner(view: View, arms: Any) -> int:
+    """It draws first, so that few others need a draw. It is the first with the largest m − 1/√n."""
+    means, inverse_roots, margins, safest = view.means, view.inverse_roots, view._margins, -math.inf
+    if arms is view.all_arms:
+        for arm in range(view.n_arms):
+            safest = larger(safest, means[arm] - inverse_roots[arm])
+        for arm in range(view.n_arms):
+            margins[arm] = 1.0 if means[arm] - inverse_roots[arm] == safest else -1.0
+        return as_index(shortlist(view)[0])
+    first = checked_arm(view, arms[0])
+    for position in range(len(arms)):
+        listed = checked_arm(view, arms[position])
+        if means[listed] - inverse_roots[listed] > safest:
+            first, safest = listed, means[listed] - inverse_roots[listed]
+    return first
+
+
+@inlined
+def _hopeful_arms(view: View, key: Any, number: int, best: float) -> Ints:
+    """All arms whose luck is below their most mass, and a few more: (1 + x/64)⁶⁴ is below eˣ."""
+    statistics, means, margins, logs = (
+        fresh_statistics(view),
+        view.means,
+        view._margins,
+        logs_of(best),
+    )
+    for arm in range(view.n_arms):
+        evidence = evidence_against(statistics, arm, logs) * (means[arm] < best)
+        growth = 1 + smaller(evidence, len(MOST_MASS) - 1.0) / 64
+        for _ in range(6):
+            growth *= growth
+        margins[arm] = 4.01 * math.e - streams.uniform(key, number + arm) * growth
+    return shortlist(view)

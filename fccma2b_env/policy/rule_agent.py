@@ -6,13 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from fccma2b_env.engine.briefing import new_briefing
 from fccma2b_env.engine.hooks import HookCall, Message, MessageView, call_compiled_hook
 from fccma2b_env.engine.knowledge import new_knowledge
 from fccma2b_env.engine.lookups import inverse_root
 from fccma2b_env.engine.observation_parts import parts_with
 from fccma2b_env.engine.outlook import new_outlook, set_local_arms
-from fccma2b_env.engine.seats import Seat, new_view
+from fccma2b_env.engine.seats import Seat, new_view, start_view
 from fccma2b_env.engine.view import View, show_slot
 from fccma2b_env.jit.calls import call_at
 from fccma2b_env.jit.compiling import inlined, kernel
@@ -64,8 +63,9 @@ class RuleAgent:
 
     def seat(self) -> Seat:
         line = self.context._line
-        speaks = line.drafts is not None
-        return Seat(type(self.policy).__name__, self.key, self.memory, self.peer_memory, speaks)
+        name, speaks = type(self.policy).__name__, line.drafts is not None
+        neighbours = self.context.neighbours if speaks else ()
+        return Seat(name, self.key, self.memory, self.peer_memory, speaks, line.facts, neighbours)
 
     @cached_property
     def _view(self) -> View:
@@ -78,7 +78,6 @@ class RuleAgent:
         view = new_view(
             outlook,
             [seat],
-            new_briefing([context._line.facts], [context.neighbours if seat.speaks else ()]),
             deciders=np.zeros(1, dtype=np.uint32),
             chosen=np.zeros(1, dtype=np.int64),
             n_agents=context.n_agents,
@@ -87,6 +86,7 @@ class RuleAgent:
             reward_sd=context.reward_sd,
             first_index=context.index,
         )
+        start_view(view, [seat])
         if context._line.drafts is not None:
             view._drafts = context._line.drafts
         return view

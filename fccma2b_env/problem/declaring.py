@@ -21,6 +21,8 @@ class Keeps(enum.Flag):
     NOTHING = 0
     COMMON_KNOWLEDGE = enum.auto()  # what is sent reaches everyone, unchanged, in its own slot
     PLAIN_DELIVERY = enum.auto()  # 0s and 1s are sent, and meet only delay, jitter and loss
+    ONE_ARRIVAL = enum.auto()  # a broadcast takes the one `delay` to everyone
+    ALL = COMMON_KNOWLEDGE | PLAIN_DELIVERY | ONE_ARRIVAL
 
 
 @dataclass(frozen=True)

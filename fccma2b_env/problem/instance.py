@@ -1,7 +1,7 @@
 """An instance: what one episode's seed makes of the settings that a problem leaves open."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -32,7 +32,7 @@ class Instance(Generic[AnyProblem]):
 
     @cached_property
     def local_arms(self) -> tuple[tuple[int, ...], ...]:
-        return tuple(tuple(np.flatnonzero(row).tolist()) for row in self.local)
+        return tuple(tuple(row.nonzero()[0].tolist()) for row in self.local)
 
     @property
     def best_arm(self) -> int:
@@ -54,14 +54,14 @@ class Instance(Generic[AnyProblem]):
     @cached_property
     def _phase_means(self) -> NDArray[np.float64]:
         """[phase, arm]. Each change starts a phase."""
-        return frozen(np.concatenate([self.means[None], self.problem._later_means]))
+        first, later = self.means[None], self.problem._later_means
+        return frozen(np.concatenate([first, later])) if len(later) else first
 
     def _of_allowed_arms(self, values: NDArray[np.float64], reduce: Any) -> NDArray[np.float64]:
         """[phase, agent], from values [phase, arm], over the arms that pay the agent; else 0."""
-        reduced = np.zeros((len(values), self.problem.n_agents))
         if self.problem.external_pulls:
-            reduced[:] = reduce(values, axis=1)[:, None]
-            return reduced
+            return reduce(values, axis=1, keepdims=True).repeat(self.problem.n_agents, axis=1)
+        reduced = np.zeros((len(values), self.problem.n_agents))
         for agent, arms in enumerate(self.local_arms):
             if arms:
                 reduced[:, agent] = reduce(values[:, arms], axis=1)
@@ -113,24 +113,29 @@ def instance_bytes(problem: Settings) -> int:
 
 
 def draw_instance(problem: AnyProblem, seed: int) -> Instance[AnyProblem]:
-    shape = problem.n_agents, problem.n_arms
-    require_memory(
-        instance_bytes(problem),
-        f"An instance with {shape[0]:,} agents and {shape[1]:,} arms",
-        "Use fewer agents or arms.",
-    )
     means = problem.means
     if means is None:
         means = frozen(generator(seed, Stream.MEANS).random(problem.n_arms))
-    local = np.zeros(shape, dtype=np.bool_)
-    if problem.local_arms is None:
-        rng = generator(seed, Stream.LOCAL_ARMS)
-        dealt, priority = rng.permutation(problem.n_arms), rng.random(shape)
-        priority[np.arange(problem.n_arms) % problem.n_agents, dealt] = -1
-        np.put_along_axis(
-            local, priority.argsort(axis=1)[:, : problem.arms_per_agent], True, axis=1
-        )
-    else:
+    return Instance(problem, seed, means, frozen(_draw_local_sets(problem, seed)))
+
+
+def _draw_local_sets(problem: Settings, seed: int) -> NDArray[np.bool_]:
+    """The arms are dealt out in turn, so that each is local to somebody. Others fill the sets."""
+    n_agents, n_arms = problem.n_agents, problem.n_arms
+    what = f"An instance with {n_agents:,} agents and {n_arms:,} arms"
+    require_memory(instance_bytes(problem), what, "Use fewer agents or arms.")
+    local = np.zeros((n_agents, n_arms), dtype=np.bool_)
+    if problem.local_arms is not None:
         for agent, arms in enumerate(problem.local_arms):
             local[agent, list(arms)] = True
-    return Instance(problem, seed, means, frozen(local))
+        return local
+    rng, (agents, dealt_to) = generator(seed, Stream.LOCAL_ARMS), _dealing(n_agents, n_arms)
+    dealt, priority = rng.permutation(n_arms), rng.random(local.shape)
+    priority[dealt_to, dealt] = -1
+    local[agents, priority.argsort(axis=1)[:, : problem.arms_per_agent]] = True
+    return local
+
+
+@lru_cache(maxsize=1)
+def _dealing(n_agents: int, n_arms: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    return np.arange(n_agents)[:, None], np.arange(n_arms) % n_agents

@@ -1,6 +1,7 @@
 """How one seed becomes the seeds of runs and the separate streams of an episode."""
 
 import enum
+import functools
 import hashlib
 from typing import Any
 
@@ -33,15 +34,20 @@ def checked_seed(seed: Any) -> int:
     return checks.whole("seed", seed, 0)
 
 
+@functools.cache
+def _little_endian(dtype: Any) -> np.dtype[Any]:
+    return np.dtype(dtype).newbyteorder("<")
+
+
 def _words(path: str, count: int, dtype: Any) -> NDArray[Any]:
     """Words from a hash of a path. Word i does not depend on `count`, nor on NumPy's version."""
-    kind = np.dtype(dtype)
-    digest = hashlib.shake_128(path.encode()).digest(count * kind.itemsize)
-    return np.frombuffer(digest, kind.newbyteorder("<")).astype(kind)
+    stored = _little_endian(dtype)
+    digest = hashlib.shake_128(path.encode()).digest(count * stored.itemsize)
+    return np.frombuffer(digest, stored).astype(dtype)
 
 
 def keys(seed: int, stream: Stream, count: int) -> NDArray[np.uint64]:
-    return _words(f"{seed} {stream.value}", count, np.uint64)
+    return _words(f"{seed} {stream:d}", count, np.uint64)
 
 
 def varied_position(seed: int, setting: str, count: int) -> int:
@@ -64,22 +70,22 @@ class _HashedSeed(ISpawnableSeedSequence):
 
 
 def generator(seed: int, stream: Stream, agent: int = 0) -> np.random.Generator:
-    return np.random.Generator(np.random.PCG64(_HashedSeed(f"{seed} {stream.value} {agent}")))  # type: ignore[arg-type]
+    return np.random.Generator(np.random.PCG64(_HashedSeed(f"{seed} {stream:d} {agent}")))  # type: ignore[arg-type]
 
 
-def _as_seeds(words: NDArray[np.uint64]) -> NDArray[np.int64]:
+def _as_seeds(words: Any) -> Any:
     # 53 bits survive a trip through a float, as in JSON or a data frame.
-    return (words >> np.uint64(11)).astype(np.int64)
+    return words >> 11
 
 
 def run_seeds(seed: int, runs: int) -> NDArray[np.int64]:
     """The episode seeds of the first runs. Neighbouring seeds share none."""
-    return _as_seeds(keys(checked_seed(seed), Stream.RUNS, runs))
+    return _as_seeds(keys(checked_seed(seed), Stream.RUNS, runs)).astype(np.int64)
 
 
 def tuning_seed(seed: int) -> int:
     """The seed whose runs choose the parameters that this seed's runs then score."""
-    return int(_as_seeds(keys(checked_seed(seed), Stream.TUNING, 1))[0])
+    return _as_seeds(keys(checked_seed(seed), Stream.TUNING, 1).item())
 
 
 def episode_seed(given: Any, last: int | None) -> int:
@@ -88,4 +94,4 @@ def episode_seed(given: Any, last: int | None) -> int:
         return checked_seed(given)
     if last is None:
         return int(np.random.default_rng().integers(2**53))
-    return int(_as_seeds(keys(last, Stream.NEXT_EPISODE, 1))[0])
+    return _as_seeds(keys(last, Stream.NEXT_EPISODE, 1).item())

@@ -28,60 +28,60 @@ class Settings(Declared):
     n_arms: Setting[int] = Setting(
         "K. Inferred from explicit values, else 100.",
         partial(setting_checks.size, limit=MAX_ARMS, beside="for each agent"),
-        keeps=_COMMON | _PLAIN,
+        keeps=Keeps.ALL,
     )
     n_agents: Setting[int] = Setting(
         "M. Inferred from explicit values, else 10.",
         partial(setting_checks.size, limit=MAX_AGENTS, beside="for each arm"),
-        keeps=_COMMON | _PLAIN,
+        keeps=Keeps.ALL,
     )
     arms_per_agent: Setting[int | None] = Setting(
         "Size of generated local sets; 30% of the arms, or more to cover them all.",
         partial(checks.whole, low=1),
-        keeps=_COMMON | _PLAIN,
+        keeps=Keeps.ALL,
     )
     horizon: Setting[int] = Setting(
         "T, which a schedule's length also fixes.",
         _some_slots,
         default=30_000,
-        keeps=_COMMON | _PLAIN,
+        keeps=Keeps.ALL,
     )
     means: Setting[NDArray[np.float64] | None] = Setting(
         "One per arm, in [0, 1]. If None, each episode draws them uniformly.",
         partial(checks.array, ndim=1, low=0, high=1),
-        keeps=_COMMON | _PLAIN,
+        keeps=Keeps.ALL,
         excludes={"outcomes": "the means follow from the outcomes"},
     )
     local_arms: Setting[tuple[tuple[int, ...], ...] | None] = Setting(
         "One list of arms per agent. If None, each episode draws them.",
         setting_checks.local_arms,
-        keeps=_COMMON | _PLAIN,
+        keeps=Keeps.ALL,
     )
     arm_labels: Setting[tuple[str, ...]] = Setting(
-        "The arms' names in descriptions, tables and plots.", checks.labels, keeps=_COMMON | _PLAIN
+        "The arms' names in descriptions, tables and plots.", checks.labels, keeps=Keeps.ALL
     )
     agent_labels: Setting[tuple[str, ...]] = Setting(
-        "The agents' names there.", checks.labels, keeps=_COMMON | _PLAIN
+        "The agents' names there.", checks.labels, keeps=Keeps.ALL
     )
     periods: Setting[NDArray[np.int64] | None] = Setting(
         "Slots between an agent's decisions, 1 unless given; one value, or one per agent.",
         setting_checks.periods,
-        keeps=_COMMON | _PLAIN,
+        keeps=Keeps.ALL,
         excludes={"rates": "a rate is one over a period"},
     )
     rates: Setting[NDArray[np.float64]] = Setting(
-        "Decisions per slot, in place of periods.", setting_checks.rates, keeps=_COMMON | _PLAIN
+        "Decisions per slot, in place of periods.", setting_checks.rates, keeps=Keeps.ALL
     )
     activation: Setting[str] = Setting(
         '"periodic", or "random" to decide with the rate as probability.',
         partial(checks.choice, valid=("periodic", "random")),
         default="periodic",
-        keeps=_COMMON | _PLAIN,
+        keeps=Keeps.ALL,
     )
     schedule: Setting[NDArray[np.float64] | None] = Setting(
         "M×T probabilities of deciding, in place of periods or rates.",
         partial(checks.array, ndim=2, low=0, high=1),
-        keeps=_COMMON | _PLAIN,
+        keeps=Keeps.ALL,
         excludes={"periods": _SCHEDULED, "rates": _SCHEDULED},
         needs=("activation='random'", lambda given: given.get("activation") != "periodic"),
     )
@@ -89,7 +89,7 @@ class Settings(Declared):
         "Slots that a message takes; one value, or a matrix [sender][receiver].",
         setting_checks.delay,
         default=0,
-        keeps=_PLAIN,
+        keeps=_PLAIN | Keeps.ONE_ARRIVAL,
     )
     delay_spread: Setting[int] = Setting(
         "Each pair's delay is drawn once from delay ± this.", _slots, default=0, keeps=_PLAIN
@@ -139,7 +139,7 @@ class Settings(Declared):
         "What a sender's reward is charged for each message.",
         partial(checks.real, low=0),
         default=0.0,
-        keeps=_COMMON | _PLAIN,
+        keeps=Keeps.ALL,
     )
     malicious: Setting[Mapping[int, str]] = Setting(
         'Attacks by agent index: "flip", "random", "promote" or "own".',
@@ -182,13 +182,13 @@ class Settings(Declared):
         "If false, an external pull earns 0, and regret is against the agent's best local arm.",
         checks.flag,
         default=True,
-        keeps=_COMMON | _PLAIN,
+        keeps=Keeps.ALL,
     )
     changes: Setting[Mapping[int, NDArray[np.float64]]] = Setting(
         "By slot: the means from that slot on.",
         variant_checks.changes,
         default={},
-        keeps=_COMMON | _PLAIN,
+        keeps=Keeps.ALL,
         excludes={"outcomes": "recorded outcomes fix the means for good"},
     )
     extra_delay: Setting[Mapping[str, float]] = Setting(
@@ -210,7 +210,7 @@ class Settings(Declared):
         "Sentences for `describe`, such as where the figures come from.",
         setting_checks.notes,
         default=(),
-        keeps=_COMMON | _PLAIN,
+        keeps=Keeps.ALL,
     )
 
     @cached_property

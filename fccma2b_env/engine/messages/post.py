@@ -46,7 +46,7 @@ from fccma2b_env.engine.messages.traffic import (
     new_traffic,
     traffic_bytes,
 )
-from fccma2b_env.engine.messages.trays import Trays, new_trays, put, trays_bytes
+from fccma2b_env.engine.messages.trays import Trays, n_in_trays, new_trays, put, trays_bytes
 from fccma2b_env.engine.messages.wheel import Wheel, detach, first_of, hang, new_wheel, wheel_bytes
 from fccma2b_env.engine.presence import Presence
 from fccma2b_env.jit.compiling import inlined, kernel
@@ -84,7 +84,7 @@ def post_bytes(lineup: Lineup) -> int:
         n_letters * LETTER.itemsize
         + n_envelopes * ENVELOPE.itemsize
         + wheel_bytes(sizing.wheel_span(lineup))
-        + trays_bytes(sizing.tray_room(lineup))
+        + trays_bytes(sizing.tray_shape(lineup))
         + ledger_bytes(lineup)
         + traffic_bytes(lineup)
         + routes_bytes(lineup)
@@ -106,13 +106,13 @@ def new_post(lineup: Lineup, knowledge: Knowledge, presence: Presence, blame: Bl
             sorted_runs=np.zeros(33, dtype=np.uint32),
         ),
         wheel=new_wheel(sizing.wheel_span(lineup)),
-        trays=new_trays(sizing.tray_room(lineup)),
+        trays=new_trays(sizing.tray_shape(lineup)),
         inbox=Queue(),
         arrived=Queue(),
         listens=np.array(lineup.listeners),
         has_listeners=any(lineup.listeners),
         horizon=lineup.problem.horizon,
-        lookahead=sizing.lookahead(lineup.problem),
+        lookahead=sizing.lookahead(lineup),
     )
 
 
@@ -228,6 +228,9 @@ def _fill_trays(post: Post, letter: int, now: int, position: int, end: int) -> i
     sent, key, jitter, loss = head.sent, head.key, routes.jitter, routes.loss
     arm, value = as_index(head.arm), int(head.total)
     items, filled, row_length = post.trays.items, post.trays.filled, cell_of(post.knowledge, 1, 0)
+    if post.trays.is_for_all and position < end:
+        cell = head.sender * row_length + arm
+        return end if put(items, filled, cell, value, now, sent + delays[0]) else position
     for stop in range(np.uint64(position), np.uint64(end)):
         due = plain_arrival(delays[stop], jitter, loss, route[stop], sent, key)
         if due < NEVER and not put(items, filled, route[stop] * row_length + arm, value, now, due):
@@ -301,9 +304,8 @@ def collect_due(post: Post, now: int) -> None:
 @kernel
 def in_flight(post: Post) -> tuple[int, int]:
     """The messages on their way, and the observations that protocols sent in them."""
-    messages, observations = post.messages_overdue, post.observations_overdue
-    for filled in post.trays.filled:
-        messages, observations = messages + filled, observations + filled
+    in_trays = n_in_trays(post.trays, len(post.listens))
+    messages, observations = post.messages_overdue + in_trays, post.observations_overdue + in_trays
     for place in post.wheel.spokes:
         while place != NONE:
             envelope = post.envelopes.items[place]

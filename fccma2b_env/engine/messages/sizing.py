@@ -4,29 +4,35 @@ import numpy as np
 
 from fccma2b_env.engine.lineup import OWN, Lineup
 from fccma2b_env.engine.messages.routes import longest_delay
-from fccma2b_env.engine.messages.trays import N_TRAYS
+from fccma2b_env.engine.messages.trays import TrayShape
 from fccma2b_env.problem.declaring import Keeps
-from fccma2b_env.problem.problem import Problem
 
 _SMALL_TEAM = 32
+_MOST_TRAYS = 32
+_MOST_IN_TRAYS = 2**24  # 64 MB
 
 
-def lookahead(problem: Problem) -> int:
+def lookahead(lineup: Lineup) -> int:
     """How early a broadcast splits by receiver. Early is faster, but takes M times the room.
 
     It also fixes the order in which graded rewards are summed, and so the last bit of a mean.
     """
-    return max(0, N_TRAYS - 1 - 2 * problem.jitter) if problem.n_agents <= _SMALL_TEAM else 0
+    if lineup.problem.n_agents > _SMALL_TEAM or OWN in lineup.protocols:
+        return 0
+    return max(0, _MOST_TRAYS - 1 - 2 * lineup.problem.jitter)
 
 
-def tray_room(lineup: Lineup) -> int:
+def tray_shape(lineup: Lineup) -> TrayShape:
     """Trays take single observations of 0 or 1, with no sender, and are emptied once a slot."""
-    problem = lineup.problem
+    problem, n_agents = lineup.problem, lineup.problem.n_agents
     is_plain = lineup.protocols <= {"immediate", "none"} and not lineup.has_hooks
-    fits = is_plain and not lineup.by_sender and problem._keeps(Keeps.PLAIN_DELIVERY)
-    return (
-        2 * problem.n_agents**2 * (lineup.has_traffic and fits and problem.n_agents <= _SMALL_TEAM)
-    )
+    is_plain = is_plain and not lineup.by_sender and problem._keeps(Keeps.PLAIN_DELIVERY)
+    if not (lineup.has_traffic and is_plain and n_agents * problem.n_arms < 2**31):
+        return TrayShape()
+    n_trays = min(_MOST_TRAYS, 2 ** (lookahead(lineup) + 2 * problem.jitter).bit_length())
+    if isinstance(problem.delay, int) and problem._keeps(Keeps.ONE_ARRIVAL):
+        return TrayShape(n_trays, n_agents, is_for_all=True, n_arms=problem.n_arms)
+    return TrayShape(n_trays, min(2 * n_agents**2, _MOST_IN_TRAYS // n_trays))
 
 
 def longest_wait(lineup: Lineup) -> int:
@@ -61,7 +67,7 @@ def most_in_flight(lineup: Lineup) -> tuple[int, int]:
         n_letters = others * min(sent_within(longest + 1), problem.n_agents * most_local)
         n_envelopes = others * problem.n_agents
     if protocols != {"on-demand"}:
-        early = lookahead(problem) + 2 * problem.jitter
+        early = lookahead(lineup) + 2 * problem.jitter
         split_for = longest if any(lineup.listeners) else min(longest, early)
         n_letters += sent_within(longest + 1)
         n_envelopes += sent_within(longest + 1) + others * sent_within(split_for + 1) * (

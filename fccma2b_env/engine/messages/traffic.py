@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fccma2b_env.engine.lineup import OWN, Lineup
-from fccma2b_env.jit.compiling import inlined
+from fccma2b_env.jit.compiling import inlined, kernel
 from fccma2b_env.jit.fields import Ints, Ints2D
 from fccma2b_env.jit.structs import Struct
 from fccma2b_env.problem.problem import Problem
@@ -54,6 +54,14 @@ def n_sent_by(traffic: Traffic, sender: int) -> int:
     return traffic.broadcasts[sender] * (len(traffic.broadcasts) - 1) + traffic.singles[sender]
 
 
+@kernel
+def n_messages(traffic: Traffic) -> int:
+    count = 0
+    for sender in range(len(traffic.broadcasts)):
+        count += n_sent_by(traffic, sender)
+    return count
+
+
 def messages_by_pair(traffic: Traffic, n_agents: int) -> NDArray[np.int64]:
     """[sender, receiver], among the first agents."""
     sent = traffic.broadcasts[:n_agents, None] * (1 - np.eye(n_agents, dtype=np.int64))
@@ -64,7 +72,7 @@ def messages_by_pair(traffic: Traffic, n_agents: int) -> NDArray[np.int64]:
 def totals(traffic: Traffic, problem: Problem) -> tuple[int, int, int]:
     """The messages, the numbers in them, and the links that their routes cross."""
     others = problem.n_agents - 1
-    messages = hops = int(traffic.broadcasts.sum() * others + traffic.singles.sum())
+    messages = hops = n_messages(traffic)
     if problem.network is not None:
         hops = int(np.vdot(messages_by_pair(traffic, problem.n_agents), problem._hops))
     return messages, traffic.numbers_broadcast * others + traffic.numbers_in_singles, hops

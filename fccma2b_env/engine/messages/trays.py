@@ -1,39 +1,54 @@
 """A short cut for single observations that land soon: one tray for each of the next slots.
 
 Filling and emptying a tray costs a third of what the wheel does. Whatever finds no room here goes
-on the wheel, so the trays' size changes only the speed.
+on the wheel, so the trays' size changes only the speed. Sums of 0 and 1 are exact in any order.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
-from fccma2b_env.engine.knowledge import Knowledge, add_to_cell
-from fccma2b_env.jit.compiling import inlined
-from fccma2b_env.jit.fields import Indices, Indices2D, as_index
+from fccma2b_env.engine.knowledge import Knowledge, add_to_cell, cell_of
+from fccma2b_env.jit.compiling import inlined, kernel
+from fccma2b_env.jit.fields import Indices, Indices2D, Ints, as_index, as_int
 from fccma2b_env.jit.structs import Struct
 
-N_TRAYS = 32
+
+class TrayShape(NamedTuple):
+    n_trays: int = 1  # a power of 2
+    room: int = 0
+    is_for_all: bool = False
+    n_arms: int = 0
 
 
 class Trays(Struct):
-    # [tray, place]. An item is one observation of 0 or 1, as 2·cell + value: small enough for
-    # all the trays to stay in the CPU's first cache.
+    # [tray, place]. An item is one observation of 0 or 1, as 2·cell + value: so small that a small
+    # team's trays stay in the CPU's first cache.
     items: Indices2D
     filled: Indices
+    # If a broadcast reaches everyone in one slot, one item stands for it, with the sender's cell.
+    is_for_all: bool
+    tallies: Ints  # work space, by 2·arm + value
+    tallied_arms: Indices
 
 
-def trays_bytes(room: int) -> int:
-    return 4 * N_TRAYS * room
+def trays_bytes(shape: TrayShape) -> int:
+    return 4 * shape.n_trays * shape.room + 20 * shape.n_arms
 
 
-def new_trays(room: int) -> Trays:
+def new_trays(shape: TrayShape) -> Trays:
     return Trays(
-        items=np.zeros((N_TRAYS, room), dtype=np.uint32), filled=np.zeros(N_TRAYS, dtype=np.uint32)
+        items=np.zeros((shape.n_trays, shape.room), dtype=np.uint32),
+        filled=np.zeros(shape.n_trays, dtype=np.uint32),
+        is_for_all=shape.is_for_all,
+        tallies=np.zeros(2 * shape.n_arms, dtype=np.int64),
+        tallied_arms=np.zeros(shape.n_arms + 1, dtype=np.uint32),
     )
 
 
 @inlined
-def _tray(slot: int) -> int:
-    return as_index(slot & (N_TRAYS - 1))
+def _tray(filled: Indices, slot: int) -> int:
+    return as_index(slot & (len(filled) - 1))
 
 
 @inlined
@@ -42,9 +57,9 @@ def put(items: Indices2D, filled: Indices, cell: int, value: int, now: int, due:
 
     It takes the trays' arrays, so that a loop can look them up once.
     """
-    tray = _tray(due)
+    tray = _tray(filled, due)
     place = filled[tray]
-    if due - now >= N_TRAYS or place >= items.shape[1]:
+    if due - now >= len(filled) or place >= items.shape[1]:
         return False
     filled[tray] = place + 1
     items[tray, place] = 2 * cell + value
@@ -53,16 +68,47 @@ def put(items: Indices2D, filled: Indices, cell: int, value: int, now: int, due:
 
 @inlined
 def empty(trays: Trays, knowledge: Knowledge, now: int) -> None:
-    tray = _tray(now)
-    for item in trays.items[tray][: trays.filled[tray]]:
-        add_to_cell(knowledge, as_index(item >> 1), 1, float(item & 1))
-    trays.filled[tray] = 0
+    tray = _tray(trays.filled, now)
+    items, trays.filled[tray] = trays.items[tray][: trays.filled[tray]], 0
+    if not trays.is_for_all:
+        for item in items:
+            add_to_cell(knowledge, as_index(item >> 1), 1, float(item & 1))
+    elif len(items) > 0:
+        _give_to_all(trays, knowledge, items)
+
+
+@kernel
+def _give_to_all(trays: Trays, knowledge: Knowledge, items: Indices) -> None:
+    """Each arm's observations are added up and given to everyone, once their senders have given
+    theirs back. A slot then costs M updates for each arm in it, not for each observation."""
+    (n_rows, n_arms), tallies, n_tallied = knowledge.counts.shape, trays.tallies, 0
+    for item in items:
+        cell = as_index(item >> 1)
+        knowledge.counts.flat[cell] -= 1
+        knowledge.sums.flat[cell] -= item & 1
+        arm = as_index(cell % as_index(n_arms))
+        trays.tallied_arms[as_index(n_tallied)] = arm
+        n_tallied += tallies[2 * arm] + tallies[2 * arm + 1] == 0
+        tallies[2 * arm + (item & 1)] += 1
+    for row in range(n_rows):
+        for arm in trays.tallied_arms[:n_tallied]:
+            zeros, ones = tallies[as_index(2 * arm)], tallies[as_index(2 * arm + 1)]
+            add_to_cell(
+                knowledge, as_index(cell_of(knowledge, row, arm)), zeros + ones, float(ones)
+            )
+    for arm in trays.tallied_arms[:n_tallied]:
+        tallies[2 * arm] = tallies[2 * arm + 1] = 0
+
+
+@inlined
+def n_in_trays(trays: Trays, n_agents: int) -> int:
+    return as_int(trays.filled.sum()) * (n_agents - 1 if trays.is_for_all else 1)
 
 
 @inlined
 def next_filled(trays: Trays, slot: int, limit: int) -> int:
     """The first slot from this one whose tray holds anything, or `limit` if that is sooner."""
-    for later in range(slot, min(limit, slot + N_TRAYS * (trays.items.shape[1] > 0))):
-        if trays.filled[_tray(later)] > 0:
+    for later in range(slot, min(limit, slot + len(trays.filled) * (trays.items.shape[1] > 0))):
+        if trays.filled[_tray(trays.filled, later)] > 0:
             return later
     return limit

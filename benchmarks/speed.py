@@ -185,7 +185,7 @@ def version_0_1() -> None:
         }.items():
             now, then = seconds("", f"fccma2b_env.evaluate('aae-lcb', runs=10, **{settings})", 8)
             show(f"AAE-LCB against version 0.1, with {name}", f"{then / now:.2f}×")
-        path = earlier_source() / "fccma2b_env/benchmark/builtin/leaderboard.toml"
+        path = earlier_source() / "fccma2b_env/benchmark/studies/builtin/leaderboard.toml"
         totals = np.zeros(2)
         for label, parameters in tomllib.loads(path.read_text())["policies"].items():
             name = parameters.pop("use", label)

@@ -11,6 +11,8 @@ import numpy as np
 from hypothesis import strategies as st
 
 import fccma2b_env
+from fccma2b_env.policy.declarations import why_unsuited
+from fccma2b_env.policy.registry import as_policy
 
 ROOT = Path(__file__).parents[1]
 COMMAND = str(Path(sys.executable).with_name("fccma2b"))
@@ -54,6 +56,21 @@ def play(policy, problem, seed, **options):
         observations, _, _, _, infos = env.step(actions)
         curve.append(env.stats().regret)
     return env.stats(), np.array(curve)
+
+
+def suiting(policy, problem):
+    """The problem, or as much of it as a shipped policy's assumptions allow."""
+    simpler = [
+        {"vary": None, "reward_distribution": None, "reward_sd": None},
+        {"local_arms": None, "arms_per_agent": problem.n_arms},
+        {"noise": None, "malicious": None, "loss": None, "present": None},
+        {"periods": None, "rates": None, "schedule": None, "activation": None},
+        {"jitter": None, "extra_delay": None, "network": None, "link_delay": None},
+    ]
+    sizes = {name: getattr(problem, name) for name in ("n_arms", "n_agents", "horizon")}
+    while isinstance(policy, str) and why_unsuited([as_policy(policy)], problem):
+        problem = problem.replace(**sizes | simpler.pop(0))
+    return problem
 
 
 def standard_error(values):

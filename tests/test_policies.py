@@ -7,7 +7,7 @@ import pickle
 
 import numpy as np
 import pytest
-from helpers import SMALL, assert_same_runs, play, standard_error, varied_problems
+from helpers import SMALL, assert_same_runs, play, standard_error, suiting, varied_problems
 from hypothesis import given, settings
 from scipy import stats
 
@@ -68,6 +68,8 @@ class Recurrent:
 
 
 EVERY = pytest.mark.parametrize("name", list(registered()))
+# Those whose choice follows from one observation, and not from what they keep or are sent.
+STATELESS = [name for name in registered() if not hasattr(load_registered(name), "unsuited")]
 WITH_USERS = pytest.mark.parametrize("policy", [*registered(), EpsilonGreedy(), Explorer], ids=str)
 WIDE = Problem(n_arms=70, n_agents=4, periods=[1, 2, 3, 7], horizon=400)
 ROUGH = WIDE.replace(
@@ -76,6 +78,7 @@ ROUGH = WIDE.replace(
 
 
 def assert_both_paths_agree(policy, problem, runs=2, **options):
+    problem = suiting(policy, problem)
     if isinstance(policy, str) and getattr(load_registered(policy), "by_sender", False):
         options["by_sender"] = True
     result = evaluate(policy, problem, runs=runs, seed=4)
@@ -96,9 +99,10 @@ def test_the_loop_and_evaluate_play_the_same_run(policy):
 
 def test_workers_play_the_same_runs(tmp_path):
     policies = {name: name for name in registered()} | {"rule": EpsilonGreedy(), "plain": Explorer}
-    results = run_study(Study(problem=ROUGH, policies=policies, runs=2), tmp_path, workers=2)
+    problem = ROUGH.replace(periods=1, n_agents=4, arms_per_agent=6, jitter=0, noise=0)
+    results = run_study(Study(problem=problem, policies=policies, runs=2), tmp_path, workers=2)
     for label, policy in policies.items():
-        assert_same_runs(results.result(label), evaluate(policy, ROUGH, runs=2))
+        assert_same_runs(results.result(label), evaluate(policy, problem, runs=2))
 
 
 @WITH_USERS
@@ -130,7 +134,7 @@ def test_edge_cases_give_finite_regret(name, edge):
         assert result.regret == 0
 
 
-@EVERY
+@pytest.mark.parametrize("name", STATELESS)
 @pytest.mark.parametrize("local", [True, False])
 def test_ties_favour_no_arm(name, local):
     n_arms = 70
@@ -151,14 +155,13 @@ def test_ties_favour_no_arm(name, local):
         assert stats.chisquare(np.bincount(arms, minlength=n_arms)).pvalue > 1e-4
 
 
-@EVERY
+@pytest.mark.parametrize("name", [*STATELESS, "local-news", "learned"])
 def test_the_order_of_arms_does_not_matter(name):
     def regret(order):
         means, sets = np.array([0.7, 0.5, 0.3, 0.6])[order], [[0, 1], [1, 2, 3], [0, 3]]
         local_arms = [[order.index(arm) for arm in arms] for arms in sets]
-        return evaluate(
-            name, means=means, local_arms=local_arms, horizon=300, runs=150, seed=order[0]
-        ).regret
+        problem = Problem(means=means, local_arms=local_arms, horizon=300)
+        return evaluate(name, problem, runs=150, seed=order[0]).regret
 
     one, other = regret([0, 1, 2, 3]), regret([2, 3, 1, 0])
     assert (
@@ -177,7 +180,8 @@ def test_the_order_of_arms_does_not_matter(name):
     ],
 )
 def test_noisy_and_graded_rewards_are_learnt(name, rewards):
-    result = evaluate(name, n_agents=5, arms_per_agent=3, horizon=4000, runs=10, **rewards)
+    problem = suiting(name, Problem(n_agents=5, arms_per_agent=3, horizon=4000, **rewards))
+    result = evaluate(name, problem, runs=10)
     second_half = result.regret - result.regret_curve[:, len(result.slots) // 2]
     assert (second_half < 0.1 * result.random_regret / 2).all()
 

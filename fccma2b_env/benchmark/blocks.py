@@ -8,12 +8,11 @@ import numpy as np
 from fccma2b_env.engine.episode import Episode
 from fccma2b_env.engine.lineup import UNANSWERED, Lineup
 from fccma2b_env.engine.observation import ObservationSpec
-from fccma2b_env.engine.simulator import Simulator
+from fccma2b_env.engine.simulator import one_episode, require_room
 from fccma2b_env.play.fleet import Fleet
 from fccma2b_env.play.players import observation_options, role_of
 from fccma2b_env.policy.batched import BatchContext, is_batched
 from fccma2b_env.policy.contract import new_agent
-from fccma2b_env.problem.instance import Instance
 from fccma2b_env.problem.problem import Problem
 
 
@@ -33,9 +32,11 @@ class Block:
         agent, horizon = new_agent(policy, context), self.problem.horizon
         action_mode = role_of(self.problem, policy, type(agent)).action_mode
         spec = ObservationSpec(self.problem, **observation_options(policy, agent, action_mode))
-        self.episodes = [
-            self._started(each, policy, agent, spec.by_sender) for each in self.instances
-        ]
+        problems = {id(each.problem): each.problem for each in self.instances}
+        lineups = {
+            key: self._lineup(each, policy, agent, spec.by_sender) for key, each in problems.items()
+        }
+        self.episodes = [one_episode(each, lineups[id(each.problem)]) for each in self.instances]
         fleet, curves = Fleet(self.episodes, spec, action_mode), list[Any]()
         observations = fleet.observations()
         for self.slot in range(1, horizon + 1):
@@ -49,10 +50,9 @@ class Block:
             on_progress(len(self.episodes) * self.slot / horizon)
         return np.transpose(curves, (2, 1, 0))
 
-    def _started(
-        self, instance: Instance[Problem], policy: Any, agent: Any, by_sender: bool
-    ) -> Episode:
-        role = role_of(instance.problem, policy, type(agent))._replace(speaks=False, hears=False)
+    def _lineup(self, drawn: Problem, policy: Any, agent: Any, by_sender: bool) -> Lineup:
+        role = role_of(drawn, policy, type(agent))._replace(speaks=False, hears=False)
         may_talk = any(each.sharing not in UNANSWERED for each in self.problem._alternatives)
-        lineup = Lineup(instance.problem, (role,) * self.problem.n_agents, by_sender, may_talk)
-        return Simulator().start(instance, lineup)
+        lineup = Lineup(drawn, (role,) * drawn.n_agents, by_sender, may_talk)
+        require_room(lineup)
+        return lineup

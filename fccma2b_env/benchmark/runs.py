@@ -20,7 +20,7 @@ from fccma2b_env.metrics.runs import PER_RUN
 from fccma2b_env.play.match import Match, start_match
 from fccma2b_env.play.players import HOOKS, lineup_of, role_of
 from fccma2b_env.policy.compiled import is_compiled
-from fccma2b_env.policy.contract import new_context
+from fccma2b_env.policy.contract import context_maker
 from fccma2b_env.policy.declarations import declared, without_sharing
 from fccma2b_env.policy.rule_agent import memory_rows
 from fccma2b_env.policy.rules import rule_of
@@ -100,7 +100,7 @@ def _most_memory_rows(policy: Any, problem: Problem) -> int:
         return 0
     if not callable(rows := declared(policy, "memory_rows", 0)):
         return rows
-    return memory_rows(policy, new_context(policy, problem.instance(0), 0, 0))
+    return memory_rows(policy, context_maker(policy, problem.instance(0), 0)(0))
 
 
 def players_bytes(policies: list[Any], lineup: Lineup) -> int:

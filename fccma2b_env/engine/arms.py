@@ -39,10 +39,15 @@ class Arms(Struct):
 
 def arms_bytes(problem: Problem) -> int:
     n_values = sum(len(arm.values) for arm in problem.outcomes or ())
-    return 24 * n_values + 40 * problem.n_arms
+    return (
+        24 * n_values
+        + 40 * problem.n_arms
+        + 16 * len(problem._change_slots) * (problem.n_arms + problem.n_agents)
+    )
 
 
 def new_arms(problem: Problem) -> Arms:
+    n_phases = 1 + len(problem._change_slots)
     arms = Arms(
         distribution=DISTRIBUTIONS.index(problem.reward_distribution),
         concentration=problem.beta_concentration,
@@ -50,9 +55,10 @@ def new_arms(problem: Problem) -> Arms:
         phase_ends=frozen(np.append(problem._change_slots, NEVER)),
         means=np.zeros(problem.n_arms),
         best_means=np.zeros(problem.n_agents),
-        decisions_before=np.zeros(
-            (1 + len(problem._change_slots), problem.n_agents), dtype=np.int64
-        ),
+        decisions_before=np.zeros((n_phases, problem.n_agents), dtype=np.int64),
+        phase_means=np.zeros((n_phases, problem.n_arms)),
+        phase_best_means=np.zeros((n_phases, problem.n_agents)),
+        keys=np.zeros(problem.n_agents, dtype=np.uint64),
         external_pulls=problem.external_pulls,
     )
     if arms.distribution == _RESAMPLE and problem.outcomes is not None:
@@ -64,9 +70,9 @@ def new_arms(problem: Problem) -> Arms:
 
 
 def start_arms(arms: Arms, instance: Instance[Problem]) -> None:
-    arms.phase_means, arms.phase_best_means = instance._phase_means, instance._best_means
+    arms.phase_means[...], arms.phase_best_means[...] = instance._phase_means, instance._best_means
     _enter_phase(arms)
-    arms.keys = keys(instance.seed, Stream.REWARDS, instance.problem.n_agents)
+    arms.keys[:] = keys(instance.seed, Stream.REWARDS, instance.problem.n_agents)
 
 
 @kernel

@@ -3,8 +3,8 @@
 import numpy as np
 
 from fccma2b_env.engine.knowledge import Knowledge
-from fccma2b_env.jit.compiling import inlined
-from fccma2b_env.jit.fields import Flags, Flags2D, Floats, Ints, Ints2D
+from fccma2b_env.jit.compiling import inlined, kernel
+from fccma2b_env.jit.fields import Flags, Flags2D, Floats, Ints, Ints2D, ReadFlags2D
 from fccma2b_env.jit.structs import Struct
 
 
@@ -22,18 +22,21 @@ class Outlook(Struct):
 
 
 def outlook_bytes(n_agents: int, n_arms: int, n_local: int, counts_unshared: bool) -> int:
-    return n_agents * (40 + n_arms * (1 + 8 * counts_unshared)) + 16 * n_local
+    return n_agents * (40 + n_arms * (2 + 8 * counts_unshared)) + 8 * n_local
 
 
 def new_outlook(
-    knowledge: Knowledge, slot: Ints, active: Flags, counts_unshared: bool = False
+    knowledge: Knowledge, slot: Ints, active: Flags, n_local: int, counts_unshared: bool = False
 ) -> Outlook:
-    """An outlook with a row for each flag in `active`. Its local arms are still to be set."""
+    """An outlook with a row for each flag in `active`, and room for `n_local` local arms in all."""
     n_agents, n_arms = len(active), knowledge.counts.shape[1]
     return Outlook(
         knowledge=knowledge,
         slot=slot,
         active=active,
+        local=np.zeros((n_agents, n_arms), dtype=np.bool_),
+        local_arms=np.zeros(n_local, dtype=np.int64),
+        local_starts=np.zeros(n_agents + 1, dtype=np.int64),
         last_arm=np.full(n_agents, -1, dtype=np.int64),
         last_reward=np.zeros(n_agents),
         last_observed=np.zeros(n_agents, dtype=np.bool_),
@@ -41,15 +44,15 @@ def new_outlook(
     )
 
 
-def listed_by_row(flags: Flags2D) -> tuple[Ints, Ints]:
-    """The set columns of all rows end to end, and where each row's start."""
-    rows, columns = flags.nonzero()
-    return columns, rows.searchsorted(np.arange(len(flags) + 1))
-
-
-def set_local_arms(outlook: Outlook, local: Flags2D) -> None:
-    outlook.local = local
-    outlook.local_arms, outlook.local_starts = listed_by_row(local)
+@kernel
+def set_local_arms(outlook: Outlook, local: ReadFlags2D) -> None:
+    count = 0
+    for agent in range(len(local)):
+        for arm in range(local.shape[1]):
+            outlook.local[agent, arm] = local[agent, arm]
+            if local[agent, arm]:
+                outlook.local_arms[count], count = arm, count + 1
+        outlook.local_starts[agent + 1] = count
 
 
 @inlined

@@ -91,20 +91,9 @@ class Simulator:
             stage.blank.restore()
         if last is not None and last is not stage:
             self._spares.keep(last)
-        episode = stage.episode
-        self._stage, self.episode, self.lineup, self.instance = (
-            stage,
-            episode,
-            stage.lineup,
-            instance,
-        )
-        start_clock(episode.clock, instance.seed)
-        start_arms(episode.arms, instance)
-        set_local_arms(episode.outlook, instance.local)
-        start_distortion(episode.distortion, instance)
-        if stage.lineup.has_traffic:
-            start_routes(episode.post.routes, instance)
-        return episode
+        self._stage, self.episode, self.lineup = stage, stage.episode, stage.lineup
+        self.instance = instance
+        return _started(stage.episode, instance, stage.lineup)
 
     def fitting(self, shape: Any, build: Callable[[], Fitting]) -> Fitting:
         """A struct that points into this episode, as `build` makes it. While the episode's arrays
@@ -123,6 +112,21 @@ class Simulator:
         return vars(self) | {"_stage": None}  # it holds addresses; a copy builds anew
 
 
+def one_episode(instance: Instance[Problem], lineup: Lineup) -> Episode:
+    """An episode at slot 1 that is never reset, and so is built in half the time."""
+    return _started(_new_episode(lineup, "earned"), instance, lineup)
+
+
+def _started(episode: Episode, instance: Instance[Problem], lineup: Lineup) -> Episode:
+    start_clock(episode.clock, instance.seed)
+    start_arms(episode.arms, instance)
+    set_local_arms(episode.outlook, instance.local)
+    start_distortion(episode.distortion, instance)
+    if lineup.has_traffic:
+        start_routes(episode.post.routes, instance)
+    return episode
+
+
 def _knowledge_shape(lineup: Lineup) -> dict[str, Any]:
     return {
         "n_agents": lineup.problem.n_agents,
@@ -136,7 +140,10 @@ def _new_episode(lineup: Lineup, reward_mode: str) -> Episode:
     problem = lineup.problem
     clock = new_clock(problem)
     knowledge = new_knowledge(**_knowledge_shape(lineup), is_bounded=not problem._gaussian_sd)
-    outlook = new_outlook(knowledge, clock.shown_slot, clock.active, lineup.most_marks > 0)
+    counts_unshared = lineup.most_marks > 0
+    outlook = new_outlook(
+        knowledge, clock.shown_slot, clock.active, problem._n_local, counts_unshared
+    )
     blame, distortion = Blame(lineup.roles, clock), new_distortion(problem)
     post = new_post(lineup, knowledge, clock.presence, blame)
     protocols = new_protocols(lineup, post, outlook)

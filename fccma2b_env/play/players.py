@@ -10,7 +10,7 @@ from fccma2b_env.engine.lineup import OWN, Lineup, Role, plain_role
 from fccma2b_env.engine.observation import ObservationSpec, copied
 from fccma2b_env.play.squads import Squad
 from fccma2b_env.policy.batched import is_batched
-from fccma2b_env.policy.contract import new_agent, new_context
+from fccma2b_env.policy.contract import Context, context_maker, new_agent
 from fccma2b_env.policy.declarations import (
     declared,
     declared_action_mode,
@@ -57,37 +57,65 @@ def observation_options(policy: Any, agent: Any, action_mode: str) -> dict[str, 
 
 def new_players(policies: Sequence[Any], instance: Instance[Problem], seed: int) -> list[Any]:
     """A `Player` for each policy that is not None."""
-    distinct = {id(policy): policy for policy in policies}
-    squads = {
-        key: Squad(each, instance, seed) for key, each in distinct.items() if is_batched(each)
-    }
+    distinct = {id(policy): policy for policy in policies if policy is not None}
+    makers = {key: _Maker(policy, instance, seed) for key, policy in distinct.items()}
     return [
-        None if policy is None else Player(policy, instance, index, seed, squads.get(id(policy)))
+        None if policy is None else makers[id(policy)].player(index)
         for index, policy in enumerate(policies)
     ]
 
 
+class _Maker:
+    """Makes one policy's players for one episode."""
+
+    def __init__(self, policy: Any, instance: Instance[Problem], seed: int) -> None:
+        self._policy, self._problem = policy, instance.problem
+        self._context = context_maker(policy, instance, seed)
+        self._squad = Squad(policy, instance, seed) if is_batched(policy) else None
+        self._last: Player | None = None
+
+    def player(self, index: int) -> "Player":
+        context, last = self._context(index), self._last
+        agent = self._squad.agent if self._squad else new_agent(self._policy, context)
+        # A compiled agent declares nothing beside its policy.
+        is_alike = (
+            last and last.compiled and type(agent) is RuleAgent and agent.policy is last._owner
+        )
+        declarations = (
+            (last.role, last._options) if last and is_alike else self._declarations(agent)
+        )
+        self._last = Player(context, agent, self._problem, self._squad, *declarations)
+        return self._last
+
+    def _declarations(self, agent: Any) -> tuple[Role, dict[str, Any]]:
+        is_compiled = type(agent) is RuleAgent
+        role = role_of(self._problem, self._policy, agent.policy if is_compiled else type(agent))
+        if role.speaks:
+            hook = getattr(agent.policy if is_compiled else agent, "on_message", None)
+            role = role._replace(speaks=not self._squad, hears=not self._squad and callable(hook))
+        if is_compiled and role.action_mode != "arm":
+            raise TypeError(
+                f"{name_of(self._policy)} is compiled, so it returns an arm and has no "
+                'action_mode. To choose when to send, give it sharing = "own" and call share(view).'
+            )
+        return role, observation_options(self._policy, agent, role.action_mode)
+
+
 class Player:
     def __init__(
-        self, policy: Any, instance: Instance[Problem], index: int, seed: int, squad: Squad | None
+        self,
+        context: Context,
+        agent: Any,
+        problem: Problem,
+        squad: Squad | None,
+        role: Role,
+        options: dict[str, Any],
     ) -> None:
-        self.index, self.problem, self.squad = index, instance.problem, squad
-        context = new_context(policy, instance, index, seed)
-        self.line, self.agent = context._line, squad.agent if squad else new_agent(policy, context)
-        agent = self.agent
+        self.index, self.line, self.agent = context.index, context._line, agent
+        self.problem, self.squad, self.role = problem, squad, role
         self.compiled = agent if type(agent) is RuleAgent else None
         self._owner = agent if self.compiled is None else agent.policy  # of the hooks
-        self.role = role_of(self.problem, policy, self._owner if self.compiled else type(agent))
-        if self.role.speaks:
-            hears = not squad and self.has_hook("on_message")
-            self.role = self.role._replace(speaks=not squad, hears=hears)
-        self._options = observation_options(policy, agent, self.role.action_mode)
-        self.by_sender = self._options["by_sender"]
-        if self.compiled and self.role.action_mode != "arm":
-            raise TypeError(
-                f"{name_of(policy)} is compiled, so it returns an arm and has no action_mode. "
-                'To choose when to send, give it sharing = "own" and call share(view).'
-            )
+        self._options, self.by_sender = options, options["by_sender"]
 
     @property
     def declares_sharing(self) -> bool:

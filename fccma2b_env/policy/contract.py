@@ -4,7 +4,7 @@ A policy is any callable that takes one agent's `Context` and returns an `Agent`
 declare is in `declarations`.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -113,20 +113,23 @@ class Agent(Protocol):
         """The arm to pull. It is called in the agent's decision slots only."""
 
 
-def new_context(policy: Any, instance: Instance[Problem], index: int, seed: int) -> Context:
-    problem, rng = instance.problem, generator(seed, Stream.POLICY, index)
-    line = Line(
-        policy_name=name_of(policy),
-        facts={name: FACTS[name](instance) for name in declared_facts(policy)},
-        links=None if problem.network is None else problem._links[index],
-        external_pulls=problem.external_pulls,
-        reward_sd=problem._gaussian_sd,
-    )
-    arms = instance.local_arms[index]
-    known = (index, arms, problem.n_arms, problem.n_agents, problem.horizon, rng)
-    if declared(policy, "is_oracle"):
-        return OracleContext(*known, instance, _line=line)
-    return Context(*known, _line=line)
+def context_maker(policy: Any, instance: Instance[Problem], seed: int) -> Callable[[int], Context]:
+    """From an agent's index to its context."""
+    problem, name, is_oracle = instance.problem, name_of(policy), declared(policy, "is_oracle")
+    facts = {fact: FACTS[fact](instance) for fact in declared_facts(policy)}
+    sizes = problem.n_arms, problem.n_agents, problem.horizon
+
+    def context(index: int) -> Context:
+        links = None if problem.network is None else problem._links[index]
+        line = Line(name, facts, links, problem.external_pulls, problem._gaussian_sd)
+        known = index, instance.local_arms[index], *sizes, generator(seed, Stream.POLICY, index)
+        return (
+            OracleContext(*known, instance, _line=line)
+            if is_oracle
+            else Context(*known, _line=line)
+        )
+
+    return context
 
 
 def new_agent(policy: Any, context: Any) -> Any:

@@ -46,7 +46,7 @@ def _react(hook: int, parameters: int, call: HookCall) -> None:
 
 def memory_rows(policy: Any, context: Context) -> int:
     rows = declared(policy, "memory_rows", 0)
-    return checks.whole("memory_rows", rows(context) if callable(rows) else rows, 0)
+    return rows and checks.whole("memory_rows", rows(context) if callable(rows) else rows, 0)
 
 
 class RuleAgent:
@@ -73,8 +73,10 @@ class RuleAgent:
         knowledge = new_knowledge(
             context.n_agents, context.n_arms, is_common=True, by_sender=self.by_sender
         )
-        outlook = new_outlook(knowledge, np.zeros(1, dtype=np.int64), np.zeros(1, dtype=np.bool_))
-        set_local_arms(outlook, np.isin(np.arange(context.n_arms), context.local_arms)[None])
+        slot, active = np.zeros(1, dtype=np.int64), np.zeros(1, dtype=np.bool_)
+        local = np.isin(np.arange(context.n_arms), context.local_arms)
+        outlook = new_outlook(knowledge, slot, active, local.sum())
+        set_local_arms(outlook, checks.frozen(local[None]))
         view = new_view(
             outlook,
             [seat],

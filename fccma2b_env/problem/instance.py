@@ -75,8 +75,8 @@ class Instance(Generic[AnyProblem]):
     def _random_regret(self, decisions: NDArray[np.int64]) -> float:
         """What these decisions [phase, agent] lose in expectation, if each takes any paying arm."""
         if self.problem.external_pulls:
-            gaps = self._best_means[:, :1] - self._phase_means
-            return float(decisions.sum(axis=1) @ gaps.mean(axis=1))
+            gaps = (self._best_means[:, :1] - self._phase_means).sum(axis=1) / self.problem.n_arms
+            return float(decisions.sum(axis=1) @ gaps)
         gaps = self._best_means - self._of_allowed_arms(self._phase_means, np.mean)
         return float(np.vdot(decisions, gaps.clip(0)))
 

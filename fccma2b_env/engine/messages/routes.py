@@ -60,6 +60,7 @@ def new_routes(lineup: Lineup, presence: Presence) -> Routes:
         geometric_rate=math.log1p(1 / mean) if mean else 0.0,
         pareto_shape=problem.extra_delay.get("pareto", 0.0),
         presence=presence,
+        keys=np.zeros(problem.n_agents, dtype=np.uint64),
     )
     if lineup.has_traffic and not problem.delay_spread:
         _set_delays(routes, problem.delays)
@@ -67,7 +68,7 @@ def new_routes(lineup: Lineup, presence: Presence) -> Routes:
 
 
 def start_routes(routes: Routes, instance: Instance[Problem]) -> None:
-    routes.keys = keys(instance.seed, Stream.NETWORK, instance.problem.n_agents)
+    routes.keys[:] = keys(instance.seed, Stream.NETWORK, instance.problem.n_agents)
     if instance.problem.delay_spread:
         _set_delays(routes, instance.delays)
 

@@ -1,0 +1,182 @@
+"""The cooperative algorithms against plain versions of their rules, and their papers' figures."""
+
+import numpy as np
+import plain_rules
+import pytest
+from helpers import standard_error
+from test_reference import PUBLISHED_COUNTS, assert_meets
+
+from baselines import AAEODC, DDUCB, UCBODC, UCBTCOM, GosInE, GosInEBlocking, LocalNews, dducb
+from fccma2b_env import Problem, evaluate, trace
+from fccma2b_env.engine.simulator import Simulator
+from fccma2b_env.play.match import start_match
+
+TEAM = Problem(n_arms=6, arms_per_agent=6, n_agents=4, horizon=400, reward_distribution="beta")
+RING = {"network": "ring", "link_delay": 0}
+EVERY_ARM = Problem(n_arms=20, arms_per_agent=20, horizon=20_000)
+SEEDS = pytest.mark.parametrize("seed", range(3))
+
+
+def assert_sends(traced, expected):
+    sent = traced.messages[["sent_slot", "sender", "receiver"]].to_numpy().tolist()
+    assert expected and sorted(map(tuple, sent)) == sorted(expected)
+
+
+@SEEDS
+@pytest.mark.parametrize("rule", [UCBODC, AAEODC])
+@pytest.mark.parametrize(
+    "options", [{}, {"doubling": True}, {"doubling": True, "on_demand": False}]
+)
+def test_odc_follows_its_rule(rule, options, seed):
+    policy = rule(alpha=0.3, **options)
+    traced = trace(policy, TEAM, seed, rates=[1, 0.7, 0.2, 0.05], activation="random")
+    assert_sends(traced, plain_rules.odc(traced, policy, eliminates=rule is AAEODC))
+
+
+@SEEDS
+@pytest.mark.parametrize("policy", [UCBTCOM(), UCBTCOM(alpha=0.5, a=0.3, b=1.3)], ids=str)
+def test_tcom_follows_its_rule(policy, seed):
+    traced = trace(policy, TEAM, seed)
+    assert_sends(traced, plain_rules.tcom(traced, policy))
+
+
+@SEEDS
+@pytest.mark.parametrize("network", [{}, RING], ids=str)
+def test_dpe2_follows_its_rule(network, seed):
+    traced = trace("dpe2", TEAM, seed, means=[0.3, 0.5, 0.6, 0.62, 0.1, 0.58], **network)
+    assert_sends(traced, plain_rules.dpe2(traced, traced.instance.problem._links))
+
+
+@SEEDS
+@pytest.mark.parametrize("policy", [GosInE(alpha=0.5), GosInEBlocking(alpha=0.5)], ids=str)
+def test_gosine_follows_its_rule(policy, seed):
+    traced = trace(policy, TEAM, seed, n_arms=15, arms_per_agent=15, horizon=900)
+    assert_sends(traced, plain_rules.gosine(traced, policy, isinstance(policy, GosInEBlocking)))
+
+
+@SEEDS
+def test_dducb_follows_its_rule(seed):
+    problem = TEAM.replace(n_agents=7, reward_distribution="gaussian", reward_sd=0.3, **RING)
+    traced = trace("dducb", problem, seed)
+    assert_sends(traced, plain_rules.dducb(traced, DDUCB(), variance=0.09))
+
+
+@pytest.mark.slow
+@PUBLISHED_COUNTS
+def test_odc_sends_the_published_counts(schedule, immediate, on_demand):
+    for policy, count in ((UCBODC(on_demand=False), immediate), (UCBODC(), on_demand)):
+        result = evaluate(policy, schedule=schedule, n_arms=4, arms_per_agent=4, runs=5)
+        assert result.messages.mean() == pytest.approx(count, rel=0.01)
+
+
+def test_odc_with_doubling_among_one_fast_agent_and_nine_slow():
+    problem = Problem(
+        rates=[1] + [0.001] * 9, activation="random", n_arms=4, arms_per_agent=4, horizon=80_000
+    )
+    broadcast, on_demand = (
+        evaluate(UCBODC(doubling=True, on_demand=flag), problem, runs=30).messages
+        for flag in (False, True)
+    )
+    assert_meets(broadcast, 629, 2)
+    assert_meets(on_demand, 545, standard_error(on_demand))  # the paper prints 563 ± 6
+
+
+def test_tcom_sends_nothing_below_its_threshold():
+    assert not evaluate(UCBTCOM(a=-(2**0.5)), TEAM).messages.any()
+
+
+@pytest.mark.slow
+def test_the_order_in_the_figure_of_tcom():
+    problem = EVERY_ARM.replace(means=np.linspace(0.05, 0.95, 20), n_agents=25, horizon=30_000)
+    full, tcom, dpe2, gosine = (
+        evaluate(name, problem, runs=8) for name in ("co-ucb", "ucb-tcom", "dpe2", "gosine")
+    )
+    assert tcom.worst_agent_regret.mean() < 2 * full.worst_agent_regret.mean()
+    assert dpe2.messages.mean() < tcom.messages.mean() < 0.005 * full.messages.mean()
+    assert dpe2.worst_agent_regret.mean() > tcom.worst_agent_regret.mean()
+    assert gosine.regret.mean() > max(each.regret.mean() for each in (full, tcom, dpe2))
+
+
+def test_dpe2_falls_silent_and_its_leader_bears_the_regret():
+    problem = EVERY_ARM.replace(means=np.linspace(0.05, 0.95, 20))
+    short, long = (evaluate("dpe2", problem, horizon=t, runs=10) for t in (10_000, 40_000))
+    assert (short.messages == long.messages).all()
+    late = long.agent_regret - short.agent_regret
+    assert late[:, 0].sum() > 0.9 * late.sum()
+
+
+def gossip_problem(n_arms, run, **settings):
+    rng = np.random.default_rng(run)
+    means = rng.permutation([0.95, 0.85, *rng.uniform(0, 0.85, n_arms - 2)])
+    return Problem(means=means, arms_per_agent=n_arms, **settings)
+
+
+@pytest.mark.slow
+def test_gosine_meets_an_independent_simulation():
+    results = [
+        evaluate("gosine", gossip_problem(40, run, n_agents=15, horizon=64_000), runs=1, seed=run)
+        for run in range(20)
+    ]
+    assert {result.records["answers"].sum() for result in results} == {600}
+    assert_meets([result.regret[0] for result in results], 8869, 106)
+
+
+@pytest.mark.slow
+def test_blocking_saves_what_its_paper_says():
+    def honest_regret(rule, run):
+        liars = dict.fromkeys(range(25, 35), "own")
+        problem = gossip_problem(100, run, n_agents=35, horizon=100_000, malicious=liars)
+        team = [rule(phase_power=2, fixed_arms=4, lies=agent in liars) for agent in range(35)]
+        return evaluate(team, problem, runs=1, seed=run).honest_regret[0]
+
+    ratios = [honest_regret(GosInEBlocking, run) / honest_regret(GosInE, run) for run in range(8)]
+    assert_meets(ratios, 0.413, 0.086 / 50**0.5)
+
+
+@pytest.mark.parametrize(("n_agents", "steps"), [(100, 164), (200, 355)])
+def test_dducb_has_its_papers_stages_and_mixes_within_epsilon(n_agents, steps):
+    means, horizon = [1] + [0.8] * 16, 17 + 2 * steps + 1
+    problem = Problem(
+        means=means,
+        arms_per_agent=17,
+        n_agents=n_agents,
+        horizon=horizon,
+        reward_distribution="gaussian",
+        **RING,
+    )
+    match = start_match(Simulator(), problem.instance(0), [DDUCB()] * n_agents)
+    match.advance(17 + steps)
+    average = match.episode.pulls.mean(axis=0)
+    match.advance(horizon)
+    assert (match.records()["stage_slots"] == steps).all()
+    settled = match.team.shown._memories[:, dducb._SETTLED + 1]
+    assert 0 < abs(settled / average - 1).max() <= 1 / 22
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "reason"),
+    [
+        ("ucb-odc", {"arms_per_agent": 3}, "every arm"),
+        ("aae-odc", {"loss": 0.1}, "arrives"),
+        ("ucb-tcom", {"noise": 0.1}, "notes"),
+        ("dpe2", {"periods": 2}, "every slot"),
+        ("gosine", {"arms_per_agent": 3}, "every arm"),
+        ("dducb", {"jitter": 1}, "known time"),
+    ],
+)
+def test_each_states_its_assumptions(name, settings, reason):
+    with pytest.raises(ValueError, match=f"does not apply.*{reason}"):
+        evaluate(name, TEAM, **settings)
+
+
+@pytest.mark.slow
+def test_local_news_keeps_up_with_local_first_on_a_few_messages():
+    news, first = (evaluate(name, runs=100) for name in ("local-news", "local-first"))
+    assert news.messages.mean() <= 2000 and news.regret.mean() <= 1.5 * first.regret.mean()
+
+
+def test_local_news_asks_again_after_a_loss_and_speaks_less_when_reticent():
+    problem = Problem(means=[0.9, 0.5, 0.5], local_arms=[[0], [1], [2]], horizon=5000, loss=0.7)
+    usual, reticent = (evaluate(LocalNews(reticence=value), problem) for value in (1, 10))
+    assert (usual.regret_curve[:, 100] == usual.regret).mean() >= 0.9
+    assert reticent.messages.mean() < 0.7 * usual.messages.mean()

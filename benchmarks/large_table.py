@@ -1,6 +1,6 @@
 """Processor time and peak memory of the readers on large inputs, each in a fresh process.
 
-Run: python benchmarks/large_table.py [--rows 10000000]
+Run: python benchmarks/large_table.py [--rows 10000000]    The comparison needs charset-normalizer.
 """
 
 import argparse
@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from earlier import side_by_side
 
 import fccma2b_env
 
@@ -67,19 +68,20 @@ def measure(job: Callable[..., float], *arguments: Any) -> tuple[float, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=10_000_000, help="rows in the largest log")
-    most = parser.parse_args().rows
+    parser.add_argument("--rows", type=int, default=10_000_000, help="rows in the log")
+    n_rows = parser.parse_args().rows
     print(f"Python {platform.python_version()} on {platform.system()} {platform.machine()}")
-    print(f"Logs with {N_ARMS:,} arms and {N_SITES} agents")
-    print(f"{'rows':>12} {'outcome':>8} {'seconds':>8} {'us/row':>7} {'peak MB':>8}")
     with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "log.csv")
-        for n_rows in (most // 10, most * 3 // 10, most):
-            write_log(path, n_rows)
-            for outcome in ("click", "score"):
-                seconds, peak = measure(read_log, path, outcome)
-                each = 1e6 * seconds / n_rows
-                print(f"{n_rows:12,} {outcome:>8} {seconds:8.1f} {each:7.2f} {peak:8.0f}")
+        write_log(path := Path(folder, "log.csv"), n_rows)
+        for outcome in ("click", "score"):
+            seconds, peak = measure(read_log, path, outcome)
+            print(f"{n_rows:,} rows, outcome {outcome}: {seconds:.1f} s, {peak:.0f} MB")
+        with side_by_side() as compare:
+            job = (
+                f"fccma2b_env.from_table({str(path)!r}, arm='item', agent='site', outcome='click')"
+            )
+            now, then = compare("import pandas", job, 1)
+        print(f"Against version 0.1: {then / now:.1f}× ({now:.1f} s against {then:.1f} s)")
     seconds, peak = measure(read_complete_graph, 300)
     print(f"20 paths in a complete graph of 300 nodes: {seconds:.1f} s, {peak:.0f} MB")
 

@@ -35,3 +35,13 @@ def played(monkeypatch):
 
     monkeypatch.setattr(filling, "play_batches", counting)
     return run
+
+
+@pytest.fixture
+def save(tmp_path):
+    def write(content, name="table.csv"):
+        path = tmp_path / name
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    return write

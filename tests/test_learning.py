@@ -179,11 +179,11 @@ def test_a_batched_policy_joins_a_team_chooses_when_to_send_and_is_checked():
 
 
 PINS = {
-    "small-v0": 0,
-    "delay-v0": 0,
-    "fast-slow-v0": 0,
-    "large-v0": 0,
-    "talk-v0": 0,
+    "small-v0": 107046023,
+    "delay-v0": 1632924718,
+    "fast-slow-v0": 1233928098,
+    "large-v0": 4175402147,
+    "talk-v0": 4214968867,
 }
 
 

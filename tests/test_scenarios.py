@@ -7,9 +7,12 @@ import pytest
 
 from fccma2b_env.problem.lookup import as_problem
 from fccma2b_env.problem.scenarios import SCENARIOS
+from fccma2b_env.problem.tasks import TASKS
+
+APPLICATIONS = [name for name in SCENARIOS if name not in TASKS]
 
 
-@pytest.mark.parametrize("name", SCENARIOS)
+@pytest.mark.parametrize("name", APPLICATIONS)
 def test_a_scenario_has_unequal_rates_partial_access_and_its_credit(name):
     problem = as_problem(name)
     instance = problem.instance(seed=0)
@@ -21,7 +24,7 @@ def test_a_scenario_has_unequal_rates_partial_access_and_its_credit(name):
     assert len(SCENARIOS[name].__doc__.splitlines()) == 1
 
 
-@pytest.mark.parametrize("name", SCENARIOS)
+@pytest.mark.parametrize("name", APPLICATIONS)
 def test_a_scenario_takes_a_network(name):
     assert as_problem(name, network="line", link_delay=3).delays[0, 2] == 6
 

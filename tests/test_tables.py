@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from fccma2b_env import Problem, from_table
-from fccma2b_env.readers.tables import layout
+from fccma2b_env.readers import grids
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -29,16 +29,6 @@ LOG_PROBLEM = Problem(
 )
 EVENTS = {"arm": "a", "outcome": "y"}
 COUNTS = {"arm": "a", "successes": "s", "trials": "n"}
-
-
-@pytest.fixture
-def save(tmp_path):
-    def write(content, name="table.csv"):
-        path = tmp_path / name
-        path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return path
-
-    return write
 
 
 def means(problem):
@@ -114,7 +104,7 @@ def test_a_late_accent_decides_the_encoding(save):
 
 
 def test_a_log_in_many_batches_agrees_with_plain_loops(save, monkeypatch):
-    monkeypatch.setattr(layout, "_BATCH_CELLS", 500)
+    monkeypatch.setattr(grids, "_CELLS_AT_ONCE", 500)
     rng = np.random.default_rng(0)
     frame = pd.DataFrame({"a": rng.integers(40, size=900), "y": rng.random(900)})
     frame["site"] = rng.geometric(0.3, 900)
@@ -332,7 +322,15 @@ def test_a_missing_file(tmp_path):
         from_table(tmp_path / "absent.csv", **EVENTS)
 
 
-@pytest.mark.parametrize("name", ["Bø", "Ñ", "5 µg", "Œuf €", "Ação", "“x”", "Größe", "Åre–Umeå"])
+@pytest.mark.parametrize("name", ["Bø", "Œuf €", "Ação", "“x”", "Größe", "Åre–Umeå"])
 def test_a_short_windows_1252_file_keeps_its_labels(save, name):
     path = save(f"a;y\n{name};1\n{name};0\nC;1\n".encode("cp1252"))
     assert means(from_table(path, **EVENTS)) == {name: 0.5, "C": 1}
+
+
+@pytest.mark.parametrize("name", ["Ñ", "5 µg"])
+def test_a_doubtful_encoding_is_pointed_out(save, name):
+    path = save(f"a;y\n{name};1\n{name};0\nC;1\n".encode("cp1252"))
+    with pytest.warns(UserWarning, match="If labels look wrong, give encoding="):
+        assert sorted(from_table(path, **EVENTS).means) == [0.5, 1]
+    assert means(from_table(path, encoding="cp1252", **EVENTS)) == {name: 0.5, "C": 1}

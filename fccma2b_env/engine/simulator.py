@@ -30,7 +30,7 @@ from fccma2b_env.problem.instance import Instance, instance_bytes
 from fccma2b_env.problem.limits import require_memory
 from fccma2b_env.problem.problem import Problem
 
-_BYTES_OF_OBJECTS = 100_000
+_BYTES_OF_OBJECTS = 120_000
 _LARGEST_SPARE = 1_000_000  # bytes; a larger episode takes longer to play than to build
 
 Fitting = TypeVar("Fitting", bound=Struct)

@@ -32,7 +32,7 @@ def choice(setting: str, value: Any, valid: Iterable[str]) -> str:
 
 
 def _is_number(value: Any) -> bool:
-    return isinstance(value, numbers.Real) and not isinstance(value, bool)
+    return type(value) is int or (isinstance(value, numbers.Real) and not isinstance(value, bool))
 
 
 def _span(low: float, high: float) -> str:

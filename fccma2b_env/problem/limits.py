@@ -12,6 +12,11 @@ MAX_RUNS = 10_000_000  # in one evaluation or study
 MAX_SWEEP_POINTS = 10_000
 MAX_RECORDS = 1_000  # the names under which one agent records
 MAX_MESSAGE_BYTES = 10**9  # of the letters, or of the envelopes, that policies have in flight
+MAX_FILE_BYTES = 2 * 10**9  # of a table or a network, unpacked
+MAX_LINE_BYTES = 20 * 10**6
+MAX_COLUMNS = 100_000
+MAX_STUDY_BYTES = 20 * 10**6
+MAX_STUDY_DEPTH = 50  # of lists, tables and dotted keys
 
 _ALWAYS_FITS = 32 * 2**20  # asking the system costs more than a small episode
 _ROOT = Path("/")

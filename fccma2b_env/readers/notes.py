@@ -1,13 +1,14 @@
 """What a reader did to its input, told in the problem's notes and in warnings."""
 
-import inspect
 import warnings
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
+from types import SimpleNamespace
 from typing import Any
 
 from fccma2b_env.problem import checks
 from fccma2b_env.problem.problem import Problem
 from fccma2b_env.problem.settings import SETTINGS
+from fccma2b_env.readers.cells import answer
 
 
 def quoted(names: Iterable[Any], most: int = 12) -> str:
@@ -16,19 +17,17 @@ def quoted(names: Iterable[Any], most: int = 12) -> str:
     return ", ".join(f"{name!r:.80}" for name in listed[:most]) + more
 
 
-def check_keywords(reader: Callable[..., Problem], settings: Mapping[str, Any]) -> None:
-    """Refuse a misspelt keyword before a large file is read."""
-    parameters = inspect.signature(reader).parameters.values()
-    options = [each.name for each in parameters if each.kind is each.KEYWORD_ONLY]
-    for name in settings:
-        if name not in SETTINGS:
-            raise TypeError(checks.unknown("option or setting", name, [*options, *SETTINGS]))
-
-
-def check_flag(option: str, value: Any) -> None:
-    # The text "false" would count as true.
-    if value not in (True, False):
-        raise ValueError(f"{option} must be true or false; got {checks.shown(value)}.")
+def options_of(reader: Any, arguments: Mapping[str, Any]) -> SimpleNamespace:
+    """A reader's own keywords. A misspelt one is refused before a large file is read."""
+    options = {name: arguments[name] for name in reader.__kwdefaults__}
+    for name in arguments["settings"].keys() - SETTINGS:
+        raise TypeError(checks.unknown("option or setting", name, [*options, *SETTINGS]))
+    for name in options.keys() & {"minimize", "header", "directed"}:
+        if options[name] not in (True, False):  # the text "false" would count as true
+            checks.flag(name, options[name])
+    if options["decimal"] is not None:
+        checks.choice("decimal", options["decimal"], (".", ","))
+    return SimpleNamespace(**options)
 
 
 class Notes:
@@ -37,12 +36,18 @@ class Notes:
     def __init__(self) -> None:
         self._notes: list[str] = []
         self._warnings: list[str] = []
+        self.add, self.warn = self._notes.append, self._warnings.append
 
-    def add(self, sentence: str) -> None:
-        self._notes.append(sentence)
-
-    def warn(self, sentence: str) -> None:
-        self._warnings.append(sentence)
+    def warn_of_lookalikes(self, names: Iterable[str], role: str, advice: str) -> None:
+        alike: dict[str, list[str]] = {}
+        for name in names:
+            alike.setdefault(answer(name), []).append(name)
+        if groups := [sorted(group) for group in alike.values() if len(group) > 1]:
+            others = f" ({len(groups):,} such sets in all)" * (len(groups) > 1)
+            self.warn(
+                f"The labels {quoted(groups[0])} look alike but are kept as different {role}s"
+                f"{others}. If they are one, {advice}."
+            )
 
     def problem(self, derived: dict[str, Any], settings: Mapping[str, Any]) -> Problem:
         """The derived problem under the user's settings. Called by the public reader itself."""

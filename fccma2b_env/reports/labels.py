@@ -11,10 +11,10 @@ from matplotlib.transforms import Bbox
 
 from fccma2b_env.reports.drawing import as_text
 
-_DISTANCES = (6, 11, 17, 24, 32, 42, 54, 70, 90)  # in points
-_ANGLES = [
-    math.radians(degrees) for degrees in (0, 180, 30, -30, 150, -150, 90, -90, 60, -60, 120, -120)
-]
+_DISTANCES = (6, 11, 17, 24, 32, 42, 54, 66, 80, 95, 110, 130)  # in points
+_ANGLES = np.radians(
+    sorted(range(0, 360, 15), key=lambda degrees: (degrees % 30, -abs(degrees % 180 - 90)))
+)
 _MARK = 4
 
 

@@ -1,7 +1,8 @@
 """A study as its author writes it: in a TOML file or in Python."""
 
-import codecs
 import dataclasses
+import io
+import itertools
 import re
 import tomllib
 from collections.abc import Mapping, Sequence
@@ -10,6 +11,9 @@ from pathlib import Path
 from typing import Any, Self
 
 from fccma2b_env.problem import checks
+from fccma2b_env.problem.limits import MAX_STUDY_BYTES, MAX_STUDY_DEPTH, size_text
+from fccma2b_env.readers.files import encoding_of
+from fccma2b_env.readers.notes import Notes
 
 BUILT_IN = {path.stem: path for path in sorted(Path(__file__).with_name("builtin").glob("*.toml"))}
 DEFAULT_POLICIES = ("aae-lcb", "aae-aae", "co-ucb", "random")
@@ -70,16 +74,29 @@ class Study:
 
 
 def _read_toml(path: Path) -> dict[str, Any]:
-    raw = path.read_bytes()
-    encoding = (
-        "utf-16" if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
-    )
+    if path.stat().st_size > MAX_STUDY_BYTES:
+        raise ValueError(f"{path} passes the limit of {size_text(MAX_STUDY_BYTES)} for a study.")
+    raw, notes = path.read_bytes(), Notes()
+    encoding = encoding_of(path, raw, None, "TOML, in UTF-8", notes)
+    text = io.TextIOWrapper(io.BytesIO(raw), encoding).read().removeprefix("\ufeff")
+    if not encoding.lower().startswith(("utf", "ascii")):
+        raise ValueError(f"{path} is not UTF-8 text, as TOML must be.")
+    if _depth(text) > MAX_STUDY_DEPTH:
+        raise ValueError(f"{path} passes the limit of {MAX_STUDY_DEPTH} levels of nesting.")
     try:
-        keys = tomllib.loads(re.sub(r"\r\n?", "\n", raw.decode(encoding)))
-    except UnicodeDecodeError as error:
-        raise ValueError(f"{path} is not UTF-8 text, as TOML must be ({error}).") from None
+        keys = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         raise ValueError(f"{path} is not valid TOML: {error}.") from None
     if not keys:
         raise ValueError(f"{path} is empty. A study file has [problem] and [policies] tables.")
     return keys
+
+
+def _depth(toml: str) -> int:
+    """Of brackets, or of the parts of a dotted key. The parser is slow, or fails, on deep ones."""
+    bare = re.sub(
+        r"""(?s)\"{3}.*?\"{3}|'{3}.*?'{3}|"(?:\\.|[^"\\\n])*"|'[^'\n]*'|#[^\n]*""", "", toml
+    )
+    steps = (1 if bracket in "[{" else -1 for bracket in re.findall(r"[][{}]", bare))
+    dots = (part.count(".") for part in re.split(r"[\n,=]", bare))
+    return max(itertools.chain(itertools.accumulate(steps), dots))

@@ -3,15 +3,19 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import networkx as nx
+
 from fccma2b_env.problem import checks
 from fccma2b_env.problem.description import counted
 from fccma2b_env.problem.problem import Problem
 from fccma2b_env.problem.routing import checked_deadline, routing_settings
-from fccma2b_env.readers.notes import Notes, check_flag, check_keywords
-from fccma2b_env.readers.tables.files import existing_file
-from fccma2b_env.readers.tables.numbers import checked_decimal
-
-__all__ = ["from_network"]
+from fccma2b_env.readers.files import existing_file
+from fccma2b_env.readers.networks.formats import read_graph
+from fccma2b_env.readers.networks.groups import node_groups
+from fccma2b_env.readers.networks.lengths import measured
+from fccma2b_env.readers.networks.nodes import Nodes
+from fccma2b_env.readers.networks.paths import shortest_routes
+from fccma2b_env.readers.notes import Notes, options_of
 
 _MOST_PATHS = 5_000  # listing takes time that grows with the square of their number
 
@@ -27,6 +31,7 @@ def from_network(
     length: str | None = None,
     deadline: float | None = None,
     directed: bool = False,
+    ends: Sequence[str | int] | None = None,
     decimal: str | None = None,
     encoding: str | None = None,
     **settings: Any,
@@ -37,8 +42,8 @@ def from_network(
     each gateway that has both ends of one of its links in its group.
 
     Args:
-        source_graph: A NetworkX graph, or the path of a GraphML, GML or node-link JSON file or of
-            an edge list.
+        source_graph: A NetworkX graph, or the path of an edge list, a matrix of lengths, or a
+            GraphML, GEXF, GML, Pajek, Matrix Market or node-link JSON file.
         source: The label or id of the node where paths start.
         target: The label or id of the node where they end.
         paths: How many of the shortest simple paths become arms.
@@ -46,6 +51,7 @@ def from_network(
         length: A link attribute, "coordinates" or "hops". By default, what the graph has.
         deadline: The length at which a path pays 0; by default 1.25 times the longest arm's.
         directed: Whether an edge list's links run one way. Other inputs say so themselves.
+        ends: An edge list's two columns of nodes, by name or from 0, if their names do not tell.
         decimal: "." or ",", for lengths in which 1.234 could be either.
         encoding: The text encoding, if detection gets it wrong.
         **settings: Settings of `Problem`, which override those derived from the graph.
@@ -53,40 +59,25 @@ def from_network(
     Raises:
         ValueError: If the graph is wrong or ambiguous. The message names the cause and the fix.
     """
-    # Imported here, so that the routing scenario can use this package without NetworkX.
-    import networkx as nx
-
-    from fccma2b_env.readers.networks.edge_lists import read_edge_list
-    from fccma2b_env.readers.networks.formats import read_graph
-    from fccma2b_env.readers.networks.groups import node_groups
-    from fccma2b_env.readers.networks.lengths import measured
-    from fccma2b_env.readers.networks.nodes import Nodes
-    from fccma2b_env.readers.networks.paths import shortest_routes
-
-    check_keywords(from_network, settings)
-    check_flag("directed", directed)
+    options, notes = options_of(from_network, locals()), Notes()
+    options.source, options.target = source, target
     paths = checks.whole("paths", paths, 1, _MOST_PATHS)
-    notes, graph, name = Notes(), source_graph, "the graph"
+    if ends is not None and len(checks.listing("ends", ends, "two columns")) != 2:
+        raise ValueError(f"ends must name two columns; got {checks.shown(ends)}.")
+    graph, name = source_graph, "the graph"
     if not isinstance(graph, nx.Graph):
         path = existing_file(source_graph, "a file's path or a NetworkX graph")
-        graph, name = read_graph(path, encoding, notes), path.name
-        if graph is None:
-            graph = read_edge_list(path, (source, target), directed, encoding, notes)
+        graph, name = read_graph(path, options, notes), path.name
     if directed and not graph.is_directed():
         raise ValueError(f"directed is for edge lists; {name} says that its links run both ways.")
-    notes.add(
-        f"Read {counted(len(graph), 'node')} and "
-        f"{counted(graph.number_of_edges(), 'one-way link' if graph.is_directed() else 'link')} "
-        f"from {name}."
-    )
-
-    nodes = Nodes(graph)
-    ends = nodes.find("source", source), nodes.find("target", target)
-    links = measured(graph, nodes.names, length, checked_decimal(decimal), notes)
-    routes = shortest_routes(links, *ends, paths, notes)
+    size = counted(graph.number_of_edges(), "one-way link" if graph.is_directed() else "link")
+    notes.add(f"Read {counted(len(graph), 'node')} and {size} from {name}.")
+    nodes = Nodes(graph, notes)
+    start, end = nodes.find("source", source), nodes.find("target", target)
+    links = measured(graph, nodes.names, length, decimal, notes)
+    routes = shortest_routes(links, start, end, paths, notes)
     deadline = checked_deadline(deadline, routes)
     notes.add(f"A path's mean is 1 − length/{deadline:.6g}. Its noise is assumed, not measured.")
-    if groups is None:
-        groups = settings.get("n_agents")
+    groups = settings.get("n_agents") if groups is None else groups
     members = node_groups(groups, graph, nodes, routes, notes)
     return notes.problem(routing_settings(routes, members, deadline), settings)

@@ -1,58 +1,44 @@
-"""From a file to a NetworkX graph: GraphML, GML or node-link JSON, told apart by content."""
+"""From a file to a NetworkX graph, in a format that its content or its suffix tells."""
 
+import io
 import json
 import re
 import warnings
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import networkx as nx
+import scipy.io
 
+from fccma2b_env.readers import files
+from fccma2b_env.readers.grids import SEPARATORS, ZIP, Text, sheets
+from fccma2b_env.readers.networks.edge_lists import read_table
 from fccma2b_env.readers.notes import Notes
-from fccma2b_env.readers.tables.files import find_encoding, first_bytes, open_text
 
-_GML_GRAPH = re.compile(r"^[ \t]*graph\s*\[", re.MULTILINE)
-_GML_TEXT_OR_EXPONENT = re.compile(r'"[^"]*"|(?<=\s)([-+]?\d+)([eE][-+]?\d+)\b')
-
-
-def read_graph(path: Path, encoding: str | None, notes: Notes) -> nx.Graph | None:
-    """The file's graph, or None if it is in none of these formats and so is an edge list."""
-    if first_bytes(path) == b"PK\x03\x04":
-        return None
-    with open_text(path, find_encoding(path, encoding, notes)) as stream:
-        text = stream.read().strip()
-    suffix = path.suffix.lower()
-    parse: Callable[[str], nx.Graph]
-    if text.startswith("<") or suffix == ".graphml":
-        name, parse = "GraphML", _graphml
-    elif text.startswith(("{", "[")) or suffix == ".json":
-        name, parse = "node-link JSON", _node_link
-    elif _GML_GRAPH.search(text) or suffix == ".gml":
-        name, parse = "GML", _gml
-    else:
-        return None
-    try:
-        return parse(text)
-    except Exception as error:  # NetworkX lets its parsers' own errors through
-        cause = f"it lacks or misuses {error}" if isinstance(error, KeyError) else error
-        raise ValueError(f"{path.name} is not valid {name}: {cause}.") from None
+_GML_GRAPH = r"(?m)^[ \t]*graph\s*\["
+_DECLARED = rb"""<\?xml[^>]*encoding=["'](?!(?i:utf))([\w-]+)"""
 
 
 def _graphml(text: str) -> nx.Graph:
-    with warnings.catch_warnings(action="ignore"):  # about untyped values, read here as numbers
-        graph = nx.parse_graphml(text, force_multigraph=True)
-    defaults = graph.graph.get("edge_default", {})  # NetworkX reads them but does not apply them
-    for *_, attributes in graph.edges(data=True):
-        attributes.update(defaults | attributes)
+    # NetworkX reads defaults but does not apply them, and drops those that are for all.
+    text = re.sub(
+        r"""(?s)<key\b[^>]*for=["']all["'][^>/]*>.*?</key>""",
+        lambda key: re.sub(r"""(?<=for=["'])all""", "edge", key[0]),
+        text,
+    )
+    graph = nx.parse_graphml(text, force_multigraph=True)
+    for kind, items in (("node", graph.nodes(data=True)), ("edge", graph.edges(data=True))):
+        for *_, attributes in items:
+            attributes.update(graph.graph.get(f"{kind}_default", {}) | attributes)
     return graph
 
 
 def _gml(text: str) -> nx.Graph:
     # NetworkX would read 1e-05 as 1, followed by an attribute e.
-    text = _GML_TEXT_OR_EXPONENT.sub(lambda m: f"{m[1]}.0{m[2]}" if m[1] else m[0], text)
+    exponent = r'"[^"]*"|(?<=\s)([-+]?\d+)([eE][-+]?\d+)\b'
+    text = re.sub(exponent, lambda m: f"{m[1]}.0{m[2]}" if m[1] else m[0], text)
     # Most of the Topology Zoo repeats a label or a link, which NetworkX refuses by default.
-    return nx.parse_gml(_GML_GRAPH.sub("graph [ multigraph 1 ", text, count=1), label=None)
+    return nx.parse_gml(re.sub(_GML_GRAPH, "graph [ multigraph 1 ", text, count=1), label=None)
 
 
 def _node_link(text: str) -> nx.Graph:
@@ -61,3 +47,45 @@ def _node_link(text: str) -> nx.Graph:
         raise ValueError("it needs an object with 'nodes', and 'edges' or 'links'")
     edges = "edges" if "edges" in data else "links"
     return nx.node_link_graph({"nodes": []} | data | {"multigraph": True}, edges=edges)
+
+
+def _matrix_market(text: str) -> nx.Graph:
+    matrix = scipy.sparse.coo_array(scipy.io.mmread(io.StringIO(text + "\n")))
+    kind = nx.DiGraph if (matrix != matrix.T).nnz else nx.Graph
+    graph = nx.from_scipy_sparse_array(matrix, create_using=kind)
+    return nx.convert_node_labels_to_integers(graph, first_label=1)
+
+
+# By name: the suffix, how the text starts or what it holds, and the reader.
+_FORMATS: dict[str, tuple[str, str, Any]] = {
+    "GEXF": (".gexf", r"\A(?=<)(?s:.{0,2000})<gexf", lambda text: nx.read_gexf(io.StringIO(text))),
+    "GraphML": (".graphml", r"\A(?=<)(?s:.*)<(\w+:)?graphml", _graphml),
+    "node-link JSON": (".json", r"\A[{\[]", _node_link),
+    "GML": (".gml", _GML_GRAPH, _gml),
+    "Pajek": ("", r"(?im)^\*vertices", nx.parse_pajek),
+    "Matrix Market": ("", r"\A%%MatrixMarket", _matrix_market),
+}
+_KNOWN = f"{', '.join(_FORMATS)}, or an edge list or a matrix in text or .xlsx"
+
+
+def read_graph(path: Path, options: Any, notes: Notes) -> nx.Graph:
+    if files.starts_with(path, ZIP):
+        return read_table(sheets(path, None), options, notes)
+    data = files.unpacked(path)
+    given = options.encoding or ((found := re.match(_DECLARED, data)) and found[1].decode())
+    encoding = files.encoding_of(path, data, given, _KNOWN, notes)
+    text = io.TextIOWrapper(io.BytesIO(data), encoding).read().removeprefix("\ufeff").strip()
+    by_content = [name for name, (_, sign, _) in _FORMATS.items() if re.search(sign, text)]
+    by_suffix = [
+        name for name, (suffix, _, _) in _FORMATS.items() if suffix == (path.suffix.lower() or None)
+    ]
+    for name in by_content + by_suffix:
+        try:
+            with warnings.catch_warnings(action="ignore"):  # about untyped values
+                return _FORMATS[name][2](text)
+        except Exception as error:  # NetworkX lets its parsers' own errors through
+            cause = f"it lacks or misuses {error}" if isinstance(error, KeyError) else error
+            raise ValueError(f"{path.name} is not valid {name}: {cause}.") from None
+    if re.match(r"[<?]|(strict )?(di)?graph\b.*\{", text):
+        raise files.unknown_format(path, _KNOWN)
+    return read_table([Text(path, encoding, mark) for mark in SEPARATORS], options, notes)

@@ -7,9 +7,9 @@ import networkx as nx
 
 from fccma2b_env.problem import checks
 from fccma2b_env.problem.routing import Route
+from fccma2b_env.readers.cells import as_cell, label, natural_order
 from fccma2b_env.readers.networks.nodes import Nodes, attribute
 from fccma2b_env.readers.notes import Notes, quoted
-from fccma2b_env.readers.tables.cells import as_cell, label, natural_order
 
 _USUAL_COUNT = 4
 

@@ -7,10 +7,10 @@ from typing import Any
 import networkx as nx
 
 from fccma2b_env.problem.description import counted
+from fccma2b_env.readers.cells import Cell, folded, natural_order
 from fccma2b_env.readers.networks.nodes import attribute
 from fccma2b_env.readers.notes import Notes, quoted
-from fccma2b_env.readers.tables.cells import Cell, folded, natural_order
-from fccma2b_env.readers.tables.numbers import CellError, Numbers, parse
+from fccma2b_env.readers.numbers import CellError, Numbers, is_number
 
 _EARTH_RADIUS_KM = 6371.0
 _LENGTHS = ("length", "distance", "dist", "km", "latency", "delay")
@@ -34,7 +34,7 @@ def measured(
     length = _default_length(nodes, links, keys) if length is None else str(length)
     unplaced: list[str] = []
     if folded(length) in map(folded, keys):
-        numbers = Numbers("length", decimal, point_is_usual=graph.graph.get("point_is_usual", True))
+        numbers = Numbers("length", decimal, graph.graph.get("point_is_usual", True))
         lengths = _given_lengths(links, length, numbers)
         notes.add(f"Lengths are the links' {length!r}.")
     elif length == "coordinates":
@@ -82,7 +82,7 @@ def _default_length(nodes: Mapping[str, Any], links: list[_Link], keys: list[str
         str(key)
         for *_, own in links
         for key, value in own.items()
-        if key not in ("id", "key") and any(parse(str(value), m) is not None for m in ".,")
+        if key not in ("id", "key") and is_number(value)
     }
     if numeric:
         raise ValueError(

@@ -7,8 +7,8 @@ from typing import Any
 import networkx as nx
 
 from fccma2b_env.problem import checks
-from fccma2b_env.readers.notes import quoted
-from fccma2b_env.readers.tables.cells import folded, label, natural_order
+from fccma2b_env.readers.cells import folded, label, natural_order
+from fccma2b_env.readers.notes import Notes, quoted
 
 
 def attribute(attributes: Mapping[Any, Any], *names: str) -> Any:
@@ -26,12 +26,13 @@ def attribute(attributes: Mapping[Any, Any], *names: str) -> Any:
 class Nodes:
     """Names for nodes: the label, else the id, and label#id where labels repeat."""
 
-    def __init__(self, graph: nx.Graph) -> None:
+    def __init__(self, graph: nx.Graph, notes: Notes) -> None:
         labels = {}
         for node, attributes in graph.nodes(data=True):
             own = attribute(attributes, "label", "name")
             labels[node] = label(node if own is None else own)
         times = Counter(labels.values())
+        notes.warn_of_lookalikes(times, "node", "write them alike")
         self.names = {n: own if times[own] == 1 else f"{own}#{n}" for n, own in labels.items()}
         if len(set(self.names.values())) < len(labels):
             raise ValueError(

@@ -4,31 +4,34 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from fccma2b_env.problem.problem import Problem
-from fccma2b_env.readers.notes import Notes, check_flag, check_keywords
-from fccma2b_env.readers.tables.forms import Request, read_records
+from fccma2b_env.readers.notes import Notes, options_of
+from fccma2b_env.readers.tables.forms import read_records
 from fccma2b_env.readers.tables.logs import checked_rescale
-from fccma2b_env.readers.tables.numbers import checked_decimal
 from fccma2b_env.readers.tables.tallies import tally
 
-__all__ = ["from_table"]
+Column = str | int
+Columns = Column | Sequence[Column] | None
 
 
 def from_table(
     source: Any,
     *,
-    arm: str | Sequence[str] | None = None,
-    outcome: str | None = None,
-    successes: str | None = None,
-    trials: str | None = None,
-    agent: str | Sequence[str] | None = None,
+    arm: Columns = None,
+    outcome: Columns = None,
+    successes: Columns = None,
+    trials: Columns = None,
+    weight: Column | None = None,
+    agent: Columns = None,
     minimize: bool = False,
-    answer: str | None = None,
-    gold: str | None = None,
+    answer: Column | None = None,
+    gold: Column | None = None,
     gold_file: Any = None,
-    item: str | None = None,
+    item: Column | None = None,
     wide: bool | str = False,
     merge: Mapping[str, Mapping[Any, Any]] | None = None,
     success: Any = None,
+    missing: Any = None,
+    header: bool = True,
     rescale: bool | Sequence[float] = False,
     decimal: str | None = None,
     sheet: str | None = None,
@@ -37,15 +40,18 @@ def from_table(
 ) -> Problem:
     """Build a problem from a table. Its `notes` say what was read and what was skipped.
 
-    Name the results with `outcome`, with `successes` and `trials`, or with `answer` and `gold`.
+    Name the results with `outcome`, with `successes` and `trials`, or with `answer` and `gold`;
+    or give `wide=True` for a column per arm.
 
     Args:
-        source: The path of a delimited text file or an .xlsx workbook, or a pandas DataFrame.
-        arm: The column, or columns, that name the arm. With `wide=True`, the workers' columns;
-            by default all those without another role.
+        source: The path of a text table, an .xlsx workbook or a Parquet file, or a DataFrame.
+        arm: The column, or columns, that name the arm. With `wide=True`, the arms' own
+            columns; by default all those without another role.
         outcome: The column of each event's result: a number, a percentage or yes/no.
         successes: The column that counts successes.
-        trials: The column that counts trials.
+        trials: The column that counts trials. For arms side by side, `arm` and the results are
+            lists of equal length. Without `arm`, each row is an arm.
+        weight: The column that says how often a row's outcome was met.
         agent: The column, or columns, that name the site. Its local arms are those that it used,
             and its rate is its volume over the largest. Without it, local sets are generated.
         minimize: Whether the outcome is bad, so that the reward is 1 − outcome.
@@ -53,9 +59,11 @@ def from_table(
         gold: The column of correct answers; with `wide="rows"` and no `gold_file`, their row.
         gold_file: A second table, with the columns `item` and `gold`.
         item: The column that names what was asked.
-        wide: True or "columns" for a column per worker, "rows" for a row per worker.
+        wide: True or "columns" for a column per arm or worker, "rows" for a row per worker.
         merge: Codes to replace, by column, as in `{"dose": {"H": "M"}}`.
         success: The value, or values, of `outcome` that count as 1. Others count as 0.
+        missing: The value, or values, that stand for no result, such as 99.
+        header: If false, columns are numbered from 0, and a gold file has item and label.
         rescale: Map outcomes to [0, 1] from `[low, high]`, or from their own range if True.
         decimal: "." or ",", for a file in which 1.234 could be either.
         sheet: The name of the sheet, if several have the columns.
@@ -65,26 +73,6 @@ def from_table(
     Raises:
         ValueError: If the table is wrong or ambiguous. The message names the row and the fix.
     """
-    check_keywords(from_table, settings)
-    check_flag("minimize", minimize)
-    request = Request(
-        source=source,
-        arm=arm,
-        outcome=outcome,
-        successes=successes,
-        trials=trials,
-        agent=agent,
-        answer=answer,
-        gold=gold,
-        gold_file=gold_file,
-        item=item,
-        wide=wide or None,
-        merge=merge,
-        success=success,
-        rescale=checked_rescale(rescale) or None,
-        decimal=checked_decimal(decimal),
-        sheet=sheet,
-        encoding=encoding,
-    )
-    notes = Notes()
-    return notes.problem(tally(read_records(request, notes), minimize, notes), settings)
+    options, notes = options_of(from_table, locals()), Notes()
+    options.wide, options.rescale = wide or None, checked_rescale(rescale)
+    return notes.problem(tally(read_records(source, options, notes), minimize, notes), settings)

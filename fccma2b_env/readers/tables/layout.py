@@ -1,40 +1,31 @@
-"""Where the table is: its header row, its columns, and its data rows in batches."""
+"""Where the table is: its separator or sheet, its header, and which rows hold data."""
 
-import sys
-from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
-from contextlib import closing
-from itertools import islice
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from fccma2b_env.problem.description import counted
+from fccma2b_env.readers import files
+from fccma2b_env.readers.cells import as_cell, folded, label
+from fccma2b_env.readers.grids import SEPARATORS, ZIP, Grid, Text, filled_rows, sheets
 from fccma2b_env.readers.notes import Notes, quoted
-from fccma2b_env.readers.tables.cells import Cell, as_cell, folded, label
-from fccma2b_env.readers.tables.files import existing_file
-from fccma2b_env.readers.tables.grids import Grid, grids
+from fccma2b_env.readers.numbers import is_number
 
-Batch = tuple[Sequence[int], list[list[Cell]]]  # row numbers, and cells column by column
-
-_BATCH_CELLS = 200_000
-_ROWS_AT_ONCE = 200  # holding more rows as lists makes the garbage collector slow
+_FORMATS = ".xlsx, Parquet, or text with separators such as CSV, plain or gzipped"
+_HEAD_ROWS = 200
+_NO_HEADER = "If it has none, give header=False, and number the columns from 0."
 
 
-class Table(ABC):
-    """Named columns, read once.
-
-    Attributes:
-        point_is_usual: Whether 1.234 can be taken for a fraction without further evidence.
-    """
-
+@dataclass
+class Table:
     name: str
     header: list[str]
-    point_is_usual: bool
-
-    @abstractmethod
-    def batches(self, columns: Sequence[int]) -> Iterator[Batch]: ...
-
-    def row_name(self, row: int) -> str:
-        return f"row {row:,}"
+    frames: Callable[[list[int]], Iterator[Any]]  # of some columns' cells, by row number
+    point_is_usual: bool = True  # whether 1.234 can be taken for a fraction without more evidence
+    row_name: Callable[[int], str] = "row {:,}".format
 
     def place(self, row: int, column: int) -> str:
         return f"In {self.name}, {self.row_name(row)}, column {self.header[column]!r}"
@@ -50,139 +41,165 @@ class Table(ABC):
             if found:
                 return found[0]
         columns = quoted(filter(None, self.header), 50) or "none"
-        raise ValueError(f"There is no column {name!r} in {self.name}. Its columns: {columns}.")
+        hint = f" That may be no header. {_NO_HEADER}" * any(map(is_number, self.header))
+        raise ValueError(
+            f"There is no column {name!r} in {self.name}. Its columns: {columns}.{hint}"
+        )
 
 
-def open_table(
-    source: Any, wanted: Sequence[str], sheet: Any, encoding: Any, notes: Notes
-) -> Table:
-    """The table of a DataFrame or a file that has the wanted columns."""
-    pandas = sys.modules.get("pandas")  # nobody has a DataFrame without it
-    if pandas is not None and isinstance(source, pandas.DataFrame):
-        if sheet is not None or encoding is not None:
+def open_table(source: Any, wanted: Sequence[str], options: Any, notes: Notes) -> Table:
+    """The table that has the wanted columns. `options` has `sheet`, `encoding` and `header`."""
+    if isinstance(source, pd.DataFrame):
+        if options.sheet is not None or options.encoding is not None:
             raise ValueError("sheet and encoding are for files, not for a DataFrame.")
-        return _FrameTable(source)
-    path = existing_file(source, "a file's path or a pandas DataFrame")
-    names = {folded(name) for name in wanted}
-    found = [(*_header(grid, names), grid) for grid in grids(path, sheet, encoding, notes)]
-    _, row, grid = max(found, key=lambda reading: reading[0])
-    sheets = [own.name for fit, _, own in found if own.separator is None and fit[0] == len(names)]
-    if len(sheets) > 1:
-        raise ValueError(f"These columns are in {' and in '.join(sheets)}. Choose one with sheet=.")
-    if row is None:
-        raise ValueError(f"There is no table in {path.name}: it is blank, or has a stray quote.")
-    return _FileTable(grid, row, notes)
+        return _of_frame("the DataFrame", source, options.header)
+    path = files.existing_file(source, "a file's path or a pandas DataFrame")
+    if files.starts_with(path, ZIP):
+        return _of_grids(path, sheets(path, options.sheet), wanted, options.header, notes)
+    if options.sheet is not None:
+        raise ValueError(f"sheet is for .xlsx workbooks, and {path.name} is not one.")
+    if files.starts_with(path, b"PAR1"):
+        try:
+            return _of_frame(path.name, pd.read_parquet(path), options.header)
+        except ImportError:
+            raise ImportError(f"{path.name} is a Parquet file: pip install pyarrow.") from None
+    encoding = files.encoding_of(path, files.unpacked(path), options.encoding, _FORMATS, notes)
+    texts = [Text(path, encoding, separator) for separator in SEPARATORS]
+    return _of_grids(path, texts, wanted, options.header, notes)
 
 
-def _header(grid: Grid, names: set[str]) -> tuple[tuple[int, bool, bool, float], int | None]:
-    """The row most like a header, and how well it fits.
+def _of_frame(name: str, frame: Any, has_header: bool) -> Table:
+    index = frame.index  # after groupby, it holds the arms
+    levels = [level for level in index.names if level is not None and level not in frame]
+    frame = frame.reset_index(levels) if levels else frame
+
+    def frames(columns: list[int]) -> Iterator[Any]:
+        cells = frame.iloc[:, columns].astype(object).set_axis(columns, axis=1)
+        yield cells.where(cells.notna(), None).map(as_cell).reset_index(drop=True)
+
+    header = [*map(label, frame.columns if has_header else range(frame.shape[1]))]
+    return Table(
+        name, header, frames, True, lambda row: f"row {index[row : row + 1].tolist()[0]!r}"
+    )
+
+
+def _of_grids(
+    path: Path, grids: Sequence[Grid], wanted: Sequence[str], has_header: bool, notes: Notes
+) -> Table:
+    names, heads = (
+        {*map(folded, wanted if has_header else ())},
+        [filled_rows(g, _HEAD_ROWS) for g in grids],
+    )
+    found = [
+        (*_first_row(g, head, names, has_header), g, head)
+        for g, (head, _) in zip(grids, heads, strict=True)
+    ]
+    fit, start, grid, head = max(found, key=lambda reading: reading[0])
+    having = [own.name for each, _, own, _ in found if not own.separator and each[0] == len(names)]
+    if len(having) > 1:
+        raise ValueError(f"These columns are in {' and in '.join(having)}. Choose one with sheet=.")
+    if fit[0] < len(names) and files.starts_with(path, b"{", b"[", b"<"):
+        raise files.unknown_format(path, _FORMATS)
+    if error := (fit[0] < len(names) or not fit[1]) and heads[0][1]:
+        raise error
+    if start is None:
+        raise ValueError(f"There is no table in {path.name}: it is blank.")
+    header = [*map(label, head[start] if has_header else range(len(head[start])))]
+    _note_rows_above(grid.name, head, start, has_header, notes)
+    header = [""] * (has_header and _has_row_names(grid, head, start)) + header
+    rows = _Rows(grid, header, start + has_header, has_header, notes)
+    return Table(grid.name, header, rows.frames, point_is_usual=grid.separator == ",")
+
+
+def _first_row(
+    grid: Grid, head: dict[int, Any], names: set[str], has_header: bool
+) -> tuple[Any, Any]:
+    """How well the row most like a table's first one fits, and its number.
 
     Looking for the names asked for finds the separator and passes title rows in one step,
     where a sniffer would guess.
     """
-    filled = [(index, row) for index, row in enumerate(grid.head) if any(map(label, row))]
     best, where = (-1, False, False, 0.0), None
-    for position, (index, row) in enumerate(filled):
-        below = [other for _, other in filled[position + 1 :]]
-        if grid.separator is None:  # a sheet's cells cannot be split wrongly
-            alike = 1.0
-        else:
-            alike = sum(len(other) == len(row) for other in below) / max(1, len(below))
-        several = sum(map(bool, row)) > 1
-        named = len(names.intersection(map(folded, row)))
+    for number, row in head.items():
+        alike = 1.0  # a sheet's cells cannot be split wrongly
+        if grid.separator:
+            below = [len(other) == len(row) for later, other in head.items() if later > number]
+            alike = sum(below) / max(1, len(below))
+        several = sum(map(bool, row)) > 1 and (has_header or not label(row[0]).startswith("#"))
         # Spaces split any sentence, so a title can look like a header.
-        delimited = several and not grid.spaced and alike > 0.5
-        fit = (named, several, delimited, alike)
+        delimited = several and not grid.is_spaced and alike > 0.5
+        fit = (len(names.intersection(map(folded, row))), several, delimited, alike)
         # Within one reading, the first likely row is the header and later ones are data.
         if (*fit[:3], alike > 0.5) > (*best[:3], best[3] > 0.5):
-            best, where = fit, index
+            best, where = fit, number
     return best, where
 
 
-class _FileTable(Table):
-    def __init__(self, grid: Grid, header_row: int, notes: Notes) -> None:
-        self.name = grid.name
-        self.header = [label(cell) for cell in grid.head[header_row]]
-        self.point_is_usual = grid.separator == ","
-        self._grid, self._header_row, self._notes = grid, header_row, notes
-        self._first_short_row, self._short_rows = 0, 0
+def _note_rows_above(
+    name: str, head: dict[int, Any], start: int, has_header: bool, notes: Notes
+) -> None:
+    above, first = [row for number, row in head.items() if number < start], head[start]
+    full = [row for row in above if sum(map(bool, row)) >= sum(map(bool, first)) - (not has_header)]
+    is_numbers = all(map(is_number, first)) and first != [*map(str, range(len(first)))]
+    text = f"The {'header' if has_header else 'first data'} of {name} is in row {start}."
+    if any(is_number(cell) for row in full for cell in row) or (has_header and is_numbers):
+        text += " What is left out up to there looks like data."
+        notes.warn(f"{text} {_NO_HEADER}" if has_header else text)
+    elif above:
+        notes.add(text)
 
-    def batches(self, columns: Sequence[int]) -> Iterator[Batch]:
-        header, width = self._grid.head[self._header_row], len(self.header)
-        skipped: dict[str, list[int]] = {}
-        numbers: list[int] = []
-        cells: list[list[Cell]] = [[] for _ in columns]
-        if any(map(any, self._grid.head[: self._header_row])):
-            self._notes.add(f"The header of {self.name} is in row {self._header_row + 1}.")
-        with closing(self._grid.rows()) as all_rows:
-            numbered = enumerate(all_rows, start=1)
-            next(islice(numbered, self._header_row, None))
-            while lot := list(islice(numbered, _ROWS_AT_ONCE)):
-                rows = []
-                for number, row in lot:
-                    unusual = len(row) != width or not row[0] or row == header
-                    if unusual and (reason := self._mend(number, row, header)):
-                        skipped.setdefault(reason, [number, 0])[1] += 1
-                    else:
-                        numbers.append(number)
-                        rows.append(row)
-                for column, kept in zip(columns, cells, strict=True):
-                    kept += [row[column] for row in rows]
-                if len(numbers) * len(columns) >= _BATCH_CELLS:
-                    yield numbers, cells
-                    numbers, cells = [], [[] for _ in columns]
-        yield numbers, cells
-        for reason, (first, count) in skipped.items():
-            tell = self._notes.add if reason == "blank" else self._notes.warn
-            tell(f"Skipped {counted(count, 'row')} of {self.name} ({reason}), from row {first:,}.")
-        if self._short_rows:
-            self._notes.warn(
-                f"Found {counted(self._short_rows, 'row')} of {self.name} shorter than the header, "
-                f"from row {self._first_short_row:,}. The last cells are taken to be blank."
-            )
 
-    def _mend(self, number: int, row: list[Cell], header: list[Cell]) -> str | None:
-        """Give a row the header's width, or say why it holds no data."""
-        width = len(header)
-        if not any(map(label, row)):
-            return "blank"
-        if row == header:
-            return "the header again"
-        if len(row) == 1 < width and self._grid.separator is not None:
+def _has_row_names(grid: Grid, head: dict[int, Any], start: int) -> bool:
+    """R writes no header above them. After a comma, a cell too many may be a decimal instead."""
+    below = [row for number, row in head.items() if number > start]
+    are_wider = all(len(row) == len(head[start]) + 1 and row[-1] for row in below)
+    if not (below and are_wider and isinstance(grid, Text)):
+        return False
+    is_quoted = files.starts_with(grid.path, b'"')
+    is_clear = is_quoted or grid.separator == "\t" or (grid.is_spaced and below[0][0] == "1")
+    return is_clear and len({row[0] for row in below}) == len(below)
+
+
+class _Rows:
+    """Tells data from other rows, and reports the others."""
+
+    def __init__(
+        self, grid: Grid, header: list[str], first: int, has_header: bool, notes: Notes
+    ) -> None:
+        self._grid, self._header, self._first, self._notes = grid, header, first, notes
+        self._repeat = header if has_header else None
+        self._unusual: dict[str, list[int]] = {}  # by kind, the first such row and their count
+
+    def frames(self, columns: list[int]) -> Iterator[Any]:
+        for frame in self._grid.frames(self._header, columns, self._is_data):
+            yield frame[frame.index >= self._first]
+        for kind, (first, count) in self._unusual.items():
+            rows = f"{counted(count, 'row')} of {self._grid.name}"
+            what = f"Skipped {rows} ({kind})"
+            if kind == "short":
+                what = f"Filled up with blanks {rows} shorter than the header"
+            tell = self._notes.add if kind == "blank" else self._notes.warn
+            tell(f"{what}, from row {first:,}.")
+
+    def _is_data(self, number: int, row: list[Any]) -> bool:
+        kind = "above" if number < self._first else self._kind_of(number, [*map(label, row)])
+        if kind and kind != "above":
+            self._unusual.setdefault(kind, [number, 0])[1] += 1
+        return kind in (None, "short")
+
+    def _kind_of(self, number: int, row: list[str]) -> str | None:
+        grid, width = self._grid, len(self._header)
+        if not any(row) or row == self._repeat:
+            return "the header again" if any(row) else "blank"
+        if not grid.separator:
+            return None
+        if len(row) == 1 < width:
             return "a single cell"
         # A cell too many, or a gap between spaces, shifts values into the wrong column.
-        too_long = self._grid.separator is not None and any(map(label, row[width:]))
-        if too_long or (self._grid.spaced and len(row) < width):
+        if any(row[width:]) or (grid.is_spaced and len(row) < width):
             raise ValueError(
-                f"In {self.name}, row {number:,} has {len(row)} cells and the header has {width}: "
+                f"In {grid.name}, row {number:,} has {len(row)} cells and the header has {width}: "
                 f"{quoted(row)}. Give every column a name and a value, and put quotes around "
                 "values that hold the separator, such as decimal commas."
             )
-        if self._grid.separator is not None and any(self.header[len(row) :]):
-            self._first_short_row = self._first_short_row or number
-            self._short_rows += 1
-        row += [""] * (width - len(row))
-        return None
-
-
-class _FrameTable(Table):
-    name = "the DataFrame"
-    point_is_usual = True
-
-    def __init__(self, frame: Any) -> None:
-        self._index = frame.index
-        # After groupby, the arms are in the index.
-        levels = [name for name in frame.index.names if name is not None and name not in frame]
-        self._frame = frame.reset_index(levels) if levels else frame
-        self.header = [label(name) for name in self._frame.columns]
-
-    def row_name(self, row: int) -> str:
-        return f"row {self._index[row : row + 1].tolist()[0]!r}"
-
-    def batches(self, columns: Sequence[int]) -> Iterator[Batch]:
-        size = max(1, _BATCH_CELLS // len(columns))
-        for start in range(0, len(self._frame), size):
-            part = self._frame.iloc[start : start + size]
-            values = (part.iloc[:, column].astype(object) for column in columns)
-            cells = [list(map(as_cell, own.where(own.notna(), None))) for own in values]
-            yield range(start, start + len(part)), cells
+        return "short" if any(self._header[len(row) :]) else None

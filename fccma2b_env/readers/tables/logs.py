@@ -1,23 +1,21 @@
-"""Tables with one row for each event, and tables of successes and trials."""
+"""Tables of outcomes, and tables of successes and trials."""
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fccma2b_env.problem import checks
 from fccma2b_env.problem.description import counted
+from fccma2b_env.readers import cells
 from fccma2b_env.readers.notes import quoted
-from fccma2b_env.readers.tables import cells
-from fccma2b_env.readers.tables.columns import Columns
+from fccma2b_env.readers.tables.columns import GROUP, ROW, Columns, each, labels
 from fccma2b_env.readers.tables.tallies import Records
 
 
-def checked_rescale(rescale: Any) -> bool | tuple[float, float]:
+def checked_rescale(rescale: Any) -> bool | tuple[float, float] | None:
     if rescale is None or isinstance(rescale, bool):
-        return bool(rescale)
+        return rescale or None
     if checks.is_listing(rescale) and len(rescale) == 2:
         low, high = checks.numeric("rescale", rescale, 1).tolist()
         if -math.inf < low < high < math.inf:
@@ -27,103 +25,114 @@ def checked_rescale(rescale: Any) -> bool | tuple[float, float]:
     )
 
 
-def event_records(
-    data: Columns,
-    arms: Sequence[int],
-    agents: Sequence[int],
-    outcome: int,
-    success: Any,
-    rescale: bool | tuple[float, float],
-) -> Records:
-    if success is not None:
-        data.numbers[outcome] = _successes(data, outcome, success)
-    _keep_complete(data, arms, agents, outcome, None)
-    _scale(data, outcome, rescale)
-    return _records(data, arms, agents, data.numbers[outcome], None)
-
-
-def count_records(
-    data: Columns, arms: Sequence[int], agents: Sequence[int], successes: int, trials: int
-) -> Records:
-    for column in (successes, trials):
-        counts = data.numbers[column]
-        wrong = (counts < 0) | np.isinf(counts) | (np.floor(counts) < counts)
+def records(data: Columns, at: Any, results: list[int], options: Any, readers: Any) -> Records:
+    """`at` has the columns of each role, and `readers` those of the results."""
+    arms, result, counts = _long_form(data, at, results, options)
+    if options.success is not None:
+        data[result] = _successes(data, result, options.success)
+    for column in at.successes[:1] + counts:
+        wrong = (
+            (data[column] < 0) | np.isinf(data[column]) | (np.floor(data[column]) < data[column])
+        )
         data.refuse(wrong, column, "is not a count. Give a whole number, 0 or more")
-    above = data.numbers[successes] > data.numbers[trials]
-    data.refuse(
-        above,
-        successes,
-        f"successes are more than the row's {data.numbers[trials][above.argmax()]:.12g} trials. "
-        "Correct the row, or check that the columns are not swapped",
-    )
-    _keep_complete(data, arms, agents, successes, trials)
-    return _records(data, arms, agents, data.numbers[successes], data.numbers[trials])
-
-
-def _records(
-    data: Columns,
-    arms: Sequence[int],
-    agents: Sequence[int],
-    values: NDArray[np.float64],
-    trials: NDArray[np.float64] | None,
-) -> Records:
+    if at.trials:
+        above = data[result] > data[counts[0]]
+        reason = f"successes are more than the row's {data[counts[0]][above.argmax()]:.12g} trials"
+        data.refuse(above, result, f"{reason}. Correct the row, or swap the columns")
+    _keep_complete(data, arms + at.agent, result, counts)
+    if not at.trials:
+        _scale(data, result, options.rescale, {u for r in filter(None, readers) for u in r.units})
+    trials = data[counts[0]] if counts else None
     total = "" if trials is None else f" with {counted(int(trials.sum()), 'trial')}"
-    data.notes.add(f"Read {counted(len(values), 'row')}{total} from {data.table.name}.")
-    return Records([data.text[c] for c in arms], [data.text[c] for c in agents], values, trials)
+    noun = "value" if options.wide else "row"
+    data.notes.add(f"Read {counted(len(data[ROW]), noun)}{total} from {data.table.name}.")
+    names, sites = ([data[column] for column in own] for own in (arms, at.agent))
+    return Records(names, sites, data[result], trials, is_weighted=bool(at.weight))
 
 
-def _keep_complete(
-    data: Columns, arms: Sequence[int], agents: Sequence[int], result: int, trials: int | None
-) -> None:
-    data.skip_blank([*arms, *agents])
-    _skip_totals(data, [*arms, *agents], result if trials is None else trials)
-    before = {column: set(data.text[column].used()) for column in (*arms, *agents)}
-    for column in data.numbers:
-        data.skip(np.isnan(data.numbers[column]), data.lacking(column))
-    if trials is not None:
-        data.skip(data.numbers[trials] == 0, "0 trials")
-    for column, names in before.items():
-        if lost := names.difference(data.text[column].used()):
-            data.notes.warn(
-                f"No row is left for {quoted(sorted(lost))} in {data.table.header[column]!r}."
+def _long_form(data: Columns, at: Any, results: list[int], options: Any) -> tuple[Any, int, Any]:
+    """One result in each row. Returns the columns of the arms, of the result and of its count."""
+
+    def is_filled(group: Any) -> Any:
+        return np.any(
+            [
+                ~np.isnan(data[c])
+                if isinstance(data[c], np.ndarray)
+                else ~each(data[c], cells.is_missing)
+                for c in group
+            ],
+            axis=0,
+        )
+
+    if options.wide:
+        ids = [column for column in at.others if _counts_rows(data[column])]
+        if ids and len(ids) < len(results):
+            results = [column for column in results if column not in ids]
+            left_out = quoted(data.table.header[column] for column in ids)
+            data.notes.warn(f"Left out {left_out}, which numbers the rows. List the arms in arm=.")
+        data.stack([[column] for column in results], is_filled)
+        return [GROUP], results[0], at.weight
+    roles = [own for own in (at.arm, at.outcome, at.successes, at.trials) if own]
+    if max(map(len, (at.outcome, at.successes, at.trials))) > 1:
+        if len({*map(len, roles), len(at.arm)}) > 1:
+            raise ValueError(
+                "For arms side by side, give arm and the results as lists of equal length."
             )
+        data.stack([*zip(*roles, strict=True)], is_filled)
+        return at.arm[:1], results[0], at.trials[:1] + at.weight
+    if not at.arm:
+        data[GROUP] = labels(range(len(data[ROW])), [*map(data.table.row_name, data[ROW].tolist())])
+    return at.arm or [GROUP], results[0], at.trials + at.weight
 
 
-def _skip_totals(data: Columns, labels: Sequence[int], column: int) -> None:
+def _counts_rows(values: Any) -> bool:
+    return isinstance(values, np.ndarray) and len(values) > 2 and (np.diff(values) == 1).all()
+
+
+def _keep_complete(data: Columns, names: list[int], result: int, counts: list[int]) -> None:
+    data.skip_blank(names)
+    _skip_totals(data, names, [*counts, result][0])
+    data.skip_blank([result, *counts])
+    for column in counts:
+        data.skip(data[column] == 0, "0 trials")
+
+
+def _skip_totals(data: Columns, names: list[int], column: int) -> None:
     """Drop a last row that is called a total and also adds up, as a "total" hip does not."""
-    values = data.numbers[column]
-    for own in (data.text[each] for each in labels):
-        last = own.codes[-1]
-        if len(values) > 2 and cells.is_total(own.names[last]) and last not in own.codes[:-1]:
+    values = data[column]
+    for own in (data[name] for name in names):
+        if len(values) > 2 and cells.is_total(own[-1]) and own.codes[-1] not in own.codes[:-1]:
             total, count = np.nansum(values[:-1]), max(1, (~np.isnan(values[:-1])).sum())
             if np.isclose(values[-1], [total, total / count], rtol=0.005).any():
-                data.skip(own.codes == last, "a total of the others")
-                return
+                return data.skip(own == own[-1], "a total of the others")
 
 
-def _successes(data: Columns, column: int, success: Any) -> NDArray[np.float64]:
-    given = list(success) if checks.is_listing(success) else [success]
-    good = {cells.answer(cells.as_cell(value)) for value in given}
-    texts, name = data.text[column], data.table.header[column]
-    if not good or good - set(map(cells.answer, texts.names)):
+def _successes(data: Columns, column: int, success: Any) -> Any:
+    good, texts, name = (
+        cells.answers(success),
+        sorted(data[column].categories),
+        data.table.header[column],
+    )
+    if not good or good - set(map(cells.answer, texts)):
         raise ValueError(
-            f"success is {checks.shown(success)}, but the values in {name!r} are "
-            f"{quoted(sorted(texts.names))}. List only values that occur."
+            f"success is {checks.shown(success)}, but the values in {name!r} are {quoted(texts)}. "
+            "List only values that occur."
         )
     value = {
-        text: 1 if cells.answer(text) in good else math.nan if cells.is_missing(text) else 0
-        for text in sorted(texts.names)
+        t: 1 if cells.answer(t) in good else math.nan if cells.is_missing(t) else 0 for t in texts
     }
     ones, zeros = (quoted(t for t in value if value[t] == own) or "nothing" for own in (1, 0))
     data.notes.add(f"In {name!r}, counted {ones} as 1 and {zeros} as 0.")
-    return texts.each(value.get, np.float64)
+    return each(data[column], value.get, np.float64)
 
 
-def _scale(data: Columns, column: int, rescale: bool | tuple[float, float]) -> None:
-    values, name = data.numbers[column], data.table.header[column]
+def _scale(data: Columns, column: int, rescale: Any, units: set[str]) -> None:
+    values, name = data[column], data.table.header[column]
+    if len(units - {"%"}) > 1:
+        raise ValueError(f"The results are in {quoted(sorted(units))}. Write them in one unit.")
     data.refuse(np.isinf(values), column, "is not a finite number. Correct the cell")
     low, high = float(values.min()), float(values.max())
-    if rescale is False:
+    if not rescale:
         data.refuse(
             (values < 0) | (values > 1),
             column,
@@ -136,13 +145,14 @@ def _scale(data: Columns, column: int, rescale: bool | tuple[float, float]) -> N
                 "If 0.5 means 0.5%, give rescale=[0, 100]."
             )
         return
-    if rescale is not True:
-        low, high = rescale
-        outside = (values < low) | (values > high)
-        data.refuse(outside, column, f"is outside rescale=[{low:g}, {high:g}]. Widen the range")
-    elif low == high:
+    low, high = (low, high) if rescale is True else rescale
+    if low == high:
         raise ValueError(f"Every value in {name!r} is {low:g}. Give rescale=[low, high].")
-    if high >= 10 and column in data.with_percent:
+    outside = (values < low) | (values > high)
+    data.refuse(
+        outside, column, f"is outside rescale=[{low:g}, {high:g}]. Widen it, or give missing="
+    )
+    if high >= 10 and "%" in units:
         raise ValueError(
             f"In {name!r}, 45% is read as 0.45, which does not suit a range up to {high:g}. Put a "
             "% sign on every value, and leave out rescale or give it in fractions."

@@ -4,10 +4,10 @@ import math
 import re
 from collections.abc import Callable, Sequence
 from decimal import Decimal
-from typing import Any, Literal
+from typing import Literal
 
 from fccma2b_env.problem import checks
-from fccma2b_env.readers.tables.cells import Cell, folded, is_missing
+from fccma2b_env.readers.cells import Cell, folded, is_missing
 
 Kind = Literal["count", "reward", "score", "length"]  # a reward is a score within [0, 1]
 
@@ -37,44 +37,28 @@ class CellError(Exception):
         self.cell = cell
 
 
-def checked_decimal(decimal: Any) -> str | None:
-    if decimal not in (None, ".", ","):
-        raise ValueError(f"decimal must be '.' or ','; got {checks.shown(decimal)}.")
-    return decimal
-
-
 class Numbers:
-    """Reads one column, batch by batch, with one decimal mark throughout.
+    """Reads one column, batch by batch, with one decimal mark and one unit throughout."""
 
-    Attributes:
-        decimal: The mark that was given, or that the cells so far have shown.
-        has_percent: Whether a cell so far had a % sign.
-    """
-
-    def __init__(self, kind: Kind, decimal: str | None, *, point_is_usual: bool) -> None:
-        self.decimal = decimal
-        self.has_percent = False
-        self._kind = kind
-        self._point_is_usual = point_is_usual
+    def __init__(self, kind: Kind, decimal: str | None, point_is_usual: bool) -> None:
+        self._kind, self._decimal, self._point_is_usual = kind, decimal, point_is_usual
+        self.units: set[str] = set()  # those met so far, % among them
 
     def read(self, cells: Sequence[Cell]) -> list[float]:
         """The cells' values, NaN where one is missing."""
-        if self.decimal is None:
-            self.decimal = self._find_decimal(cells)
+        self._decimal = self._decimal or self._find_decimal(cells)
         return [self._value(cell) for cell in cells]
 
     def _value(self, cell: Cell) -> float:
         if not isinstance(cell, str):
             return cell
-        mark = self.decimal or "."
+        mark = self._decimal or "."
         # Most cells of a large log are plain, and float() is many times quicker than a pattern.
         plain = cell if mark == "." else "" if "." in cell else cell.replace(",", ".")
-        if "_" not in plain:
-            try:
-                return float(plain)
-            except ValueError:
-                pass
-        text = folded(cell)
+        try:
+            return float(plain.replace("_", "?"))
+        except ValueError:
+            text, unit = _without_unit(folded(cell))
         if is_missing(text) or _NO_NUMBER.fullmatch(text):
             return math.nan
         if text in _WORDS and self._kind != "length":
@@ -82,9 +66,16 @@ class Numbers:
         value = parse(text, mark)
         if value is None and parse(text, "," if mark == "." else ".") is not None:
             raise CellError(cell, f"does not have the column's decimal mark, {mark!r}. Correct it")
-        if value is None or ("%" in text and self._kind in ("count", "length")):
+        if (
+            value is None
+            or (unit and self._kind == "count")
+            or (unit == "%" and self._kind == "length")
+        ):
             raise CellError(cell, _ADVICE.get(self._kind, _ADVICE["reward"]))
-        self.has_percent |= "%" in text
+        self.units.add(unit)
+        self.units.discard("")
+        if len(self.units) > 1:
+            raise CellError(cell, f"mixes the units {' and '.join(sorted(self.units))}. Use one")
         return value
 
     def _find_decimal(self, cells: Sequence[Cell]) -> str | None:
@@ -116,9 +107,19 @@ class Numbers:
         )
 
 
+def _without_unit(text: str) -> tuple[str, str]:
+    """A % sign stays, since it changes the number."""
+    found = re.fullmatch(r"(.*\d) ?([^\W\d_][^\d\s]*)", text)
+    return (found[1], found[2]) if found else (text, "%" * text.endswith("%"))
+
+
+def is_number(cell: Cell) -> bool:
+    return any(form.fullmatch(folded(cell)) for form in _FORMS.values())
+
+
 def parse(cell: str, mark: str) -> float | None:
     """The number in a cell if `mark` is its decimal mark, else None."""
-    text = folded(cell).replace("−", "-")
+    text = _without_unit(folded(cell))[0].replace("−", "-")
     if not _FORMS[mark].fullmatch(text):
         return None
     digits = re.sub(rf"[^-+\de{mark}]", "", text).replace(mark, ".")

@@ -4,6 +4,8 @@ import re
 import unicodedata
 from typing import Any
 
+from fccma2b_env.problem import checks
+
 # Fractions from a workbook or a DataFrame stay numbers, so no decimal mark applies to them.
 Cell = str | float
 
@@ -39,6 +41,12 @@ def answer(cell: Any) -> str:
     text = text.rstrip(".") or text
     whole = _WHOLE.fullmatch(text)
     return whole[1] if whole else _WORDS.get(text, text)
+
+
+def answers(given: Any) -> set[str]:
+    """Those of an option that takes one value or several."""
+    listed = given if checks.is_listing(given) else [given] * (given is not None)
+    return {answer(as_cell(value)) for value in listed}
 
 
 def is_missing(cell: Any) -> bool:

@@ -1,0 +1,252 @@
+"""Small made-up files in the layouts of real ones, read from Python, a study file and a command."""
+
+import gzip
+import json
+import math
+import re
+import zipfile
+from pathlib import Path
+
+import networkx as nx
+import openpyxl
+import pandas as pd
+import pytest
+from test_networks import EXPECTED, OPTIONS, diamond
+from test_tables import EVENTS, means
+from typer.testing import CliRunner
+
+from fccma2b_env import Problem, Study, cli, from_network, from_table
+from fccma2b_env.cli import commands
+from fccma2b_env.readers import files
+from fccma2b_env.studies.plan import make_plan
+
+pytestmark = pytest.mark.filterwarnings("error")
+FILES = Path(__file__).with_name("files")
+RATINGS = {"header": False, "arm": 1, "outcome": 2, "rescale": [1, 5]}, {"10": 0.75, "20": 0.125}
+TABLES = {
+    "no_header.tsv": RATINGS,
+    "colons.dat": RATINGS,
+    "comment_header.tsv": RATINGS,
+    "answers.tsv": (
+        {
+            "header": False,
+            "arm": 0,
+            "item": 1,
+            "answer": 2,
+            "gold_file": str(FILES / "answers_gold.tsv"),
+        },
+        {"w1": 1, "w2": 0.5},
+    ),
+    "column_per_arm.csv": ({"wide": True}, {"red": 0.75, "green": 0.25, "blue": 0.25}),
+    "column_per_arm_ratings.csv": (
+        {"header": False, "wide": True, "arm": [1, 2, 3], "missing": 99, "rescale": [-10, 10]},
+        {"1": 0.875, "2": 0.6, "3": 0.125},
+    ),
+    "row_per_arm.csv": (
+        {"successes": "liked", "trials": "shown"},
+        {"row 2": 0.75, "row 3": 0, "row 4": 0.5},
+    ),
+    "frequencies.csv": (
+        {"arm": "drug", "outcome": "result", "success": "cured", "weight": "Freq"},
+        {"A": 0.9, "B": 0.2},
+    ),
+    "row_names.txt": ({"arm": "drug", "outcome": "cured"}, {"A": 1, "B": 0.5}),
+    "side_by_side.csv": (
+        {
+            "arm": ["drug1", "drug2"],
+            "successes": ["ok1", "ok2"],
+            "trials": ["n1", "n2"],
+            "agent": "trial",
+        },
+        {"A": 0.3, "B": 0.6, "C": 0.1},
+    ),
+    "units.csv": (
+        {"arm": "mirror", "outcome": "ping", "rescale": [0, 100], "minimize": True},
+        {"north": 0.795, "south": 0.2},
+    ),
+    "log.parquet": ({"arm": "ad", "outcome": "click"}, {"a": 1, "b": 0.5}),
+}
+NETWORKS = {
+    "link_id_first.csv": (1, 3, [10, 20]),
+    "count_line.txt": (0, 2, [10, 20]),
+    "matrix.csv": ("north", "south", [25, 50]),
+    "bare_matrix.tsv": (0, 3, [30, 55, 70, 70, 125]),
+    "pattern.mtx": (1, 3, [1, 2]),
+    "pajek.net": ("a", "c", [10, 20]),
+    "gephi.gexf": ("a", "c", [10, 20]),
+    "defaults.graphml": ("a", "c", [2, 5]),
+}
+
+
+@pytest.fixture(params=["python", "study file", "command"])
+def read(request, tmp_path, monkeypatch):
+    def through_one_door(kind, path, **options):
+        if request.param == "python":
+            return (from_table if kind == "table" else from_network)(path, **options)
+        pairs = [f"{key}={json.dumps(value)}" for key, value in options.items()]
+        if request.param == "study file":
+            lines = [f"[problem.{kind}]", f"path = {json.dumps(str(path))}", *pairs]
+            (tmp_path / "study.toml").write_text("\n".join(lines))
+            return make_plan(Study.load(tmp_path / "study.toml")).points[0].problem
+        plans, words = [], ["run", "--data" if kind == "table" else "--graph", str(path)]
+        for pair, (key, value) in zip(pairs, options.items(), strict=True):
+            words += [f"--{key}", str(value)] if key in ("source", "target") else ["--read", pair]
+        monkeypatch.setattr(commands, "run", lambda *given: plans.append(make_plan(*given[:2])))
+        CliRunner().invoke(cli.app, words, catch_exceptions=False)
+        return plans[0].points[0].problem
+
+    return through_one_door
+
+
+def lengths(problem):
+    return pytest.approx(((1 - problem.means) * 1000).tolist())
+
+
+@pytest.mark.parametrize("name", TABLES)
+def test_a_table(read, name):
+    options, expected = TABLES[name]
+    assert means(read("table", FILES / name, **options)) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("name", NETWORKS)
+def test_a_network(read, name):
+    source, target, expected = NETWORKS[name]
+    assert (
+        lengths(read("graph", FILES / name, source=source, target=target, deadline=1000))
+        == expected
+    )
+
+
+def test_graphml_defaults_and_its_declared_encoding(read):
+    problem = read("graph", FILES / "defaults.graphml", source="a", target="c", groups="region")
+    assert problem.arm_labels[0] == "a > Łódź > c" and problem.agent_labels == ("east", "west")
+
+
+def test_what_may_be_misread_is_pointed_out(read):
+    with pytest.warns(UserWarning, match="row 3.*looks like data.*header=False"):
+        read("table", FILES / "numbers_like_names.tsv", arm="2", outcome="3", rescale=[1, 5])
+    with pytest.warns(UserWarning, match="Row 1.*counts of nodes and links"):
+        read("graph", FILES / "count_line_unweighted.txt", source=4, target=3)
+    with pytest.warns(UserWarning, match="'BERGEN', 'Bergen' look alike"):
+        read("graph", FILES / "lookalike_nodes.csv", source="Oslo", target="Rome")
+
+
+@pytest.mark.parametrize("name", ["sndlib.txt", "roads.tntp"])
+def test_an_unknown_network_format_is_told_so(read, name):
+    with pytest.raises(ValueError, match=f"{name} is not in a known format.*GraphML.*Pajek"):
+        read("graph", FILES / name, source=1, target=3)
+
+
+@pytest.mark.parametrize(
+    "content", [b"\x89PNG\r\n\x1a\n" + bytes(99), b'[{"a": "A", "y": 1}]', b"<html>\n<p>a y</p>"]
+)
+def test_an_unknown_table_format_is_told_so(save, content):
+    with pytest.raises(ValueError, match=r"not in a known format.*\.xlsx, Parquet"):
+        from_table(save(content), **EVENTS)
+
+
+def test_ends_name_the_columns_of_nodes(save):
+    rows, ends = "7,1,2,5\n8,2,3,5\n9,1,3,20\n", {"source": 1, "target": 3, "deadline": 1000}
+    assert lengths(from_network(save(rows), ends=[1, 2], **ends)) == [10, 20]
+    assert lengths(from_network(save("id,u,v,km\n" + rows), ends=["U", "v"], **ends)) == [10, 20]
+    for options, message in (({}, "in ends="), ({"ends": ["u", "w"]}, "the columns are 'id'")):
+        with pytest.raises(ValueError, match=message):
+            from_network(save("id,u,v,km\n" + rows), **ends | options)
+
+
+def test_a_matrix_is_read_by_its_names_and_a_short_edge_list_is_none(save):
+    ends = {"source": "a", "target": "c", "deadline": 1000}
+    assert lengths(
+        from_network(save("Pings\n;c;a;b\na;50;1;10\nb;15;10;2\nc;1;9;15\n"), **ends)
+    ) == [25, 50]
+    assert lengths(
+        from_network(save("0 1 2\n1 2 5\n2 0 3\n"), source=0, target=2, deadline=1000)
+    ) == [3, 7]
+
+
+def test_a_frame_of_latencies_serves_as_delays():
+    expected = [[0, 10, 50], [10, 0, 15], [50, 15, 0]]
+    frame = pd.read_csv(FILES / "matrix.csv", index_col=0)
+    for given in (frame, frame.reset_index(), frame[["south", "north", "middle"]]):
+        assert Problem(delay=given).delays.tolist() == expected
+
+
+def test_weights_count_graded_outcomes_and_units_must_agree(save):
+    weighted = from_table(save("a,y,n\nA,0.5,2\nA,1,1\nB,0,1\nA,0.5,1\n"), weight="n", **EVENTS)
+    assert weighted == Problem(outcomes=[[0.5, 0.5, 0.5, 1], [0]], arm_labels=["A", "B"])
+    with pytest.raises(ValueError, match=r"row 3.*mixes the units ms and s"):
+        from_table(save("a,y\nA,20ms\nB,1.5 s\n"), rescale=True, **EVENTS)
+
+
+def test_a_column_that_numbers_the_rows_is_no_arm(save):
+    with pytest.warns(UserWarning, match="Left out 'user'"):
+        problem = from_table(save("user,p,q\n1,5,1\n2,,3\n3,5,2\n"), wide=True, rescale=True)
+    assert means(problem) == {"p": 1, "q": 0.25}
+
+
+def test_long_and_multi_line_cells_in_other_columns(save):
+    text = f'a,remark,y\nA,"{"word, " * 25_000}",1\nB,"one\n\ntwo",0\nB,,1\n'
+    assert means(from_table(save(text), **EVENTS)) == {"A": 1, "B": 0.5}
+    assert (
+        "B/one\n\ntwo"
+        in from_table(
+            save(text), arm=["a", "remark"], outcome="y", merge={"remark": {"": "-"}}
+        ).arm_labels
+    )
+    with pytest.raises(ValueError, match="stray quote"):
+        from_table(save("a,y\n" + "A,1\n" * 300 + '"B,0\nC,1\n"D,1\n'), **EVENTS)
+
+
+def test_an_edge_list_with_commas_and_two_attributes(tmp_path):
+    nx.set_edge_attributes(graph := diamond(), "fibre, old", "kind")
+    nx.write_edgelist(graph, tmp_path / "links.csv", delimiter=",")
+    assert from_network(tmp_path / "links.csv", **OPTIONS) == EXPECTED
+
+
+def test_a_strict_open_xml_workbook(tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["a", "y"], ["A", 1], ["B", 0]):
+        book.active.append(row)
+    book.save(tmp_path / "usual.xlsx")
+    with (
+        zipfile.ZipFile(tmp_path / "usual.xlsx") as usual,
+        zipfile.ZipFile(tmp_path / "strict.xlsx", "w") as strict,
+    ):
+        for name in usual.namelist():
+            old = rb"schemas.openxmlformats.org/(spreadsheetml|officeDocument)/2006/"
+            strict.writestr(name, re.sub(old, rb"purl.oclc.org/ooxml/\1/", usual.read(name)))
+    assert means(from_table(tmp_path / "strict.xlsx", **EVENTS)) == {"A": 1, "B": 0}
+
+
+@pytest.mark.parametrize("padding", ["", "x"])
+@pytest.mark.parametrize(
+    ("encoding", "one", "other", "size"),
+    [
+        ("utf-16-le", "Москва", "Казань", 20),
+        ("gbk", "北京市广告", "上海市横幅", 2**20 + 999),
+        ("cp932", "東京のバナー", "おおさか広告", 2**20 + 999),
+    ],
+)
+def test_other_scripts(save, encoding, one, other, size, padding):
+    pair = f"{one},1,\n{other},0,\n"
+    text = f"a,y,z{padding}\n" + pair * math.ceil(size / len(pair.encode(encoding)))
+    assert means(from_table(save(text.encode(encoding)), **EVENTS)) == {one: 1, other: 0}
+
+
+def test_parquet_without_an_engine(monkeypatch):
+    monkeypatch.setattr(pd, "read_parquet", lambda path: __import__("no_such_engine"))
+    with pytest.raises(ImportError, match="pip install pyarrow"):
+        from_table(FILES / "log.parquet", **EVENTS)
+
+
+def test_each_limit_names_the_file(save, monkeypatch):
+    for content, limit in ((b"a" * 22 * 10**6, "20.0 MB"), (b"a,y" + b",z" * 10**5, "100,000 col")):
+        with pytest.raises(ValueError, match=f"big.gz passes the limit of {limit}"):
+            from_table(save(gzip.compress(content, 1), "big.gz"), **EVENTS)
+    monkeypatch.setattr(files, "MAX_FILE_BYTES", 10**5)
+    with pytest.raises(ValueError, match=r"big\.gz passes the limit of 100\.0 kB, unpacked"):
+        from_network(save(gzip.compress(b"a b\n" * 10**5), "big.gz"), source="a", target="b")
+    for text in ("a." * 99 + "a = 1", "a = " + "[" * 99 + "]" * 99, "#" * 21 * 10**6):
+        with pytest.raises(ValueError, match=r"deep\.toml passes the limit"):
+            Study.load(save(text, "deep.toml"))
+    assert Study.load(save(f'title = "{"[." * 99}"', "flat.toml")).title == "[." * 99

@@ -1,5 +1,7 @@
 """What learners use: the arms observation, regret signals, batched policies and the tasks."""
 
+import json
+import sys
 import zlib
 
 import gymnasium
@@ -8,7 +10,7 @@ import pettingzoo
 import pytest
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import AutoresetMode
-from helpers import SMALL, assert_same_runs, play, varied_problems
+from helpers import ROOT, SMALL, assert_same_runs, play, run, varied_problems
 from hypothesis import given, settings
 from naive import splitmix
 
@@ -225,3 +227,14 @@ def test_the_learned_baseline_is_no_worse_than_local_first():
         for name in [*TASKS][:4]
     ]
     assert np.exp(np.log(ratios).mean()) <= 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("script", "n_weights"), [("train_learned.py", 168), ("train_talk.py", 14)]
+)
+def test_a_training_script_takes_a_step(tmp_path, script, n_weights):
+    done = run(sys.executable, ROOT / "examples" / script, "--short", cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    weights = np.array(json.loads((tmp_path / "weights.json").read_text()))
+    assert weights.shape == (n_weights,) and 0 < abs(weights).max() < 1

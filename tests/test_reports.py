@@ -125,6 +125,7 @@ def test_the_messages_figure_names_each_point_and_rings_the_unbeaten():
     study = Study(problem={"horizon": 300}, policies=["aae-lcb", "co-ucb"], sweep=sweep, runs=2)
     results = run_study(study)
     (plot,) = figures_of(results, width=3.3)["messages"].axes
+    plot.figure.draw_without_rendering()
     boxes = [Text.get_window_extent(text) for text in plot.texts]
     assert len(boxes) == 18 and "doubling, 0.1" in {text.get_text() for text in plot.texts}
     assert all(box.count_overlaps(boxes) == 1 for box in boxes)

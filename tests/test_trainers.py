@@ -158,3 +158,17 @@ def test_rllib_wrapper_steps_without_ray(run_example):
     assert not example["truncated"]["__all__"]
     assert example["env"].observation_space.contains(example["observations"])
     assert example["bandit"].last_episode.pulls.sum(axis=1).tolist() == DECISIONS
+
+
+def test_sb3s_monitor_logs_the_regret(tmp_path):
+    monitor = pytest.importorskip("stable_baselines3.common.monitor")
+    bandit = gymnasium.make("fccma2b/FCCMA2B-v0", regret_in_infos=True, **PROBLEM)
+    env = monitor.Monitor(bandit, str(tmp_path), info_keywords=("regret",))
+    env.reset(seed=0)
+    for slot in range(12):
+        env.step(slot % 5)
+    env.close()
+    logged = monitor.load_results(str(tmp_path))["regret"].tolist()
+    assert (
+        logged == pytest.approx([bandit.unwrapped.last_episode.agent_regret[0]]) and logged[0] > 0
+    )

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class ChangeParameters:
-    """
+    """The parameter of `SWKLUCB` and `GLRKLUCB`.
+
     Attributes:
         expected_changes: Y, the number of changes that the policy expects before the horizon.
     """

@@ -68,7 +68,8 @@ class Learned:
 
 print(f"Mean regret ± standard error on {runs} unseen episodes:")
 tuned = {"aae-lcb": AAELCB(alpha=0.15), "aae-aae": AAEAAE(alpha=0.15), "co-ucb": COUCB(alpha=0.15)}
-names = ["local-first", "thompson", "imed", "kl-ucb", "aae-kl", *tuned, "solo-ucb", "random"]
+names = ["learned", "local-news", "local-first", "thompson", "imed", "kl-ucb", "aae-kl", *tuned]
+names += ["sw-kl-ucb", "glr-kl-ucb", "robust-aae", "solo-ucb", "random"]
 baselines = {f"{name}-tuned": policy for name, policy in tuned.items()} | {n: n for n in names}
 for name, policy in ({"ppo": Learned} | baselines).items():
     regret = fccma2b_env.evaluate(policy, problem, runs=runs).regret

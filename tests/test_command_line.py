@@ -114,6 +114,7 @@ def test_list(tmp_path):
     assert all(name in output for name in ("aae-lcb", "alpha=3.0", "clinical-trial", "leaderboard"))
 
 
+@pytest.mark.slow
 def test_a_users_policy_beside_their_own_baselines_module(tmp_path):
     write_users_files(tmp_path)
     (tmp_path / "baselines.py").write_text(MINE + "ARM = 3\n")
@@ -135,6 +136,7 @@ def test_a_users_policy_beside_their_own_baselines_module(tmp_path):
     assert (tmp_path / "1/summary.csv").read_bytes() == (tmp_path / "2/summary.csv").read_bytes()
 
 
+@pytest.mark.slow
 def test_an_edit_to_a_helper_is_recomputed(tmp_path):
     write_users_files(tmp_path)
     arguments = ("run", *SHORT, "--policy", "mine:Greedy", "--out", "out")
@@ -167,6 +169,7 @@ def test_a_study_that_is_killed_and_interrupted_resumes(tmp_path, unbroken):
     assert (tmp_path / "out/summary.csv").read_bytes() == unbroken
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX signals")
 @pytest.mark.parametrize("workers", "12")
 def test_progress_and_ctrl_c_inside_one_endless_episode(tmp_path, workers):

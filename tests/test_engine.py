@@ -1,5 +1,7 @@
 """The engine against a naive simulator, and against worked examples."""
 
+import itertools
+
 import networkx as nx
 import numpy as np
 import pinned
@@ -267,3 +269,24 @@ def test_costs_and_liars_are_reported_apart_from_regret():
     assert (plain.regret == priced.regret).all() and (plain.cost == 0).all()
     assert (priced.cost == priced.messages / 2).all() and priced.messages.all()
     assert priced.honest_regret == pytest.approx(priced.agent_regret[:, [0, 2]].sum(axis=1))
+
+
+@pytest.mark.parametrize("uneven", [{}, {"delay_spread": 3, "jitter": 2, "loss": 0.1}])
+@pytest.mark.parametrize("delay", [1, 40])
+def test_a_large_team_learns_the_same_through_the_trays_as_through_the_wheel(delay, uneven):
+    """Counting by sender keeps every message off the trays."""
+    problem = Problem(n_arms=7, n_agents=50, arms_per_agent=3, horizon=90, delay=delay, **uneven)
+    short_cut, plain = (
+        parallel_env(problem, observation_mode="dict", by_sender=flag) for flag in (False, True)
+    )
+    for env in (short_cut, plain):
+        env.reset(seed=1)
+    assert (
+        episode_of(short_cut).post.trays.items.size > episode_of(plain).post.trays.items.size == 0
+    )
+    for arms in np.random.default_rng(0).integers(7, size=(90, 50)).tolist():
+        one, other = (
+            env.step(dict(zip(env.agents, arms, strict=True)))[0] for env in (short_cut, plain)
+        )
+        for name, part in itertools.product(one, ("counts", "means")):
+            assert (one[name][part] == other[name][part]).all()

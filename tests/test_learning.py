@@ -150,6 +150,7 @@ def test_a_batched_policy_plays_as_the_same_rule_called_for_each_decision(proble
     assert_same_runs(evaluate(Batched, runs=3, **problem), evaluate(OneByOne, runs=3, **problem))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "policy", [Batched, with_sharing("learned", "doubling")], ids=["own", "ours"]
 )

@@ -1,4 +1,4 @@
-"""Importing, the compile cache, the examples and the code in the docs."""
+"""Importing, the compile cache, and the examples."""
 
 import re
 import shutil
@@ -84,6 +84,7 @@ def test_a_users_rule_is_never_served_from_disk(tmp_path):
     assert outputs == ["5.0 True", "10.0 True"]
 
 
+@pytest.mark.slow
 def test_a_cache_write_that_was_cut_short_serves_no_old_code(tmp_path):
     cache = {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
     code = """
@@ -101,6 +102,7 @@ print(compile_function(constant, "stamp {0}")())
     assert python(code.format(2), tmp_path, **cache) == "2"
 
 
+@pytest.mark.slow
 def test_damaged_machine_code_is_compiled_again(tmp_path):
     cache = {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
     before = python(DRAW, tmp_path, **cache)
@@ -146,6 +148,7 @@ def test_the_rules_version_rises_with_any_change_to_the_pinned_runs():
     assert versions[RULES_VERSION] == zlib.crc32(pinned.encode())
 
 
+@pytest.mark.slow
 def test_the_engine_is_not_stale_after_an_edit_to_a_callee(copy_of_package):
     before, callee = (
         python(DRAW, copy_of_package),
@@ -156,6 +159,7 @@ def test_the_engine_is_not_stale_after_an_edit_to_a_callee(copy_of_package):
     assert int(python(DRAW, copy_of_package)) == int(before) // 2
 
 
+@pytest.mark.slow
 def test_no_cache_folder_is_writable(copy_of_package):
     blocker = copy_of_package / "file"  # files stop even root from making folders
     blocker.touch()
@@ -172,16 +176,10 @@ EXAMPLES = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.name)
 def test_an_example_prints_regrets(tmp_path, path):
     output = python(path.read_text(encoding="utf-8"), tmp_path)
     assert re.search(r"(aae-lcb|regret).*[1-9]", output, re.IGNORECASE) and not re.search(
         r"\bnan\b", output
     )
-
-
-def test_the_readmes_code_runs(tmp_path):
-    readme = (ROOT / "README.md").read_text(encoding="utf-8")
-    agent, script = re.findall(r"```python\n(.*?)```", readme, re.DOTALL)
-    (tmp_path / "my_agents.py").write_text(agent)
-    assert [float(line) > 0 for line in python(script, tmp_path).splitlines()] == [True] * 3

@@ -97,6 +97,7 @@ def test_the_loop_and_evaluate_play_the_same_run(policy):
     assert_both_paths_agree(policy, ROUGH)
 
 
+@pytest.mark.slow
 def test_workers_play_the_same_runs(tmp_path):
     policies = {name: name for name in registered()} | {"rule": EpsilonGreedy(), "plain": Explorer}
     problem = ROUGH.replace(periods=1, n_agents=4, arms_per_agent=6, jitter=0, noise=0)

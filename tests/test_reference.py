@@ -115,6 +115,7 @@ def test_doubling_saves_messages_at_little_regret():
     assert doubling.regret.mean() <= 1.5 * immediate.regret.mean()
 
 
+@pytest.mark.slow
 def test_flipping_makes_regret_linear_unless_the_rule_is_robust(tmp_path):
     study = Study.load("malicious")
     holders = np.bincount(np.concatenate(study.problem["local_arms"][:8]))

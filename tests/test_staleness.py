@@ -82,6 +82,7 @@ def test_a_resume_reuses_runs_only_while_the_policy_plays_them(tmp_path, set_arm
         assert count == computed and {arm_of(results.result(name)) for name in NAMES} == {arm}
 
 
+@pytest.mark.slow
 def test_workers_start_from_the_callers_state(tmp_path, set_arm):
     for arm in (1, 2):
         results = run_study(set_arm(arm), tmp_path / "out", workers=2)

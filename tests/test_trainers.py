@@ -13,6 +13,7 @@ from fccma2b_env import with_sharing
 
 pytestmark = [
     pytest.mark.trainers,
+    pytest.mark.slow,
     pytest.mark.filterwarnings("ignore:PettingZoo in TorchRL is tested"),
 ]
 

@@ -1,0 +1,77 @@
+"""The code in the README, the manual and the docstrings, and the manual's build."""
+
+import doctest
+import importlib
+import re
+import sys
+import zlib
+from pathlib import Path
+
+import pytest
+from helpers import ROOT, run
+
+import baselines
+import fccma2b_env
+import fccma2b_env.policy
+from fccma2b_env.policy.registry import registered
+
+PUBLIC = (fccma2b_env, fccma2b_env.policy, fccma2b_env.theory, baselines)
+WITH_EXAMPLES = [
+    ".".join(path.relative_to(ROOT).with_suffix("").parts)
+    for path in sorted(ROOT.glob("fccma2b_env/**/*.py"))
+    if ">>>" in path.read_text(encoding="utf-8")
+]
+
+
+def blocks_of(page):
+    return re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)
+
+
+def output_of(code, folder):
+    (folder / "script.py").write_text(code, encoding="utf-8")
+    done = run(sys.executable, "script.py", cwd=folder)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@pytest.mark.parametrize("module", WITH_EXAMPLES)
+def test_a_docstrings_examples(module):
+    names = {name: getattr(home, name) for home in PUBLIC for name in home.__all__}
+    outcome = doctest.testmod(importlib.import_module(module), extraglobs=names)
+    assert outcome.attempted > 0 and outcome.failed == 0
+
+
+def test_the_readmes_code(tmp_path):
+    lines = output_of("\n".join(blocks_of("README.md")), tmp_path).splitlines()
+    assert [float(line) > 0 for line in lines] == [True] * 3
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "page", ["tutorial-algorithm", "tutorial-messages", "tutorial-learning", "results"]
+)
+def test_a_pages_code_draws_its_picture(tmp_path, page):
+    output_of("\n".join(blocks_of(f"docs/{page}.md")), tmp_path)
+    (picture,) = tmp_path.glob("*.png")
+    assert f"(images/{picture.name})" in (ROOT / "docs" / f"{page}.md").read_text(encoding="utf-8")
+
+
+@pytest.mark.slow
+def test_the_code_of_the_page_on_studies(tmp_path):
+    assert "{'alpha': 0." in output_of("\n".join(blocks_of("docs/studies.md")), tmp_path)
+
+
+def test_every_baseline_is_listed():
+    page = (ROOT / "docs/baselines.md").read_text(encoding="utf-8")
+    assert [name for name in registered() if f"`{name}`" not in page] == []
+
+
+@pytest.mark.slow
+def test_the_manual_builds_without_a_warning_and_covers_every_public_name(tmp_path):
+    pytest.importorskip("sphinx")
+    done = run(sys.executable, "-m", "sphinx", "-W", "-q", ROOT / "docs", tmp_path, cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    inventory = zlib.decompress(Path(tmp_path, "objects.inv").read_bytes().split(b"\n", 4)[4])
+    listed = {line.split()[0] for line in inventory.decode().splitlines()}
+    public = {f"{home.__name__}.{name}" for home in PUBLIC for name in home.__all__}
+    assert public - listed == {"fccma2b_env.theory"}  # a module, with a section of its own

@@ -8,6 +8,7 @@ import zipfile
 from pathlib import Path
 
 import networkx as nx
+import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
@@ -147,7 +148,10 @@ def test_an_unknown_table_format_is_told_so(save, content):
 
 def test_ends_name_the_columns_of_nodes(save):
     rows, ends = "7,1,2,5\n8,2,3,5\n9,1,3,20\n", {"source": 1, "target": 3, "deadline": 1000}
-    assert lengths(from_network(save(rows), ends=[1, 2], **ends)) == [10, 20]
+    assert lengths(from_network(save(rows), ends=np.array([1, 2]), length="3", **ends)) == [10, 20]
+    assert lengths(from_network(save("5,1,2\n5,2,3\n20,1,3\n"), ends=[1, 2], **ends)) == [10, 20]
+    with pytest.raises(ValueError, match="length="):
+        from_network(save(rows), ends=[1, 2], **ends)
     assert lengths(from_network(save("id,u,v,km\n" + rows), ends=["U", "v"], **ends)) == [10, 20]
     for options, message in (({}, "in ends="), ({"ends": ["u", "w"]}, "the columns are 'id'")):
         with pytest.raises(ValueError, match=message):
@@ -176,12 +180,48 @@ def test_weights_count_graded_outcomes_and_units_must_agree(save):
     assert weighted == Problem(outcomes=[[0.5, 0.5, 0.5, 1], [0]], arm_labels=["A", "B"])
     with pytest.raises(ValueError, match=r"row 3.*mixes the units ms and s"):
         from_table(save("a,y\nA,20ms\nB,1.5 s\n"), rescale=True, **EVENTS)
+    with pytest.raises(ValueError, match=r"row 4.*mixes the units none and k"):
+        from_table(save("a,y\nA,0\nA,1.5k\nB,500\n"), rescale=True, **EVENTS)
+    with pytest.raises(ValueError, match="mix the units none and k"):
+        from_table(save("p,q\n2k,500\n"), wide=True, rescale=True)
 
 
-def test_a_column_that_numbers_the_rows_is_no_arm(save):
+@pytest.mark.parametrize("ids", [(1, 2, 3), (101, 107, 250)])
+def test_a_column_that_numbers_the_rows_is_no_arm(save, ids):
+    text = "user,p,q\n{},5,1\n{},,3\n{},5,2\n".format(*ids)
     with pytest.warns(UserWarning, match="Left out 'user'"):
-        problem = from_table(save("user,p,q\n1,5,1\n2,,3\n3,5,2\n"), wide=True, rescale=True)
+        assert means(from_table(save(text), wide=True, rescale=True)) == {"p": 1, "q": 0.25}
+
+
+def test_a_wide_table_loses_its_names_of_rows_and_its_totals(save):
+    with pytest.warns(UserWarning, match="Left out 'who'"):
+        problem = from_table(save("who,p,q\nx,up,up\ny,up,no\nz,up,\n"), wide=True, success="up")
+    assert means(problem) == {"p": 1, "q": 0.5}
+    with pytest.warns(UserWarning, match="a total of the others.*row 4"):
+        problem = from_table(save("p,q\n5,1\n5,3\n10,4\n"), wide=True, rescale=True)
     assert means(problem) == {"p": 1, "q": 0.25}
+    assert means(from_table(save("p,q\n0,1\n1,0\n1,1\n0,0\n"), wide=True)) == {"p": 0.5, "q": 0.5}
+
+
+@pytest.mark.parametrize("separator", [";", "\t", "|", "::", " "])
+def test_decimal_commas_without_a_header(save, separator):
+    text, mark = "A 0,5\nB 0,25\n".replace(" ", separator), "," if separator == " " else None
+    problem = from_table(save(text), header=False, arm=0, outcome=1, decimal=mark)
+    assert means(problem) == {"A": 0.5, "B": 0.25}
+
+
+def test_no_row_without_a_header_is_lost_in_silence(save):
+    options = {"header": False, "wide": True}
+    assert means(from_table(save("1,\n0,1\n0,0\n1,0\n"), **options))["0"] == 0.5
+    with pytest.warns(UserWarning, match="row 2.*left out"):
+        from_table(save("1\n0,1\n0,0\n1,0\n"), **options)
+
+
+@pytest.mark.parametrize("written", ["99", "99.000", "9.9e1", "+99"])
+def test_a_missing_number_however_it_is_written(save, written):
+    text = f"a,y\nA,1.5\nA,{written}\nB,3.5\n"
+    with pytest.warns(UserWarning, match="Skipped 1 row"):
+        assert means(from_table(save(text), missing=99, rescale=True, **EVENTS)) == {"A": 0, "B": 1}
 
 
 def test_long_and_multi_line_cells_in_other_columns(save):

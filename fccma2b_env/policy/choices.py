@@ -59,7 +59,7 @@ def _after_meeting(view: View, lead: Any, arm: int, score: float) -> tuple[int, 
     if math.isnan(score):
         raise ValueError("An arm's score is NaN.")
     n_tied = 1 if score > best else n_tied + 1
-    return as_int(arm) if takes_tie(view, n_tied) else chosen, n_tied, float(score)
+    return as_int(arm) if takes_tie(view, n_tied) else chosen, n_tied, score * 1.0
 
 
 @inlined

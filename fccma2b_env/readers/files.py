@@ -79,7 +79,7 @@ def encoding_of(path: Path, data: bytes, given: Any, formats: str, notes: Notes)
     if given is None:
         found = chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=len(data))
     if (name := found["encoding"]) is None:
-        raise unknown_format(path, formats)
+        raise unknown_format(path, f"{formats}. If it is text, give its encoding=")
     try:
         data.decode(name)
     except (LookupError, TypeError):

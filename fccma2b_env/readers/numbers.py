@@ -42,27 +42,35 @@ class Numbers:
 
     def __init__(self, kind: Kind, decimal: str | None, point_is_usual: bool) -> None:
         self._kind, self._decimal, self._point_is_usual = kind, decimal, point_is_usual
-        self.units: set[str] = set()  # those met so far, % among them
+        self.units: set[str] = set()  # those met so far, with % and "" for a bare number
 
     def read(self, cells: Sequence[Cell]) -> list[float]:
         """The cells' values, NaN where one is missing."""
         self._decimal = self._decimal or self._find_decimal(cells)
-        return [self._value(cell) for cell in cells]
+        values = []
+        for cell in cells:
+            value, unit = self._measured(cell)
+            if unit not in self.units and (unit or abs(value) > 0):  # 0 needs no unit
+                self.units.add(unit)
+                if mixture := mixed(self.units):
+                    raise CellError(cell, f"mixes the units {mixture}. Use one")
+            values.append(value)
+        return values
 
-    def _value(self, cell: Cell) -> float:
+    def _measured(self, cell: Cell) -> tuple[float, str]:
         if not isinstance(cell, str):
-            return cell
+            return cell, ""
         mark = self._decimal or "."
         # Most cells of a large log are plain, and float() is many times quicker than a pattern.
         plain = cell if mark == "." else "" if "." in cell else cell.replace(",", ".")
         try:
-            return float(plain.replace("_", "?"))
+            return float(plain.replace("_", "?")), ""
         except ValueError:
             text, unit = _without_unit(folded(cell))
         if is_missing(text) or _NO_NUMBER.fullmatch(text):
-            return math.nan
+            return math.nan, ""
         if text in _WORDS and self._kind != "length":
-            return _WORDS[text]
+            return _WORDS[text], ""
         value = parse(text, mark)
         if value is None and parse(text, "," if mark == "." else ".") is not None:
             raise CellError(cell, f"does not have the column's decimal mark, {mark!r}. Correct it")
@@ -72,11 +80,7 @@ class Numbers:
             or (unit == "%" and self._kind == "length")
         ):
             raise CellError(cell, _ADVICE.get(self._kind, _ADVICE["reward"]))
-        self.units.add(unit)
-        self.units.discard("")
-        if len(self.units) > 1:
-            raise CellError(cell, f"mixes the units {' and '.join(sorted(self.units))}. Use one")
-        return value
+        return value, unit
 
     def _find_decimal(self, cells: Sequence[Cell]) -> str | None:
         unclear = {}
@@ -105,6 +109,12 @@ class Numbers:
             f"could be {both['.']:.12g} or {both[',']:.12g}. "
             "Give decimal='.' for the first or decimal=',' for the second",
         )
+
+
+def mixed(units: set[str]) -> str:
+    """The units' names if they disagree. 1k beside 500 does, and 45% beside 0.5 does not."""
+    agree = len(units) < 2 or units == {"", "%"}
+    return "" if agree else " and ".join(unit or "none" for unit in sorted(units))
 
 
 def _without_unit(text: str) -> tuple[str, str]:

@@ -62,8 +62,13 @@ def from_network(
     options, notes = options_of(from_network, locals()), Notes()
     options.source, options.target = source, target
     paths = checks.whole("paths", paths, 1, _MOST_PATHS)
-    if ends is not None and len(checks.listing("ends", ends, "two columns")) != 2:
-        raise ValueError(f"ends must name two columns; got {checks.shown(ends)}.")
+    if ends is not None:
+        listed = checks.listing("ends", ends, "two columns")
+        options.ends = [
+            end if isinstance(end, str) else checks.whole("ends", end, 0) for end in listed
+        ]
+        if len(set(options.ends)) != 2 or len(listed) != 2:
+            raise ValueError(f"ends must name two columns; got {checks.shown(ends)}.")
     graph, name = source_graph, "the graph"
     if not isinstance(graph, nx.Graph):
         path = existing_file(source_graph, "a file's path or a NetworkX graph")

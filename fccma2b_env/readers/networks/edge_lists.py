@@ -78,9 +78,9 @@ def _edge_list(grid: Grid, rows: Rows, nodes: set[str], options: Any, notes: Not
     graph = nx.MultiDiGraph() if options.directed else nx.MultiGraph()
     for number, row in rows[start:]:
         attributes = _written_attributes(row, grid.separator)
-        if attributes is None and len(row) <= len(header) <= (
-            len(row) if grid.is_spaced else len(header)
-        ):
+        # Between spaces, a missing cell would shift the others.
+        fits = len(row) == len(header) if grid.is_spaced else len(row) <= len(header)
+        if attributes is None and fits:
             attributes = {
                 name: cell
                 for c, (name, cell) in enumerate(zip(header, row, strict=False))
@@ -134,11 +134,14 @@ def _header(rows: Rows, nodes: set[str], ends: Any) -> tuple[list[str], int]:
     is_worded = len(first) > 2 and not str(first[2]).startswith("{")
     is_worded = is_worded and not any(is_missing(cell) or is_number(cell) for cell in first[2:])
     if is_worded and nodes.isdisjoint(map(folded, first[:2])):
-        if not ends and re.fullmatch(r"((link|edge)\W?_?)?(id|no|index)?", folded(first[0])):
+        starts_with_ids = re.fullmatch(r"((link|edge)\W?_?)?(id|no|index)?", folded(first[0]))
+        if starts_with_ids and len(first) > 3 and not ends:
             raise ValueError(f"Of {quoted(first)}, name the two columns that hold nodes in ends=.")
         return [*map(label, first)], 1
-    names = [*map(str, range(width))] if ends else ["source", "target", "length"][: max(2, width)]
-    return [*names[:-1], "length"] if ends and width - 1 not in ends else names, 0
+    if ends and width > 3:  # of several other columns, only length= can tell the length
+        return [*map(str, range(width))], 0
+    names = dict(zip(ends or (0, 1), ("source", "target"), strict=True))
+    return [names.get(column, "length") for column in range(min(max(2, width), 3))], 0
 
 
 def _written_attributes(row: list[Any], separator: str | None) -> dict[Any, Any] | None:

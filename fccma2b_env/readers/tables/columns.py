@@ -11,7 +11,7 @@ from fccma2b_env.problem import checks
 from fccma2b_env.problem.description import counted
 from fccma2b_env.readers.cells import answer, as_cell, label
 from fccma2b_env.readers.notes import Notes, quoted
-from fccma2b_env.readers.numbers import CellError, Numbers
+from fccma2b_env.readers.numbers import CellError, Numbers, parse
 from fccma2b_env.readers.tables.layout import Table
 
 Labels = Any  # a pandas Categorical of text
@@ -62,14 +62,8 @@ class Columns(dict[int, Any]):
                         n for n in map(label, cells) if n in merges[column] or len(met[column]) < 12
                     )
                     cells = [merges[column].get(label(cell), cell) for cell in cells]
-                if absent := (missing or {}).get(column):
-                    cells = ["" if answer(cell) in absent else cell for cell in cells]
                 try:
-                    own = (
-                        np.array(reader.read(cells))[codes]
-                        if reader
-                        else labels(codes, [*map(label, cells)])
-                    )
+                    own = _values(codes, cells, reader, (missing or {}).get(column, set()))
                 except CellError as error:
                     row = frame.index[(codes == cells.index(error.cell)).argmax()]
                     raise ValueError(f"{table.place(row, column)}: {error}") from None
@@ -130,6 +124,17 @@ class Columns(dict[int, Any]):
                 home = self._groups[self[GROUP].codes[row]][self._groups[0].index(column)]
             place = self.table.place(int(self[ROW][row]), home)
             raise ValueError(f"{place}: {self[column][row]:.12g} {reason}.")
+
+
+def _values(codes: Any, cells: list[Any], reader: Numbers | None, absent: set[str]) -> Any:
+    if absent:
+        cells = ["" if answer(cell) in absent else cell for cell in cells]
+    if reader is None:
+        return labels(codes, [*map(label, cells)])
+    numbers = np.array(reader.read(cells))
+    for code in absent:  # 99 is missing however it is written: 99.000 or 9.9e1
+        numbers[numbers == parse(code, ".")] = np.nan
+    return numbers[codes]
 
 
 def _merges(table: Table, merge: Any, chosen: Any) -> dict[int, dict[str, str]]:

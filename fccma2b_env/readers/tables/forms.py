@@ -117,7 +117,7 @@ def _other_columns(table: Table, named: list[int], notes: Notes) -> list[int]:
 def _gold_file(options: Any, names: dict[str, list[str]], notes: Notes) -> dict[str, str]:
     wanted = names["item"] + names["gold"] if options.header else ["0", "1"]
     encoding = None if hasattr(options.gold_file, "columns") else options.encoding
-    own = SimpleNamespace(sheet=None, encoding=encoding, header=options.header)
+    own = SimpleNamespace(sheet=None, decimal=None, encoding=encoding, header=options.header)
     table = open_table(options.gold_file, wanted, own, notes)
     columns = [*map(table.find, wanted)]
     return crowds.gold_by_item(Columns(table, notes, dict.fromkeys(columns)), *columns)

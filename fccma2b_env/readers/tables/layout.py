@@ -48,7 +48,7 @@ class Table:
 
 
 def open_table(source: Any, wanted: Sequence[str], options: Any, notes: Notes) -> Table:
-    """The table that has the wanted columns. `options` has `sheet`, `encoding` and `header`."""
+    """The table that has the wanted columns. `options` are those of `from_table`."""
     if isinstance(source, pd.DataFrame):
         if options.sheet is not None or options.encoding is not None:
             raise ValueError("sheet and encoding are for files, not for a DataFrame.")
@@ -64,7 +64,10 @@ def open_table(source: Any, wanted: Sequence[str], options: Any, notes: Notes) -
         except ImportError:
             raise ImportError(f"{path.name} is a Parquet file: pip install pyarrow.") from None
     encoding = files.encoding_of(path, files.unpacked(path), options.encoding, _FORMATS, notes)
-    texts = [Text(path, encoding, separator) for separator in SEPARATORS]
+    separators = [*SEPARATORS]
+    if not (wanted and options.header):  # only names can show that commas are no decimal marks
+        separators = [own for own in separators if own != ","] + [","] * (options.decimal != ",")
+    texts = [Text(path, encoding, separator) for separator in separators]
     return _of_grids(path, texts, wanted, options.header, notes)
 
 
@@ -86,10 +89,8 @@ def _of_frame(name: str, frame: Any, has_header: bool) -> Table:
 def _of_grids(
     path: Path, grids: Sequence[Grid], wanted: Sequence[str], has_header: bool, notes: Notes
 ) -> Table:
-    names, heads = (
-        {*map(folded, wanted if has_header else ())},
-        [filled_rows(g, _HEAD_ROWS) for g in grids],
-    )
+    names = {*map(folded, wanted if has_header else ())}
+    heads = [filled_rows(grid, _HEAD_ROWS) for grid in grids]
     found = [
         (*_first_row(g, head, names, has_header), g, head)
         for g, (head, _) in zip(grids, heads, strict=True)
@@ -100,8 +101,10 @@ def _of_grids(
         raise ValueError(f"These columns are in {' and in '.join(having)}. Choose one with sheet=.")
     if fit[0] < len(names) and files.starts_with(path, b"{", b"[", b"<"):
         raise files.unknown_format(path, _FORMATS)
-    if error := (fit[0] < len(names) or not fit[1]) and heads[0][1]:
-        raise error
+    is_lost = fit[0] < len(names) or not fit[1]
+    for own, (_, error) in zip(grids, heads, strict=True):
+        if error and (own is grid or (is_lost and own.separator == ",")):
+            raise error
     if start is None:
         raise ValueError(f"There is no table in {path.name}: it is blank.")
     header = [*map(label, head[start] if has_header else range(len(head[start])))]
@@ -125,7 +128,7 @@ def _first_row(
         if grid.separator:
             below = [len(other) == len(row) for later, other in head.items() if later > number]
             alike = sum(below) / max(1, len(below))
-        several = sum(map(bool, row)) > 1 and (has_header or not label(row[0]).startswith("#"))
+        several = sum(map(bool, row)) > 1 if has_header else len(row) > 1 and not _is_comment(row)
         # Spaces split any sentence, so a title can look like a header.
         delimited = several and not grid.is_spaced and alike > 0.5
         fit = (len(names.intersection(map(folded, row))), several, delimited, alike)
@@ -135,16 +138,21 @@ def _first_row(
     return best, where
 
 
+def _is_comment(row: list[Any]) -> bool:
+    return label(row[0]).startswith("#")
+
+
 def _note_rows_above(
     name: str, head: dict[int, Any], start: int, has_header: bool, notes: Notes
 ) -> None:
     above, first = [row for number, row in head.items() if number < start], head[start]
-    full = [row for row in above if sum(map(bool, row)) >= sum(map(bool, first)) - (not has_header)]
+    full = [row for row in above if sum(map(bool, row)) >= sum(map(bool, first))]
     is_numbers = all(map(is_number, first)) and first != [*map(str, range(len(first)))]
     text = f"The {'header' if has_header else 'first data'} of {name} is in row {start}."
-    if any(is_number(cell) for row in full for cell in row) or (has_header and is_numbers):
-        text += " What is left out up to there looks like data."
-        notes.warn(f"{text} {_NO_HEADER}" if has_header else text)
+    if has_header and (is_numbers or any(is_number(cell) for row in full for cell in row)):
+        notes.warn(f"{text} What is left out up to there looks like data. {_NO_HEADER}")
+    elif not (has_header or all(map(_is_comment, above))):
+        notes.warn(f"{text} The rows above it have another shape, and are left out.")
     elif above:
         notes.add(text)
 

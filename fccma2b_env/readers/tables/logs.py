@@ -9,6 +9,7 @@ from fccma2b_env.problem import checks
 from fccma2b_env.problem.description import counted
 from fccma2b_env.readers import cells
 from fccma2b_env.readers.notes import quoted
+from fccma2b_env.readers.numbers import mixed
 from fccma2b_env.readers.tables.columns import GROUP, ROW, Columns, each, labels
 from fccma2b_env.readers.tables.tallies import Records
 
@@ -65,11 +66,13 @@ def _long_form(data: Columns, at: Any, results: list[int], options: Any) -> tupl
         )
 
     if options.wide:
-        ids = [column for column in at.others if _counts_rows(data[column])]
+        ids = [column for column in at.others if _names_rows(data[column], is_first=column == 0)]
         if ids and len(ids) < len(results):
             results = [column for column in results if column not in ids]
             left_out = quoted(data.table.header[column] for column in ids)
-            data.notes.warn(f"Left out {left_out}, which numbers the rows. List the arms in arm=.")
+            data.notes.warn(f"Left out {left_out}, which names the rows. List the arms in arm=.")
+        if _ends_with_sums([data[column] for column in results]):
+            data.skip(data[ROW] == data[ROW][-1], "a total of the others")
         data.stack([[column] for column in results], is_filled)
         return [GROUP], results[0], at.weight
     roles = [own for own in (at.arm, at.outcome, at.successes, at.trials) if own]
@@ -85,8 +88,20 @@ def _long_form(data: Columns, at: Any, results: list[int], options: Any) -> tupl
     return at.arm or [GROUP], results[0], at.trials + at.weight
 
 
-def _counts_rows(values: Any) -> bool:
-    return isinstance(values, np.ndarray) and len(values) > 2 and (np.diff(values) == 1).all()
+def _names_rows(values: Any, is_first: bool) -> bool:
+    if len(values) < 3:
+        return False
+    if not isinstance(values, np.ndarray):
+        return is_first and len(values.categories) == len(values)
+    steps = np.diff(values)
+    return (steps == 1).all() or (is_first and (steps >= 1).all() and not (values % 1).any())
+
+
+def _ends_with_sums(columns: list[Any]) -> bool:
+    """A last row such as 1, 1 below 0, 1 and 1, 0 adds up too, but does not stand out."""
+    return all(
+        isinstance(own, np.ndarray) and np.isclose(own[-1], np.nansum(own[:-1])) for own in columns
+    ) and any(own[-1] > np.nanmax(own[:-1], initial=0) for own in columns)
 
 
 def _keep_complete(data: Columns, names: list[int], result: int, counts: list[int]) -> None:
@@ -128,8 +143,8 @@ def _successes(data: Columns, column: int, success: Any) -> Any:
 
 def _scale(data: Columns, column: int, rescale: Any, units: set[str]) -> None:
     values, name = data[column], data.table.header[column]
-    if len(units - {"%"}) > 1:
-        raise ValueError(f"The results are in {quoted(sorted(units))}. Write them in one unit.")
+    if mixture := mixed(units):
+        raise ValueError(f"The results mix the units {mixture}. Write them in one unit.")
     data.refuse(np.isinf(values), column, "is not a finite number. Correct the cell")
     low, high = float(values.min()), float(values.max())
     if not rescale:

@@ -39,8 +39,8 @@ class LocalNews:
     4. Ask. An agent that follows an external leader, and has long heard nothing new of it, asks
        for news. That repairs a lost message.
 
-    There is no proof. The constants were fitted on problems 0 to 99 of `benchmarks/generated.py`
-    and on the default problem.
+    There is no proof. The constants were fitted on problems 0 to 99 of `benchmarks/generated.py`,
+    on the default problem, and on two with 20 arms like the first of the study `communication`.
 
     Attributes:
         exploration: Scales the level in step 2.
@@ -207,6 +207,7 @@ def _explore(view: View, exploration: float) -> int:
         0.6 * (view.horizon - view.slot + 1) * pulls_per_arm / _dispersion(view),
     )
     likeness = 4 * state[_PRIOR_WEIGHT] * state[_PRIOR_MEAN] * (1 - state[_PRIOR_MEAN])
+    stakes = 0.7 * math.log(max(budget / 650, 1.0))  # in a long run, a wrong leader costs more
     n_open = 0
     for arm in view.local_arms:
         weight, view.scores[arm] = weights[arm], -math.inf
@@ -214,6 +215,7 @@ def _explore(view: View, exploration: float) -> int:
             continue
         room = math.log(budget / max(weight, 0.3))
         level = max(1.25 * room - 2.55 * math.log(1 + room) + 0.27, 0.43 * room)
+        level += stakes * min(room / 2, 1.0)
         level += 0.58 * math.log(1 + likeness / (weight + 2))  # among like arms a look costs little
         if means[arm] >= top or weight * divergence(view, means[arm], top) < exploration * level:
             variance = outlooks[arm] * (1 - outlooks[arm]) / (weight + state[_PRIOR_WEIGHT] + 1)

@@ -94,7 +94,8 @@ def _names_rows(values: Any, is_first: bool) -> bool:
     if not isinstance(values, np.ndarray):
         return is_first and len(values.categories) == len(values)
     steps = np.diff(values)
-    return (steps == 1).all() or (is_first and (steps >= 1).all() and not (values % 1).any())
+    are_ids = is_first and (steps >= 1).all() and not (values % 1).any()
+    return bool(are_ids or (steps == 1).all())
 
 
 def _ends_with_sums(columns: list[Any]) -> bool:

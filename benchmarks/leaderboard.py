@@ -3,13 +3,15 @@
 Run: python benchmarks/leaderboard.py    It reuses the runs of `fccma2b run leaderboard`.
 """
 
+from itertools import product
+
 import numpy as np
 
 from fccma2b_env import evaluate, run_study
 from fccma2b_env.metrics.statistics import interval, paired_differences
 from fccma2b_env.reports.formats import as_markdown, number
 
-OURS, PAPERS = "local-first", ["aae-lcb", "aae-aae", "co-ucb"]
+OURS, PAPERS = ["local-news", "local-first"], ["aae-lcb", "aae-aae", "co-ucb"]
 
 results = run_study("leaderboard", "results/leaderboard")
 cases = [point["case"] for point in results.points]
@@ -23,32 +25,31 @@ rows = [
 print(as_markdown(rows))
 
 rows = []
-for case in cases:
-    ours, rivals = results.result(OURS, case=case), []
-    for rival in means.index[means[case] < means[case][OURS]]:
+for name, case in product(OURS, cases):
+    ours, rivals = results.result(name, case=case), []
+    for rival in means.index[means[case] < means[case][name]]:
         is_clear = interval(paired_differences(ours, results.result(rival, case=case))).low > 0
         rivals.append(rival + " (clearly)" * bool(is_clear))
     band = interval(ours.regret)
     rows.append(
         {
+            "Policy": name,
             "Scenario": case,
-            "95% interval": f"{number(band.low)} to {number(band.high)}",
+            "95% interval": f"{number(max(0, band.low))} to {number(band.high)}",
             "Median run": number(float(np.median(ours.regret))),
             "Worst run": number(ours.regret.max()),
+            "Messages": number(ours.messages.mean()),
             "Loses to": ", ".join(rivals),
         }
     )
 print(as_markdown(rows))
 
-for name, suffix in (("at default α", ""), ("when tuned", "-tuned")):
-    best = means.loc[[policy + suffix for policy in PAPERS]].min()
-    ratio = np.exp(np.log(means.loc[OURS] / best).mean())
-    print(f"Against each scenario's best of the paper's three {name}: {ratio:.3f}")
-
-short, long = (
-    evaluate(OURS, horizon=horizon, runs=100, workers=2).regret for horizon in (30_000, 300_000)
-)
-print(
-    f"Equal rates: {short.mean():.0f} at T=30,000; "
-    f"{long.mean():.0f} at T=300,000, worst run {long.max():,.0f}"
-)
+for name in OURS:
+    for setting, suffix in (("at default α", ""), ("when tuned", "-tuned")):
+        best = means.loc[[policy + suffix for policy in PAPERS]].min()
+        ratio = np.exp(np.log(means.loc[name] / best).mean())
+        print(f"{name} over each scenario's best of the paper's three {setting}: {ratio:.3f}")
+    short, long = (
+        evaluate(name, horizon=horizon, runs=100, workers=2).regret for horizon in (30_000, 300_000)
+    )
+    print(f"{name} on equal-rates: {short.mean():.0f} at T=30,000, {long.mean():.0f} at T=300,000")

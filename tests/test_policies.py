@@ -373,6 +373,16 @@ def test_slips_that_would_give_wrong_runs_are_refused():
             evaluate(policy, **SMALL)
 
 
+def test_flags_serve_as_scores():
+    @compiled_policy
+    class AnyLocal:
+        def choose(self, view):
+            return best_arm(view, view.all_arms, view.local)
+
+    result = evaluate(AnyLocal, means=[0.2, 0.9, 0.5], local_arms=[[1], [0, 2]], horizon=20)
+    assert result.agent_regret[:, 0].max() == 0
+
+
 def test_random_below_needs_something_to_draw():
     @compiled_policy
     class Local:

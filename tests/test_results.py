@@ -158,6 +158,14 @@ def test_plots_draw_a_metric_against_slots_a_key_or_a_metric():
     assert drawn(results.plot(x="arm", y="slot", periods=[1, 2, 2]))["p"] == [[0, 20], [1, 20]]
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_plot_keeps_the_users_log_scale_and_order_of_policies():
+    results = run_study(Study(problem=TWO, policies=["random", "co-ucb"], runs=2))
+    plot = plt.subplots(subplot_kw={"yscale": "log"})[1]
+    results.plot(ax=plot, policies=["co-ucb", "random"])
+    assert plot.get_yscale() == "log" and [*drawn(plot)] == ["co-ucb", "random"]
+
+
 def test_results_share_one_axes_under_their_own_names():
     plot = evaluate("co-ucb", TWO).plot()
     evaluate(AAELCB(alpha=0.5), TWO).plot(ax=plot)

@@ -44,17 +44,18 @@ def pages() -> None:
 
 def communication() -> None:
     results = fccma2b_env.run_study("communication", "results/communication")
-    ours = ["local-news", "local-first", "thompson", "aae-lcb", "aae-lcb-tuned", "co-ucb-tuned"]
-    others = ["ucb-odc-doubling", "ucb-tcom-tuned", "dpe2-tuned", "gosine-tuned", "dducb-tuned"]
+    anywhere = ["local-news", "local-first", "local-first-doubling", "thompson", "aae-lcb"]
+    anywhere += ["aae-lcb-tuned"]
+    others = ["ucb-odc-doubling", "ucb-tcom-tuned", "dpe2", "gosine-tuned", "dducb-tuned"]
     panels = {
-        "all-local": ("Every agent holds all 20 arms", ours + others),
-        "partial-access": ("Each holds 6 of them", ours),
+        "all-local": ("Every agent holds all 20 arms", anywhere + others),
+        "partial-access": ("Each holds 6 of them", anywhere),
     }
     plt.rcParams.update({"axes.spines.top": False, "axes.spines.right": False})
     figure, plots = plt.subplots(1, 2, figsize=(10, 3.8), layout="constrained")
     for plot, (case, (title, policies)) in zip(plots, panels.items(), strict=True):
         plot.set_title(title)
-        plot.margins(0.12)
+        plot.set(yscale="log", xmargin=0.2, ymargin=0.25)
         results.plot("messages", "regret", plot, policies=policies, case=case)
     figure.savefig(HERE / "communication.png", dpi=110)
 

@@ -82,6 +82,8 @@ def scale(
 ) -> None:
     """Plain numbers on an axis. Unless a scale is `chosen`, a wide range gets a log one."""
     values, marks = np.asarray(values, dtype=float), getattr(plot, f"{axis}axis")
+    if marks.get_scale() == "log":  # on a user's own axes
+        chosen = "log"
     values = values[np.isfinite(values)]
     positive, is_signed = values[values > 0], (values < 0).any()
     is_wide = len(positive) and not is_signed and positive.max() >= log_from * positive.min()

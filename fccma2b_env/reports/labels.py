@@ -11,7 +11,7 @@ from matplotlib.transforms import Bbox
 
 from fccma2b_env.reports.drawing import as_text
 
-_DISTANCES = (6, 11, 17, 24, 32, 42, 54, 66, 80, 95, 110, 130)  # in points
+_DISTANCES = (8, 12, 17, 24, 32, 42, 54, 66, 80, 95, 110, 130)  # in points
 _ANGLES = np.radians(
     sorted(range(0, 360, 15), key=lambda degrees: (degrees % 30, -abs(degrees % 180 - 90)))
 )

@@ -41,7 +41,7 @@ class StudyResults(Comparison):
         cells = [c for c in self._cells if c.policy in policies and wanted <= c.values.items()]
         if not cells:
             raise self._not_one_point(0)
-        return cells
+        return sorted(cells, key=lambda cell: [*policies].index(cell.policy))
 
     def _not_one_point(self, count: int) -> ValueError:
         return ValueError(
@@ -75,7 +75,7 @@ class StudyResults(Comparison):
             y: A metric: "regret", "worst_agent_regret", "honest_regret", "messages", "numbers",
                 "hops", "cost", "regret_with_cost", "score", or a record's name.
             ax: The axes to draw on; by default those of a new figure.
-            policies: Draw only these.
+            policies: Draw only these. Colours go by their order.
             **point: Draw only the points with these values, as in `delay=1000`.
         """
         from fccma2b_env.reports.charts import chart

@@ -35,12 +35,14 @@ class LocalNews:
        promising such arm, or else the leader.
     3. Tell. Share everything once silence has cost enough regret: what the agent spent on looks
        that others may repeat, and what they lose if their leader is not its own. Also share once
-       an arm's unsent observations are a large part of all.
+       an arm's unsent observations are a large part of all. Noise blurs what was told, so
+       with it, tell sooner.
     4. Ask. An agent that follows an external leader, and has long heard nothing new of it, asks
        for news. That repairs a lost message.
 
-    There is no proof. The constants were fitted on problems 0 to 99 of `benchmarks/generated.py`,
-    on the default problem, and on two with 20 arms like the first of the study `communication`.
+    There is no proof. The constants were fitted on problems 0 to 99 and 1,000 to 1,059 of
+    `benchmarks/generated.py`, on the default problem, and on the first two scenarios of the study
+    `communication`, with other seeds.
 
     Attributes:
         exploration: Scales the level in step 2.
@@ -83,7 +85,7 @@ class LocalNews:
         if state[_PULLS_LEFT] > 0:
             return
         if view.last_observed:
-            _tell_any_news(view, self.reticence)
+            _tell_any_news(view, self.reticence / (1 + 60 * _noise(view)))
         elif view.slot > 2 * state[_LEADER_HEARD_OF] + 20:
             state[_LEADER_HEARD_OF] = view.slot
             send(view, 0, view.last_arm)
@@ -103,6 +105,13 @@ class LocalNews:
 def _dispersion(view: View) -> float:
     """The rewards' variance over that of coins with their means, which is more by r(1 − r)."""
     return max(0.02, 1 - view.memory[_SPARED, 0] / (view.memory[_COIN_VARIANCE, 0] + 0.25))
+
+
+@compiled_helper
+def _noise(view: View) -> float:
+    """The variance that a message seems to add to an observation."""
+    state = view.memory[:, 0]
+    return 0.85 * state[_IS_NOISY] * max(0.0, state[_EXCESS] + 0.3) / (state[_N_EXCESSES] + 3)
 
 
 @compiled_helper
@@ -141,8 +150,8 @@ def _note_heard(view: View, arm: int) -> None:
 @compiled_helper
 def _weigh(view: View) -> None:
     """Each arm's mean, and its weight: the number of coin flips that would tell as much."""
-    memory, state, dispersion = view.memory, view.memory[:, 0], _dispersion(view)
-    noise = 0.85 * state[_IS_NOISY] * max(0.0, state[_EXCESS] + 0.3) / (state[_N_EXCESSES] + 3)
+    memory, state = view.memory, view.memory[:, 0]
+    dispersion, noise = _dispersion(view), _noise(view)
     for arm in range(view.n_arms):
         trust = 1.0
         if noise > 0:

@@ -2,7 +2,7 @@
 
 Run: python benchmarks/generated.py    It resumes from results/generated.
 
-`local-news` was designed on problems below 1,000. It is scored on problems from 1,000 on.
+`local-news` was designed on problems below 2,000. It is scored on problems from 2,000 on.
 """
 
 import math
@@ -13,7 +13,7 @@ import numpy as np
 from fccma2b_env import Problem, Study, run_study
 from fccma2b_env.reports.formats import as_markdown, number
 
-FIRST_SCORED, N_SCORED, RUNS = 1000, 60, 100
+FIRST_SCORED, N_SCORED, RUNS = 2000, 60, 100
 OURS = ("local-news", "local-first")
 RIVALS: dict[str, Any] = {"thompson": {}, "imed": {}} | {
     name: {"alpha": 0.15} for name in ("aae-lcb", "aae-aae", "co-ucb")

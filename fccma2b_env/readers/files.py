@@ -77,7 +77,7 @@ def encoding_of(path: Path, data: bytes, given: Any, formats: str, notes: Notes)
 
     found: Any = {"encoding": given, "confidence": 1}
     if given is None:
-        found = chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=len(data))
+        found = chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=MAX_FILE_BYTES)
     if (name := found["encoding"]) is None:
         raise unknown_format(path, f"{formats}. If it is text, give its encoding=")
     try:

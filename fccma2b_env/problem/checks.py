@@ -43,6 +43,8 @@ def _span(low: float, high: float) -> str:
 
 def whole(setting: str, value: Any, low: int, high: float = math.inf) -> int:
     """A whole number in [low, high]. A float such as 1e6 passes."""
+    if type(value) is int and low <= value <= high:  # large local sets have millions
+        return value
     if not (_is_number(value) and low <= value <= high and value != math.inf and value % 1 == 0):
         raise ValueError(
             f"{setting} must be a whole number {_span(low, high)}; got {shown(value)}."

@@ -37,7 +37,8 @@ class Protocols(Struct):
     next_batch: int
     shared_counts: Ints2D  # doubling: [sender, arm]
     wanted: Flags2D  # on demand: [sender, peer]
-    last_buffered: Ints
+    last_buffered: Ints  # the slot, by sender
+    last_arm: Ints
 
 
 def _n_buffers(lineup: Lineup) -> int:
@@ -47,7 +48,7 @@ def _n_buffers(lineup: Lineup) -> int:
 
 def protocols_bytes(lineup: Lineup) -> int:
     n_arms, doubles = lineup.problem.n_arms, "doubling" in lineup.protocols
-    per_agent = 24 + _n_buffers(lineup) * (16 * n_arms + 10) + 8 * n_arms * doubles
+    per_agent = 32 + _n_buffers(lineup) * (16 * n_arms + 10) + 8 * n_arms * doubles
     return lineup.problem.n_agents * per_agent
 
 
@@ -66,6 +67,7 @@ def new_protocols(lineup: Lineup, post: Post, outlook: Outlook) -> Protocols:
         n_unsent=np.zeros(shape[:2], dtype=np.int64),
         wanted=np.ones(shape[:2], dtype=np.bool_),
         last_buffered=np.zeros(n_agents, dtype=np.int64),
+        last_arm=np.zeros(n_agents, dtype=np.int64),
     )
 
 
@@ -124,6 +126,7 @@ def _buffer(protocols: Protocols, sender: int, peer: int, arm: int, value: float
     protocols.counts[sender, peer, arm] += 1
     protocols.sums[sender, peer, arm] += value
     protocols.n_unsent[sender, peer] += 1
+    protocols.last_arm[sender] = arm
 
 
 @inlined
@@ -136,7 +139,11 @@ def _unbuffer(protocols: Protocols, sender: int, peer: int, arm: int) -> tuple[i
 
 @inlined
 def _empty_buffer_into(protocols: Protocols, letter: int, sender: int, peer: int) -> None:
-    last, unsent = letter, protocols.counts[sender, peer]
+    last, unsent, latest = letter, protocols.counts[sender, peer], protocols.last_arm[sender]
+    if unsent[as_index(latest)] == protocols.n_unsent[sender, peer]:  # usual, and needs no search
+        count, total = _unbuffer(protocols, sender, peer, as_index(latest))
+        add_entry(protocols.post.letters, letter, last, latest, count, total)
+        return
     for arm in arms_of(protocols.outlook, sender):
         if unsent[as_index(arm)] > 0:
             count, total = _unbuffer(protocols, sender, peer, as_index(arm))

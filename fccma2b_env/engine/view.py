@@ -197,14 +197,14 @@ class View(Struct):
 
     @property
     def memory(self) -> Floats2D:
-        """`memory_rows`×K numbers of the agent's own, kept for the episode; 0 at first."""
+        """The agent's own `memory_rows` × K numbers, kept for the episode; 0 at first."""
         if self._memory_rows[self._seat] == 0:
             raise ValueError("To use view.memory, give the policy's class memory_rows = 1 or more.")
         return self._memories[self._seat][: self._memory_rows[self._seat]]
 
     @property
     def peer_memory(self) -> Floats2D:
-        """The same with `peer_memory_rows`×M numbers."""
+        """The same with `peer_memory_rows` × M numbers."""
         if self._peer_memory_rows[self._seat] == 0:
             raise ValueError(
                 "To use view.peer_memory, give the class peer_memory_rows = 1 or more."

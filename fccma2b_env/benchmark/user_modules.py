@@ -27,7 +27,9 @@ def _is_users(name: str, file: str) -> bool:
     depth = name.count(".") + (path.name == "__init__.py")
     if path.suffix != ".py" or depth >= len(path.parents) or is_among_baselines(file):
         return False
-    return name.partition(".")[0] != "fccma2b_env" and not _holds_libraries(path.parents[depth])
+    # A module may rename itself, as collections.abc does, and then lies less deep than its name.
+    is_installed = any(map(_holds_libraries, path.parents[: depth + 1]))
+    return name.partition(".")[0] != "fccma2b_env" and not is_installed
 
 
 @functools.cache

@@ -216,9 +216,8 @@ def test_noise_is_added_once_and_the_sender_keeps_the_exact_value():
     steps = [env.step(dict.fromkeys(env.agents, 0))[0] for _ in range(500)]
     own, one, other = np.array([[seen["means"][0] for seen in step.values()] for step in steps]).T
     assert (own == 0.5).all() and (one == other).all()
-    assert (
-        stats.kstest(np.diff(one * np.arange(1, 501), prepend=0), "norm", (0.5, 0.05)).pvalue > 1e-3
-    )
+    heard = np.diff(one * np.arange(1, 501), prepend=0)
+    assert stats.kstest(heard, stats.norm(0.5, 0.05).cdf).pvalue > 1e-3
 
 
 def rewards_of(**settings):
@@ -231,7 +230,7 @@ def rewards_of(**settings):
 def test_beta_rewards(mean, concentration):
     rewards = rewards_of(means=[mean], reward_distribution="beta", beta_concentration=concentration)
     shapes = (mean * concentration, (1 - mean) * concentration)
-    assert stats.kstest(rewards.ravel(), "beta", shapes).pvalue > 1e-3
+    assert stats.kstest(rewards.ravel(), stats.beta(*shapes).cdf).pvalue > 1e-3
 
 
 @pytest.mark.parametrize("distribution", ["bernoulli", "beta"])

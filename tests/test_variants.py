@@ -54,7 +54,7 @@ def test_without_external_pulls_regret_is_against_the_best_local_arm():
 def test_gaussian_rewards_are_not_clipped_and_the_spaces_say_so():
     settings = {"means": [0.9], "n_agents": 20, "horizon": 300, "reward_sd": 3} | GAUSSIAN
     env, seen, rewards = steps([0] * 20, **settings)
-    assert stats.kstest(rewards.ravel(), "norm", (0.9, 3)).pvalue > 1e-3
+    assert stats.kstest(rewards.ravel(), stats.norm(0.9, 3).cdf).pvalue > 1e-3
     means = np.array([step["agent_0"]["means"][0] for step in seen])
     assert means == pytest.approx(rewards.mean(axis=1).cumsum() / np.arange(1, 301))
     assert means.max() > 1 and all(

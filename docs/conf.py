@@ -12,4 +12,4 @@ html_theme, html_show_copyright = "furo", False
 default_role = "literal"
 myst_heading_anchors = 3
 autodoc_typehints, autodoc_member_order = "none", "bysource"
-napoleon_use_ivar = True
+napoleon_use_ivar, napoleon_attr_annotations = True, False

@@ -26,12 +26,12 @@ class Settings(Declared):
     """The attributes of a `Problem`."""
 
     n_arms: Setting[int] = Setting(
-        "K. Inferred from explicit values, else 100.",
+        "K, inferred from explicit values, else 100.",
         partial(setting_checks.size, limit=MAX_ARMS, beside="for each agent"),
         keeps=Keeps.ALL,
     )
     n_agents: Setting[int] = Setting(
-        "M. Inferred from explicit values, else 10.",
+        "M, inferred from explicit values, else 10.",
         partial(setting_checks.size, limit=MAX_AGENTS, beside="for each arm"),
         keeps=Keeps.ALL,
     )

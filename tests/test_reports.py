@@ -10,7 +10,7 @@ from matplotlib.rcsetup import cycler
 from matplotlib.text import Text
 
 from fccma2b_env import Study, run_study
-from fccma2b_env.reports import plots
+from fccma2b_env.reports import formats, plots
 from fccma2b_env.reports.look import Look, house_style
 from fccma2b_env.studies.appendix import reproduce_all
 from fccma2b_env.studies.filling import Watcher
@@ -118,6 +118,21 @@ def test_figures_take_a_width_scales_and_the_users_style():
     assert (plot.get_xscale(), plot.get_yscale()) == ("log", "log")
     assert plot.get_ylabel().startswith("Links crossed") and plot.title.get_fontsize() == 6.5
     assert plot.lines[0].get_color() == "#123456"
+
+
+def test_many_policies_are_drawn_in_groups():
+    labels = [f"p{index}" for index in range(17)]
+    study = Study(problem={"horizon": 5}, policies=dict.fromkeys(labels, "random"), runs=1)
+    figures = figures_of(run_study(study))
+    legends = (figures[name].legends[0] for name in ("regret", "regret-policies-10-to-17"))
+    assert [text.get_text() for legend in legends for text in legend.get_texts()] == labels
+    assert len(figures["messages"].axes[0].texts) == 17
+
+
+def test_a_value_stays_under_its_own_column():
+    rows = [{"a": 1, "b": 2}, {"c": 3, "a": 4}]
+    assert formats.as_csv(rows) == "a,b,c\n1,2,\n4,,3\n"
+    assert formats.as_markdown(formats.readable(rows)).endswith("| 1 | 2 |  |\n| 4 |  | 3 |\n")
 
 
 def test_the_messages_figure_names_each_point_and_rings_the_unbeaten():

@@ -202,6 +202,10 @@ def test_a_study_tunes_at_each_point_and_says_what_it_tried(tmp_path, played):
     tried = load_results(tmp_path).tried()
     assert tried[tried.chosen].arm.dropna().tolist() == [0, 1]
     assert tried[tried.case == "second"].regret_mean[:3].tolist() == [*alone.tried.regret_mean]
+    written = pd.read_csv(results.report().with_name("tuning.csv"))
+    assert written.columns[:4].tolist() == ["policy", "alpha", "arm", "regret_mean"]
+    assert written.alpha.dropna().tolist() == [30, 0.3, 1] * 2
+    assert written.arm.dropna().tolist() == [0, 1] * 2
     assert results.summary().parameters[3] == "arm=1, delay=0"
     assert not make_plan(study, {"alpha": 2}).cells[0].candidates
 

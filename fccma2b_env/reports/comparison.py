@@ -1,5 +1,6 @@
 """What reports are made from: each policy's runs at each point of a study."""
 
+import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -82,6 +83,11 @@ class Comparison:
     @property
     def is_complete(self) -> bool:
         return all(cell.runs == self.study["runs"] for cell in self._planned_cells())
+
+    def _only(self, policies: Sequence[str]) -> "Comparison":
+        part = copy.copy(self)
+        part._cells = [cell for cell in self._cells if cell.policy in policies]
+        return part
 
     def _planned_cells(self) -> list[CellResult]:
         return [cell for cell in self._cells if not cell.unsuited]

@@ -53,8 +53,12 @@ def readable(rows: Rows, exact: Any = ()) -> list[dict[str, str]]:
                     row, name, value
                 )
         shown.append(texts)
-    used = {title for texts in shown for title, text in texts.items() if text}
-    return [{title: text for title, text in texts.items() if title in used} for texts in shown]
+    used = [title for title in _columns(shown) if any(texts.get(title) for texts in shown)]
+    return [{title: texts.get(title, "") for title in used} for texts in shown]
+
+
+def _columns(rows: Rows) -> list[str]:
+    return list(dict.fromkeys(name for row in rows for name in row))
 
 
 def _text(row: dict[str, Any], name: str, value: Any) -> str:
@@ -98,8 +102,8 @@ def _csv_cell(value: Any) -> Any:
 
 
 def as_csv(rows: Rows) -> str:
-    text = io.StringIO()
-    lines: list[Any] = [rows[0].keys(), *(row.values() for row in rows)]
+    text, columns = io.StringIO(), _columns(rows)
+    lines: list[Any] = [columns, *(map(row.get, columns) for row in rows)]
     csv.writer(text, lineterminator="\n").writerows(map(_csv_cell, line) for line in lines)
     return text.getvalue()
 

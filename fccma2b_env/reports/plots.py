@@ -1,5 +1,6 @@
 """The figures of a report."""
 
+import math
 import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
@@ -22,6 +23,7 @@ from fccma2b_env.reports.ticks import short_name
 _ROWS_PER_FIGURE = 4
 _MOST_PANELS = 48  # of one kind; the tables hold every point
 _MOST_DODGED = 60
+_MOST_POLICIES = 15  # in one legend
 _CURVES = {"regret": "regret", "worst-agent": "worst_agent_regret", "message-curves": "messages"}
 
 
@@ -34,12 +36,24 @@ class Plot(NamedTuple):
 def all_plots(results: Comparison, look: Look) -> Iterator[Plot]:
     default = "honest_regret" if results._uses("malicious") else "regret"
     metric = results._metrics[checks.choice("metric", look.metric or default, results._metrics)]
+    policies = results.policies
+    size = math.ceil(len(policies) / math.ceil(len(policies) / _MOST_POLICIES))
+    for start in range(0, len(policies), size):
+        group = policies[start : start + size]
+        span = f"{start + 1} to {start + len(group)}"
+        suffix = f"-policies-{span.replace(' ', '-')}" * (start > 0)
+        note = f" Policies {span} of {len(policies)}." * (len(policies) > size)
+        for name, caption, figure in _plots_with_a_legend(results._only(group), look, metric):
+            yield Plot(name + suffix, caption + note, figure)
+    yield from _message_plots(results, look, metric)
+
+
+def _plots_with_a_legend(results: Comparison, look: Look, metric: Metric) -> Iterator[Plot]:
     for name in _CURVES:
         yield from curve_plots(results, look, name)
     for position, key in enumerate(results.points[0]):
         yield from _sweep_plots(results, look, position, key, metric)
     yield from _agent_plots(results, look)
-    yield from _message_plots(results, look, metric)
 
 
 def _panels_by(results: Comparison, keys: list[str]) -> Mapping[str, Cells]:

@@ -110,11 +110,11 @@ def tried_rows(candidates: Sequence[dict[str, Any]], trials: Sequence[Runs]) -> 
 
 
 def tuning_rows(results: Comparison) -> Rows:
-    return [
-        {"policy": cell.policy} | row | cell.values
-        for cell in results._cells
-        for row in cell.stored.get("tried", ())
-    ]
+    """A column for each parameter of any policy, before those of the outcome."""
+    tried = [(cell, row) for cell in results._cells for row in cell.stored.get("tried", ())]
+    outcome = {*_regret_columns([]), "chosen"}
+    blank = {name: math.nan for _, row in tried for name in row if name not in outcome}
+    return [{"policy": cell.policy} | blank | row | cell.values for cell, row in tried]
 
 
 def difference_rows(results: Comparison) -> Rows:

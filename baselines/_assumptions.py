@@ -24,9 +24,13 @@ def every_message_lands(problem: Problem) -> str | None:
     return None
 
 
-def exact_numbers(problem: Problem) -> str | None:
-    if problem.noise or set(problem.malicious.values()) - {"own"}:
-        return (
-            "It sends its statistics as notes, which noise and the attacks would leave untouched."
-        )
+def no_attacks(problem: Problem) -> str | None:
+    if set(problem.malicious.values()) - {"own"}:
+        return "It speaks in notes, which the attacks would leave untouched."
     return None
+
+
+def exact_numbers(problem: Problem) -> str | None:
+    if problem.noise:
+        return "It sends its statistics as notes, which noise would leave untouched."
+    return no_attacks(problem)

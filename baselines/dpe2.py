@@ -1,6 +1,6 @@
 import math
 
-from baselines._assumptions import all_arms_local, every_message_lands, every_slot
+from baselines._assumptions import all_arms_local, every_message_lands, every_slot, no_attacks
 from fccma2b_env import Problem
 from fccma2b_env.policy import Message, View, compiled_policy, divergence_bound, send
 
@@ -30,7 +30,8 @@ class DPE2:
             raise ValueError(f"alpha must be above 0; got {self.alpha}.")
 
     def unsuited(self, problem: Problem) -> str | None:
-        return all_arms_local(problem) or every_slot(problem) or every_message_lands(problem)
+        assumptions = all_arms_local, every_slot, every_message_lands, no_attacks
+        return next(filter(None, (assumption(problem) for assumption in assumptions)), None)
 
     def choose(self, view: View) -> int:
         return int(view.memory[_NEXT if view.index == _LEADER else _ANNOUNCED, 0])

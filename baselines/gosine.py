@@ -3,7 +3,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from baselines._assumptions import all_arms_local, every_slot
+from baselines._assumptions import all_arms_local, every_slot, no_attacks
 from fccma2b_env import Problem
 from fccma2b_env.policy import (
     Context,
@@ -57,7 +57,7 @@ class GosInE:
             )
 
     def unsuited(self, problem: Problem) -> str | None:
-        return all_arms_local(problem) or every_slot(problem)
+        return all_arms_local(problem) or every_slot(problem) or no_attacks(problem)
 
     def start(self, context: Context, memory: NDArray[np.float64]) -> None:
         size = min(context.n_arms, self.fixed_arms or math.ceil(context.n_arms / context.n_agents))

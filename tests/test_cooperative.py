@@ -161,6 +161,8 @@ def test_dducb_has_its_papers_stages_and_mixes_within_epsilon(n_agents, steps):
         ("ucb-tcom", {"noise": 0.1}, "notes"),
         ("dpe2", {"periods": 2}, "every slot"),
         ("gosine", {"arms_per_agent": 3}, "every arm"),
+        ("gosine-blocking", {"malicious": {0: "flip"}}, "attacks"),
+        ("dpe2", {"malicious": {0: "promote"}}, "attacks"),
         ("dducb", {"jitter": 1}, "known time"),
     ],
 )

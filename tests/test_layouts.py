@@ -290,3 +290,31 @@ def test_each_limit_names_the_file(save, monkeypatch):
         with pytest.raises(ValueError, match=r"deep\.toml passes the limit"):
             Study.load(save(text, "deep.toml"))
     assert Study.load(save(f'title = "{"[." * 99}"', "flat.toml")).title == "[." * 99
+
+
+def test_a_cell_too_many_and_a_unit_are_pointed_out(save):
+    with pytest.warns(UserWarning, match="such as 'A', are left out as row names"):
+        from_table(save("a\ty\nA\t10\t1\nB\t30\t0\n"), **EVENTS)
+    with pytest.raises(ValueError, match="have the unit 'percent'"):
+        from_table(save("a,y\nA,0.5 percent\nB,1 percent\n"), **EVENTS)
+    problem = from_table(save("a,y\nA,5k\nB,1k\n"), rescale=[0, 10], **EVENTS)
+    assert "in units of 'k'" in problem.describe()
+
+
+@pytest.mark.parametrize(
+    ("text", "warning"),
+    [
+        ("source,a\na,target\nsource,target\nsource,b\nb,target\n", "looks like links"),
+        ("from,to\nsource,#1\n#1,target\nsource,target\n", "node '#1' is left out"),
+        ("Source,Target,Type\nsource,target,Directed\n", "directed=True"),
+    ],
+)
+def test_links_that_are_lost_or_turned_are_pointed_out(save, text, warning):
+    with pytest.warns(UserWarning, match=warning):
+        from_network(save(text), source="source", target="target")
+
+
+def test_an_edge_list_that_ends_in_one_nodes_links_is_no_matrix(save):
+    rows = "A,C,7,1\nC,E,1,1\nA,B,1,1\nB,C,2,1\nB,D,3,1\nB,E,9,1\n"
+    problem = from_network(save("source,target,weight,ms\n" + rows), source="A", target="E")
+    assert problem.n_arms == 4 and "'weight', not 'ms'" in problem.describe()

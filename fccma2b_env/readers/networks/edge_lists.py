@@ -13,6 +13,7 @@ from fccma2b_env.problem import checks
 from fccma2b_env.readers.cells import folded, is_missing, label
 from fccma2b_env.readers.grids import Grid, filled_rows
 from fccma2b_env.readers.networks.matrices import matrix_graph
+from fccma2b_env.readers.networks.nodes import attribute
 from fccma2b_env.readers.notes import Notes, quoted
 from fccma2b_env.readers.numbers import is_number
 
@@ -24,6 +25,8 @@ _END_WORDS = (
     ("src", "dst"),
     ("node1", "node2"),
 )
+_COMMENT_MARKS = ("#", "%")
+_NO_HEADER = "If they are, put a header such as from,to in row 1."
 
 Rows = list[tuple[int, list[Any]]]  # with their numbers in the file
 
@@ -38,6 +41,11 @@ def read_table(grids: Sequence[Grid], options: Any, notes: Notes) -> nx.Graph:
         None if options.ends else matrix_graph([row for _, row in rows], options.directed, notes)
     )
     graph = _edge_list(grid, rows, nodes, options, notes) if graph is None else graph
+    if hidden := sorted(node for node in graph if node.startswith(_COMMENT_MARKS)):
+        notes.warn(f"Any row that starts with the node {quoted(hidden)} is left out as a comment.")
+    kinds = {folded(attribute(own, "type")) for *_, own in graph.edges(data=True)}
+    if "directed" in kinds and not graph.is_directed():
+        notes.warn("Links of type Directed are read as running both ways. Give directed=True.")
     graph.graph["point_is_usual"] = grid.is_spaced or grid.separator == ","
     return graph
 
@@ -49,11 +57,10 @@ def _rows(grid: Grid) -> Rows:
             del row[row.index("#") :]
         while row and not label(row[-1]):
             row.pop()
-    is_comment = ("#", "%")
     return [
         (n, r)
         for n, r in rows.items()
-        if r and not error and not label(r[0]).startswith(is_comment)
+        if r and not error and not label(r[0]).startswith(_COMMENT_MARKS)
     ]
 
 
@@ -67,7 +74,11 @@ def _edge_list(grid: Grid, rows: Rows, nodes: set[str], options: Any, notes: Not
     header, start = _header(rows, nodes, options.ends)
     columns = _end_columns(header, options.ends) or (0, 1)
     if start > 1:
-        notes.add(f"The header of {grid.name} is in row {rows[start - 1][0]}.")
+        text = f"The header of {grid.name} is in row {rows[start - 1][0]}."
+        if any(len(row) == len(header) for _, row in rows[: start - 1]):
+            notes.warn(f"{text} What is left out up to there looks like links. {_NO_HEADER}")
+        else:
+            notes.add(text)
     if start == 0 and _may_be_counts(rows[0][1], len(rows) - 1):
         start = int(len(header) > 2)
         verdict = (

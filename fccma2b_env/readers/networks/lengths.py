@@ -31,12 +31,15 @@ def measured(
     links = [(names[a], names[b], own) for a, b, own in graph.edges(data=True) if a != b]
     nodes = {names[node]: own for node, own in graph.nodes(data=True)}
     keys = sorted({str(key) for *_, own in links for key in own})
-    length = _default_length(nodes, links, keys) if length is None else str(length)
+    is_guessed = length is None
+    length = _default_length(nodes, links, keys) if is_guessed else str(length)
     unplaced: list[str] = []
     if folded(length) in map(folded, keys):
         numbers = Numbers("length", decimal, graph.graph.get("point_is_usual", True))
         lengths = _given_lengths(links, length, numbers)
-        notes.add(f"Lengths are the links' {length!r}.")
+        rivals = _numeric(links) if is_guessed and length in _WEIGHTS else []
+        others = quoted(key for key in rivals if folded(key) not in (length, "id"))
+        notes.add(f"Lengths are the links' {length!r}{f', not {others}' * bool(others)}.")
     elif length == "coordinates":
         places = {name: _place(name, own) for name, own in nodes.items()}
         known = {name: place for name, place in places.items() if place is not None}
@@ -70,6 +73,11 @@ def measured(
     return simple
 
 
+def _numeric(links: list[_Link]) -> list[str]:
+    keys = {key for *_, own in links for key in own} - {"id", "key"}
+    return sorted(str(key) for key in keys if any(is_number(own.get(key, "")) for *_, own in links))
+
+
 def _default_length(nodes: Mapping[str, Any], links: list[_Link], keys: list[str]) -> str:
     present = set(map(folded, keys))
     if any(attribute(own, *_LATITUDE) is not None for own in nodes.values()):
@@ -78,15 +86,9 @@ def _default_length(nodes: Mapping[str, Any], links: list[_Link], keys: list[str
         if name in present:
             return name
     # A number under another name could be a length or a capacity.
-    numeric = {
-        str(key)
-        for *_, own in links
-        for key, value in own.items()
-        if key not in ("id", "key") and is_number(value)
-    }
-    if numeric:
+    if numeric := _numeric(links):
         raise ValueError(
-            f"It is not clear how long the links are; they have {quoted(sorted(numeric))}. "
+            f"It is not clear how long the links are; they have {quoted(numeric)}. "
             "Name the attribute in length=, or give length='hops'."
         )
     if any(attribute(own, "pos", "x") is not None for own in nodes.values()):

@@ -22,7 +22,8 @@ def matrix_graph(rows: list[list[Any]], directed: bool, notes: Notes) -> nx.Grap
     for start in range(1, min(20, len(rows) - 2)):
         header, body = [*map(folded, rows[start - 1])], rows[start:]
         places = {name: place for place, name in enumerate(header, len(header) == len(body))}
-        if width > len(body) and all(places.get(folded(row[0])) for row in body):
+        names = {folded(row[0]) for row in body}
+        if width > len(body) == len(names) and all(map(places.get, names)):
             columns = [places[folded(row[0])] for row in body]
             square = [[row[c] if c < len(row) else "" for c in columns] for row in body]
             return _graph([label(row[0]) for row in body], square, directed)

@@ -109,7 +109,7 @@ def _of_grids(
         raise ValueError(f"There is no table in {path.name}: it is blank.")
     header = [*map(label, head[start] if has_header else range(len(head[start])))]
     _note_rows_above(grid.name, head, start, has_header, notes)
-    header = [""] * (has_header and _has_row_names(grid, head, start)) + header
+    header = [""] * (has_header and _has_row_names(grid, head, start, notes)) + header
     rows = _Rows(grid, header, start + has_header, has_header, notes)
     return Table(grid.name, header, rows.frames, point_is_usual=grid.separator == ",")
 
@@ -157,7 +157,7 @@ def _note_rows_above(
         notes.add(text)
 
 
-def _has_row_names(grid: Grid, head: dict[int, Any], start: int) -> bool:
+def _has_row_names(grid: Grid, head: dict[int, Any], start: int, notes: Notes) -> bool:
     """R writes no header above them. After a comma, a cell too many may be a decimal instead."""
     below = [row for number, row in head.items() if number > start]
     are_wider = all(len(row) == len(head[start]) + 1 and row[-1] for row in below)
@@ -165,7 +165,15 @@ def _has_row_names(grid: Grid, head: dict[int, Any], start: int) -> bool:
         return False
     is_quoted = files.starts_with(grid.path, b'"')
     is_clear = is_quoted or grid.separator == "\t" or (grid.is_spaced and below[0][0] == "1")
-    return is_clear and len({row[0] for row in below}) == len(below)
+    names = [row[0] for row in below]
+    if not is_clear or len(set(names)) < len(names):
+        return False
+    if names != [str(number + 1) for number in range(len(names))]:
+        notes.warn(
+            f"The rows of {grid.name} have one cell more than the header, so their first cells, "
+            f"such as {names[0]!r}, are left out as row names. If they are not, mend the header."
+        )
+    return True
 
 
 class _Rows:

@@ -148,6 +148,12 @@ def _scale(data: Columns, column: int, rescale: Any, units: set[str]) -> None:
         raise ValueError(f"The results mix the units {mixture}. Write them in one unit.")
     data.refuse(np.isinf(values), column, "is not a finite number. Correct the cell")
     low, high = float(values.min()), float(values.max())
+    unit = quoted(units - {"", "%"})
+    if unit and not rescale:
+        raise ValueError(
+            f"The values in {name!r} have the unit {unit}, so they are no rewards from 0 to 1. "
+            f"They run from {low:.12g} to {high:.12g}. Give rescale=[low, high] in that unit."
+        )
     if not rescale:
         data.refuse(
             (values < 0) | (values > 1),
@@ -177,4 +183,5 @@ def _scale(data: Columns, column: int, rescale: Any, units: set[str]) -> None:
         data.notes.warn(f"No value in {name!r} is above 1. If they are fractions, drop rescale.")
     values -= low
     values /= high - low
-    data.notes.add(f"Rescaled {name!r} from [{low:.12g}, {high:.12g}] to [0, 1].")
+    span = f"[{low:.12g}, {high:.12g}]" + f", in units of {unit}," * bool(unit)
+    data.notes.add(f"Rescaled {name!r} from {span} to [0, 1].")

@@ -4,6 +4,7 @@ import pickle
 import tracemalloc
 
 import gymnasium
+import networkx as nx
 import numpy as np
 import pytest
 from helpers import assert_same_runs, standard_error
@@ -188,6 +189,7 @@ def test_variants_in_a_study_file(tmp_path):
         ({"vary": {"horizon": [1, 2]}}, "vary cannot draw horizon"),
         ({"vary": {"periods": [[1], [1, 1]]}}, "gives n_agents 1 and 2"),
         ({"vary": {"delay": [0, -1]}}, "delay=-1 from vary"),
+        ({"vary": {"network": [None, "ring"], "delay": [None, 3]}}, "delay=3, network='ring' from"),
         ({"vary": {"delay": []}}, "no values"),
         ({"vary": {"dealy": [1]}}, "Did you mean 'delay'"),
         ({"vary": {"delay": [1]}, "delay": 2}, "delay or let vary draw it"),
@@ -275,3 +277,16 @@ def test_changes_are_tracked_through_shared_observations(name):
     problem = in_five_parts(ONE_AT_A_TIME, local_arms=[[0, 1, 2], []])
     own, listener = evaluate(name, problem, runs=20).agent_regret.T
     assert listener.mean() < min(200, own.mean() + 4 * standard_error(own))
+
+
+def test_drawn_graphs_keep_their_links_attribute():
+    graphs = [nx.Graph([(0, 1, {"km": km})]) for km in (50, 70)]
+    problem = Problem(vary={"network": graphs}, link_delay="km")
+    for each in (problem, pickle.loads(pickle.dumps(problem))):
+        assert {each.instance(seed).problem.delays[0, 1] for seed in range(20)} == {50, 70}
+
+
+def test_assumptions_are_held_against_each_drawn_combination():
+    vary = {"external_pulls": [False, True], "arms_per_agent": [6, 2]}
+    with pytest.raises(ValueError, match="every arm"):
+        evaluate("ucb-odc", n_arms=6, horizon=5, vary=vary)

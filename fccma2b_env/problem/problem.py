@@ -2,7 +2,9 @@
 
 import functools
 import hashlib
+import itertools
 import json
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import FrozenInstanceError
 from functools import cached_property
@@ -20,6 +22,7 @@ from fccma2b_env.problem.settings import SETTINGS, Settings, check_names, checke
 from fccma2b_env.problem.variant_checks import vary
 
 _MOST_DRAWN = 1024  # of the problems that `vary` gives, this many are kept
+_MOST_COMBINED = 64  # up to this many are all checked at once
 
 
 @documented
@@ -50,22 +53,28 @@ class Problem(Settings):
         if self.network is not None:
             _ = self.delays  # so that a bad link is refused now
         if options:
-            self._add_options(options)
+            self._add_options(options, settings.get("link_delay"))
 
-    def _add_options(self, options: Mapping[str, tuple[Any, ...]]) -> None:
-        """Check each value beside the first of all other settings."""
+    def _add_options(self, options: Mapping[str, tuple[Any, ...]], link_delay: Any) -> None:
+        """Check each value beside the first of all other settings, and each combination of few."""
+        # The name of the links' attribute is not kept, but each drawn graph needs it.
+        beside = {"network": {"link_delay": link_delay}} if isinstance(link_delay, str) else {}
         by_name = {
-            name: [self._alternative(name, value) for value in values]
+            name: [self._alternative({name: value} | beside.get(name, {})) for value in values]
             for name, values in options.items()
         }
         checked = {
             name: tuple(each._given.get(name) for each in by_name[name]) for name in sorted(by_name)
         }
+        alternatives = [each for problems in by_name.values() for each in problems]
+        if len(checked) > 1 and math.prod(map(len, checked.values())) <= _MOST_COMBINED:
+            picks = itertools.product(*([(name, v) for v in own] for name, own in checked.items()))
+            alternatives = [self._alternative(dict(pick)) for pick in picks]
         fixed = {name: value for name, value in self._given.items() if name not in options}
         vars(self).update(
             vary=MappingProxyType(checked),
             _given=fixed | {"vary": checked},
-            _options=tuple(each for problems in by_name.values() for each in problems),
+            _options=tuple(alternatives),
         )
 
     @property
@@ -73,15 +82,16 @@ class Problem(Settings):
         """Problems without `vary`, among which each value that it can draw is found."""
         return vars(self).get("_options", (self,))
 
-    def _alternative(self, name: str, value: Any) -> "Problem":
+    def _alternative(self, values: dict[str, Any]) -> "Problem":
         try:
-            other = Problem(**self._given | {name: value})
+            other = Problem(**self._given | values)
         except ValueError as error:
-            raise ValueError(f"With {name}={checks.shown(value)} from vary: {error}") from None
+            drawn = ", ".join(f"{name}={checks.shown(value)}" for name, value in values.items())
+            raise ValueError(f"With {drawn} from vary: {error}") from None
         for size in ("n_arms", "n_agents", "horizon"):
             if getattr(other, size) != getattr(self, size):
                 raise ValueError(
-                    f"vary[{name!r}] gives {size} {getattr(self, size):,} and "
+                    f"vary[{next(iter(values))!r}] gives {size} {getattr(self, size):,} and "
                     f"{getattr(other, size):,}. It must be the same in every episode."
                 )
         return other

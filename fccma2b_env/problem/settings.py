@@ -122,7 +122,10 @@ class Settings(Declared):
         "Slots between periodic batches.",
         _some_slots,
         default=100,
-        needs=("sharing='periodic'", lambda given: given.get("sharing") == "periodic"),
+        needs=(
+            "sharing='periodic' on the problem, even where it is meant for one policy's protocol",
+            lambda given: given.get("sharing") == "periodic",
+        ),
     )
     loss: Setting[float] = Setting(
         "Probability that a message is lost.",

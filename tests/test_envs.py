@@ -274,6 +274,18 @@ def test_a_copy_keeps_the_episode_and_its_messages_in_flight(make, action, setti
     np.testing.assert_equal(go_on(twin), expected)
 
 
+@pytest.mark.parametrize("steps", [3, 4])
+def test_a_copy_of_the_vector_form_goes_on_between_episodes(steps):
+    env = vector_env(2, n_arms=2, n_agents=1, horizon=3)
+    env.reset(seed=0)
+    for _ in range(steps):
+        env.step([0, 0])
+    twin = pickle.loads(pickle.dumps(env))
+    for _ in range(5):
+        env.step([0, 0]), twin.step([0, 0])
+    assert [each.seed for each in twin.instances] == [each.seed for each in env.instances]
+
+
 def test_unseeded_copies_differ_and_a_seed_fixes_later_episodes():
     env = parallel_env(**SMALL)
     twins = [pickle.loads(pickle.dumps(env)) for _ in range(2)]

@@ -157,7 +157,7 @@ def test_a_batched_policy_plays_as_the_same_rule_called_for_each_decision(proble
 def test_a_batched_policys_runs_do_not_depend_on_how_they_are_played(policy):
     many = evaluate(policy, "small-v0", runs=7)
     assert (evaluate(policy, "small-v0", runs=2).regret == many.regret[:2]).all()
-    totals, _ = play(policy, scenario("small-v0"), many.seeds[4], by_sender=True)
+    totals, _ = play(policy, scenario("small-v0"), many.seeds[4])
     assert (totals.regret, totals.messages) == (many.regret[4], many.messages[4])
     assert fccma2b_env.trace(policy, "small-v0", many.seeds[5]).stats.regret == many.regret[5]
     assert_same_runs(evaluate(policy, "small-v0", runs=7, workers=2), many)
@@ -179,6 +179,27 @@ def test_a_batched_policy_joins_a_team_chooses_when_to_send_and_is_checked():
     assert evaluate(Sender, runs=3, **CERTAIN).messages.tolist() == [4] * 3
     with pytest.raises(ValueError, match=r"agent_0 of copy 0 \(row 0\) chose \[3, 0\] in slot 1"):
         evaluate(fccma2b_env.policy.registry.as_policy(Sender, {"arm": 3}), **CERTAIN)
+
+
+def test_a_batched_teammate_plays_the_same_run_in_every_form():
+    problem, team = Problem(**SMALL).replace(delay=0, periods=1), ["aae-lcb", Batched, Batched]
+    expected = evaluate(team, problem, runs=1)
+    assert play(team, problem, expected.seeds[0])[0].regret == expected.regret[0]
+
+    turns = fccma2b_env.env(problem, observation_mode="dict")
+    turns.reset(seed=expected.seeds[0])
+    agents = fccma2b_env.make_agents(team, turns)
+    for name in turns.agent_iter(3 * problem.horizon):
+        turns.step(agents[name].act(turns.observe(name)))
+    assert turns.stats().regret == expected.regret[0]
+
+    single = gymnasium.make("fccma2b/FCCMA2B-v0", problem=problem, learner=2, teammates="aae-lcb")
+    seen, _ = single.reset(seed=int(expected.seeds[0]))
+    learner = fccma2b_env.make_agents(Batched, single)["agent_2"]
+    for _ in range(problem.horizon):
+        seen = single.step(learner.act(seen))[0]
+    alone = evaluate(["aae-lcb", "aae-lcb", Batched], problem, runs=1)
+    assert single.unwrapped.stats().regret == alone.regret[0]
 
 
 PINS = {

@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import dataclasses
 import functools
 import pickle
 from types import SimpleNamespace
@@ -512,3 +513,33 @@ def test_the_action_modes_keep_the_libraries_contracts(mode, sizes):
             with pytest.raises(ValueError, match=r"not a valid action|must be 3×"):
                 env.step(wrap(bad))
         env.step(wrap(silent))
+
+
+@pytest.mark.parametrize(
+    ("slip", "message"),
+    [
+        (lambda context, seen: context.share(seen["local"]), "not a mask"),
+        (lambda context, _: dataclasses.replace(context, index=10**7).share(), "tried to send"),
+    ],
+)
+def test_a_mask_or_a_changed_context_sends_nothing(slip, message):
+    class Slips:
+        sharing = "own"
+
+        def __init__(self, context):
+            self.act, self.after_pull = lambda seen: 0, functools.partial(slip, context)
+
+    with pytest.raises(ValueError, match=message):
+        evaluate(Slips, runs=1, **SMALL)
+
+
+def test_a_protocol_that_has_no_effect_warns():
+    def late(context, **options):
+        return SimpleNamespace(act=lambda seen: 0, **options)
+
+    with pytest.warns(UserWarning, match="sets sharing = 'own' on an agent"):
+        evaluate(functools.partial(late, sharing="own"), runs=1, **SMALL)
+    study = Study(problem=SMALL, policies={"p": {"use": late, "sharing": "none"}}, runs=1)
+    with pytest.warns(UserWarning) as caught:
+        run_study(study)
+    assert "takes any keyword" in str(caught[0].message)

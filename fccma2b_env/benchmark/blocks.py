@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fccma2b_env.engine.episode import Episode
-from fccma2b_env.engine.lineup import UNANSWERED, Lineup
+from fccma2b_env.engine.lineup import Lineup, may_talk
 from fccma2b_env.engine.observation import ObservationSpec
 from fccma2b_env.engine.simulator import one_episode, require_room
 from fccma2b_env.play.fleet import Fleet
@@ -52,7 +52,6 @@ class Block:
 
     def _lineup(self, drawn: Problem, policy: Any, agent: Any, by_sender: bool) -> Lineup:
         role = role_of(drawn, policy, type(agent))._replace(speaks=False, hears=False)
-        may_talk = any(each.sharing not in UNANSWERED for each in self.problem._alternatives)
-        lineup = Lineup(drawn, (role,) * drawn.n_agents, by_sender, may_talk)
+        lineup = Lineup(drawn, (role,) * drawn.n_agents, by_sender, may_talk(self.problem))
         require_room(lineup)
         return lineup

@@ -21,7 +21,7 @@ from fccma2b_env.play.match import Match, start_match
 from fccma2b_env.play.players import HOOKS, lineup_of, role_of
 from fccma2b_env.policy.compiled import is_compiled
 from fccma2b_env.policy.contract import context_maker
-from fccma2b_env.policy.declarations import declared, without_sharing
+from fccma2b_env.policy.declarations import declared, distinct, without_sharing
 from fccma2b_env.policy.rule_agent import memory_rows
 from fccma2b_env.policy.rules import rule_of
 from fccma2b_env.problem.instance import Instance
@@ -72,6 +72,7 @@ class Failure:
 class Outcome:
     result: Result | None
     failures: list[Failure]
+    imported: dict[str, str] = field(default_factory=dict)  # a worker's files, by module name
 
 
 def load_of(batch: Batch) -> float:
@@ -108,7 +109,7 @@ def players_bytes(policies: list[Any], lineup: Lineup) -> int:
     memory_size = max(
         _most_memory_rows(policy, lineup.problem) * n_arms
         + declared(policy, "peer_memory_rows", 0) * n_agents
-        for policy in {id(policy): policy for policy in policies}.values()
+        for policy in distinct(policies)
     )
     n_rows = 1 if lineup.all_know_the_same else n_agents
     listed_arms = 40 * lineup.problem._n_local
@@ -198,7 +199,7 @@ def _result_of(rows: list[dict[str, Any]], slots: Any) -> Result:
 def warm_up(policies: Iterable[Any]) -> None:
     """Compile what the policies need, or load it from the cache, so that workers only load it."""
     problem = Problem(n_arms=1, n_agents=1)
-    for policy in filter(is_compiled, {id(policy): policy for policy in policies}.values()):
+    for policy in filter(is_compiled, distinct(policies)):
         with contextlib.suppress(Exception):  # reported by the runs themselves
             for method in ("choose", *HOOKS * role_of(problem, policy).speaks):
                 if declared(policy, method):

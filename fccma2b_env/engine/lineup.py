@@ -78,6 +78,11 @@ class Lineup:
 UNANSWERED = {"immediate", "none", "periodic", "doubling"}
 
 
+def may_talk(problem: Problem) -> bool:
+    """Whether any episode of the problem has a protocol that answers messages."""
+    return any(each.sharing not in UNANSWERED for each in problem._alternatives)
+
+
 def agent_name(index: int) -> str:
     return f"agent_{index}"
 

@@ -1,5 +1,6 @@
 """The PettingZoo turn-based form: one step is one deciding agent's pull."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from fccma2b_env.engine.episode import Episode
 from fccma2b_env.envs.base import new_metadata, warn_of_settings_in
 from fccma2b_env.envs.multi_agent import MultiAgentEnv
 from fccma2b_env.play.actions import set_action
+from fccma2b_env.play.players import Player
 from fccma2b_env.problem.problem import Problem
 
 
@@ -19,8 +21,13 @@ class TurnBasedBandit(MultiAgentEnv, AECEnv):  # type: ignore[misc]
 
     def reset(self, seed: int | None = None, options: Any = None) -> None:
         warn_of_settings_in(options)
+        self._batched: list[Player] = []
         self._after_start(self._reset(seed))
         self._show_if_human()
+
+    def _seat(self, players: Sequence[Player]) -> None:
+        super()._seat(players)
+        self._batched += [player for player in players if player.squad]
 
     def _after_start(self, episode: Episode) -> None:
         self.rewards = dict.fromkeys(self._names, 0.0)
@@ -81,6 +88,10 @@ class TurnBasedBandit(MultiAgentEnv, AECEnv):  # type: ignore[misc]
         has_turn = clock.slot <= self._last_slot
         ends_slot = not has_turn or turn + 1 == clock.n_deciders
         if has_turn:
+            # A batched policy reads the episode itself, so it must decide before any turn shows.
+            for player in self._batched if turn == 0 else ():
+                if clock.active[player.index]:
+                    player.act()
             set_action(episode, int(clock.deciders[turn]), action, self.action_mode)
             self._play(stepping.play_turns, episode, turn, turn + 1, self._last_slot + 1)
         self._cumulative_rewards[self.agent_selection] = 0.0

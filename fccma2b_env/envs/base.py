@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fccma2b_env.engine.episode import Episode, Stats, stats_of
-from fccma2b_env.engine.lineup import ACTION_MODES, UNANSWERED, Lineup, Role, agent_name, plain_role
+from fccma2b_env.engine.lineup import ACTION_MODES, Lineup, Role, agent_name, may_talk, plain_role
 from fccma2b_env.engine.observation import ObservationSpec
 from fccma2b_env.engine.payments import REWARD_MODES
 from fccma2b_env.engine.simulator import Simulator, Spares, require_room
@@ -115,7 +115,7 @@ class BaseEnv:
         self._spec = ObservationSpec(
             problem, observation_mode, by_sender=by_sender, unshared=action_mode != "arm"
         )
-        self._may_talk = any(each.sharing not in UNANSWERED for each in problem._alternatives)
+        self._may_talk = may_talk(problem)
         self._last_plain_lineup: Lineup | None = None
         self._require_room()
         self._simulator: Simulator | None = None
@@ -205,7 +205,7 @@ class BaseEnv:
 
     def _seat(self, players: Sequence[Player]) -> None:
         """Let the agents of `make_agents` communicate as their policies declare."""
-        by_sender = self.by_sender or any(p.by_sender and p.role.speaks for p in players)
+        by_sender = self.by_sender or any(player.reads_senders for player in players)
         roles = tuple(map(self._role_here, players))
         lineup = Lineup(self.instance.problem, roles, by_sender, self._may_talk)
         if lineup.has_hooks or lineup != self._started().lineup:

@@ -85,11 +85,13 @@ class SingleAgentBandit(BaseEnv, gymnasium.Env[Any, Any]):  # type: ignore[misc]
         self._first_slot = episode.clock.slot
 
     def _seat(self, players: Sequence[Player]) -> None:
-        role = self._role_here(players[self.learner])
-        if role.speaks or role != self._started().lineup.roles[self.learner]:
+        learner, lineup = players[self.learner], self._started().lineup
+        role = self._role_here(learner)
+        lacks_senders = learner.reads_senders and not lineup.by_sender
+        if role.speaks or lacks_senders or role != lineup.roles[self.learner]:
             self._refuse_if_stepped()
             before = self._observation()
-            self._start_match(self.instance, players[self.learner])
+            self._start_match(self.instance, learner)
             self._first_is_stale = not data_equivalence(before, self._observation(), exact=True)
 
     def _corrected(self, observation: Any) -> Any:

@@ -52,6 +52,7 @@ class VectorBandit(VectorEnv[Any, Any, Any]):
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
         self.metadata["autoreset_mode"] = _checked_autoreset(autoreset_mode)
+        self._has_stepped = False  # since the user's last reset
 
     @cached_property
     def single_state_space(self) -> Box:
@@ -107,6 +108,7 @@ class VectorBandit(VectorEnv[Any, Any, Any]):
             self._copies[0]._is_running = False
             raise
         self._link()
+        self._has_stepped = False
         return self._fleet.observations(), self._infos()
 
     def step(
@@ -126,6 +128,7 @@ class VectorBandit(VectorEnv[Any, Any, Any]):
                     ending = env._ending(episode)
                 if self.metadata["autoreset_mode"] is AutoresetMode.SAME_STEP:
                     observations, infos = self._reset_at_once(observations, infos)
+        self._has_stepped = True
         terminated, truncated = (np.full(self.num_envs, flag) for flag in ending)
         return observations, rewards, terminated, truncated, infos
 
@@ -161,6 +164,16 @@ class VectorBandit(VectorEnv[Any, Any, Any]):
     def close_extras(self, **_: Any) -> None:
         for env in self._copies:
             env.close()
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Its own resets are part of the play, so a copy that is taken between episodes goes on too.
+        seeds = [env._last_seed for env in self._copies if self._has_stepped]
+        return vars(self) | {"last seeds": seeds}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        for env, seed in zip(self._copies, vars(self).pop("last seeds"), strict=False):
+            env._last_seed = seed
 
 
 def _checked_autoreset(mode: Any) -> AutoresetMode:

@@ -1,12 +1,13 @@
 """A policy's agent in one episode, with what it has declared."""
 
+import warnings
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
 from fccma2b_env.engine.episode import Episode, TalkingEpisode
 from fccma2b_env.engine.hooks import IN_PYTHON, NO_HOOK, Message
-from fccma2b_env.engine.lineup import OWN, Lineup, Role, plain_role
+from fccma2b_env.engine.lineup import OWN, PROTOCOLS, Lineup, Role, plain_role
 from fccma2b_env.engine.observation import ObservationSpec, copied
 from fccma2b_env.play.squads import Squad
 from fccma2b_env.policy.batched import is_batched
@@ -15,6 +16,7 @@ from fccma2b_env.policy.declarations import (
     declared,
     declared_action_mode,
     declared_sharing,
+    distinct,
     name_of,
     without_sharing,
 )
@@ -41,9 +43,9 @@ def role_of(problem: Problem, policy: Any, maker: Any = None) -> Role:
 
 def lineup_of(problem: Problem, policies: Sequence[Any]) -> Lineup:
     """As far as policies declare it before their agents exist: good for a memory estimate."""
-    distinct = {id(policy): policy for policy in policies}
-    roles = {key: role_of(problem, policy) for key, policy in distinct.items()}
-    by_sender = any(declared(policy, "by_sender") for policy in distinct.values())
+    members = distinct(policies)
+    roles = {id(policy): role_of(problem, policy) for policy in members}
+    by_sender = any(declared(policy, "by_sender") for policy in members)
     return Lineup(problem, tuple(roles[id(policy)] for policy in policies), by_sender)
 
 
@@ -57,8 +59,8 @@ def observation_options(policy: Any, agent: Any, action_mode: str) -> dict[str, 
 
 def new_players(policies: Sequence[Any], instance: Instance[Problem], seed: int) -> list[Any]:
     """A `Player` for each policy that is not None."""
-    distinct = {id(policy): policy for policy in policies if policy is not None}
-    makers = {key: _Maker(policy, instance, seed) for key, policy in distinct.items()}
+    members = distinct(policy for policy in policies if policy is not None)
+    makers = {id(policy): _Maker(policy, instance, seed) for policy in members}
     return [
         None if policy is None else makers[id(policy)].player(index)
         for index, policy in enumerate(policies)
@@ -90,6 +92,14 @@ class _Maker:
     def _declarations(self, agent: Any) -> tuple[Role, dict[str, Any]]:
         is_compiled = type(agent) is RuleAgent
         role = role_of(self._problem, self._policy, agent.policy if is_compiled else type(agent))
+        late = getattr(agent, "__dict__", {}).get("sharing")
+        if isinstance(late, str) and late in PROTOCOLS and late != role.protocol:
+            warnings.warn(
+                f"{name_of(self._policy)} sets sharing = {late!r} on an agent, where it has no "
+                f"effect: the protocol is {role.protocol!r}. Set it on the class, or use "
+                "with_sharing.",
+                stacklevel=1,
+            )
         if role.speaks:
             hook = getattr(agent.policy if is_compiled else agent, "on_message", None)
             role = role._replace(speaks=not self._squad, hears=not self._squad and callable(hook))
@@ -120,6 +130,11 @@ class Player:
     @property
     def declares_sharing(self) -> bool:
         return bool(self.role.policy_name)
+
+    @property
+    def reads_senders(self) -> bool:
+        """Whether it takes counts by sender from the episode itself, which must then keep them."""
+        return self.by_sender and (self.role.speaks or self.squad is not None)
 
     def has_hook(self, hook: str) -> bool:
         return self.role.speaks and callable(getattr(self._owner, hook, None))

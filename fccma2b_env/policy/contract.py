@@ -5,7 +5,7 @@ declare is in `declarations`.
 """
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -33,6 +33,11 @@ class Context:
     horizon: int
     rng: np.random.Generator
     _line: Line = field(default_factory=Line, kw_only=True, repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        # The engine trusts these three, so a changed copy of a context cannot send.
+        if self._line.owner not in (None, (self.index, self.n_arms, self.n_agents)):
+            object.__setattr__(self, "_line", replace(self._line, drafts=None, owner=None))
 
     def share(self, arms: Indices = None, to: Indices = None) -> None:
         """Send the count and sum of all this agent's own observations of some arms.
@@ -122,6 +127,7 @@ def context_maker(policy: Any, instance: Instance[Problem], seed: int) -> Callab
     def context(index: int) -> Context:
         links = None if problem.network is None else problem._links[index]
         line = Line(name, facts, links, problem.external_pulls, problem._gaussian_sd)
+        line.owner = index, problem.n_arms, problem.n_agents
         known = index, instance.local_arms[index], *sizes, generator(seed, Stream.POLICY, index)
         return (
             OracleContext(*known, instance, _line=line)

@@ -34,6 +34,11 @@ _WRAPPERS = functools.partial, WithSharing
 _LISTINGS = str, tuple, list, set, frozenset
 
 
+def distinct(policies: Iterable[Any]) -> list[Any]:
+    """A team lists one object for many agents."""
+    return list({id(policy): policy for policy in policies}.values())
+
+
 def without_sharing(policy: Any) -> Any:
     return policy.policy if isinstance(policy, WithSharing) else policy
 
@@ -77,7 +82,7 @@ def declared_facts(policy: Any) -> list[str]:
 
 def why_unsuited(policies: Iterable[Any], problem: Problem) -> str | None:
     """The sentence of the first of some policies whose assumptions the problem breaks."""
-    for policy in {id(policy): policy for policy in policies}.values():
+    for policy in distinct(policies):
         unsuited = declared(policy, "unsuited", None)
         if not callable(unsuited):
             continue
@@ -100,6 +105,6 @@ def why_unsuited(policies: Iterable[Any], problem: Problem) -> str | None:
 
 
 def refuse_if_unsuited(policies: Iterable[Any], problem: Problem) -> None:
-    for policy in {id(policy): policy for policy in policies}.values():
+    for policy in distinct(policies):
         if reason := why_unsuited([policy], problem):
             raise ValueError(f"{name_of(policy)} does not apply to this problem. {reason}")

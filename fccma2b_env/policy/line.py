@@ -26,6 +26,7 @@ class Line:
     drafts: Drafts | None = None  # once the episode has started, if the policy speaks
     records: dict[str, float] = field(default_factory=dict)
     slot: int = 0  # of the agent's latest call
+    owner: tuple[int, int, int] | None = None  # the index, K and M that `drafts` is for
 
     def fact(self, name: str) -> NDArray[Any]:
         if name not in self.facts:
@@ -87,6 +88,8 @@ class Line:
     def _indices(self, sender: int, name: str, given: Any) -> NDArray[np.int64] | None:
         if given is None:
             return None
+        if getattr(given, "dtype", None) == np.int8 and given.ndim and given.max(initial=0) <= 1:
+            raise self._bad(sender, name, given, "indices, not a mask: use np.flatnonzero")
         is_several = isinstance(given, Iterable) and getattr(given, "ndim", 1) > 0
         listed = given if is_several and not isinstance(given, str | bytes) else [given]
         return np.array([self._integer(sender, name, item) for item in listed], dtype=np.int64)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from fccma2b_env.policy.declarations import declared_sharing, name_of, without_sharing
+from fccma2b_env.policy.declarations import declared_sharing, distinct, name_of, without_sharing
 from fccma2b_env.problem.checks import shown
 
 _PLAIN = bool | int | float | str | np.number
@@ -43,14 +43,10 @@ def as_text(parameters: Mapping[str, Any]) -> str:
     return ", ".join(listed)
 
 
-def _distinct(policies: Iterable[Any]) -> list[Any]:
-    return list({id(policy): policy for policy in policies}.values())
-
-
 def label_of(policies: Iterable[Any]) -> str:
     """Each of a team's policies, as in "AAELCB(alpha=3) + Random"."""
     labels = []
-    for policy in _distinct(policies):
+    for policy in distinct(policies):
         protocol = None if policy is without_sharing(policy) else declared_sharing(policy)
         text = as_text(parameters_of(policy) | {"sharing": protocol})
         labels.append(name_of(policy) + f"({text})" * bool(text))
@@ -58,5 +54,5 @@ def label_of(policies: Iterable[Any]) -> str:
 
 
 def parameters_text(policies: Iterable[Any]) -> str:
-    distinct = _distinct(policies)
-    return label_of(distinct) if len(distinct) > 1 else as_text(parameters_of(distinct[0]))
+    members = distinct(policies)
+    return label_of(members) if len(members) > 1 else as_text(parameters_of(members[0]))

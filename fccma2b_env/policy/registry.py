@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from importlib import metadata
 from typing import Any
 
-from fccma2b_env.policy.declarations import WithSharing, name_of, without_sharing
+from fccma2b_env.policy.declarations import WithSharing, distinct, name_of, without_sharing
 from fccma2b_env.policy.rules import look_for_edits
 from fccma2b_env.problem import checks
 
@@ -118,5 +118,5 @@ def as_team(policy: Any, n_agents: int) -> list[Any]:
         raise ValueError(
             f"A list needs one policy per agent that it plays: {n_agents}; got {len(policy)}."
         )
-    ready = {key: as_policy(member) for key, member in {id(p): p for p in policy}.items()}
+    ready = {id(member): as_policy(member) for member in distinct(policy)}
     return [ready[id(member)] for member in policy]

@@ -113,6 +113,8 @@ class RuleAgent:
                         f"{name} expects {part.name} of shape {shape}; got {given.shape}."
                     )
                 rows[...] = given
+        if view._outlook.knowledge.counts.min() < 0:
+            raise ValueError(f"{name} expects counts of at least 0.")
         return view
 
     def act(self, observation: Any) -> int:

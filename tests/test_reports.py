@@ -129,6 +129,13 @@ def test_many_policies_are_drawn_in_groups():
     assert len(figures["messages"].axes[0].texts) == 17
 
 
+def test_a_figure_for_one_column_fits_on_a_page():
+    study = Study(problem={"horizon": 5}, sweep={"delay": [0, 1, 2, 3]}, runs=1)
+    figures = figures_of(run_study(study), width=3.3)
+    assert max(figure.get_figheight() for figure in figures.values()) < 9
+    assert len(figures["regret"].axes) + len(figures["regret-2"].axes) == 4
+
+
 def test_a_value_stays_under_its_own_column():
     rows = [{"a": 1, "b": 2}, {"c": 3, "a": 4}]
     assert formats.as_csv(rows) == "a,b,c\n1,2,\n4,,3\n"

@@ -230,3 +230,20 @@ def test_the_releases_folder_shows_new_metrics_as_not_recorded(tmp_path):
         results.plot(y="messages")
     old = pd.read_csv(folder / "summary.csv").columns.tolist()
     assert results.summary().drop(columns="regret_worst").columns[: len(old)].tolist() == old
+
+
+def test_tuning_counts_the_cost_of_messages():
+    # Arm 0 is the best, and agent 0 tells two others of each of its 20 pulls of it.
+    team = Problem(means=[1, 0.9], local_arms=[[0], [], []], horizon=20)
+    for cost, arm in ((0, 0), (1, 1)):
+        assert tune(Fixed, team, {"arm": [1, 0]}, runs=1, message_cost=cost).best == {"arm": arm}
+
+
+def test_a_sweep_that_replaces_a_case_or_a_grid_warns():
+    study = Study(
+        policies={"aae-lcb": {"tune": {"alpha": [1, 2]}}},
+        cases={"slow": {"delay": 100}, "fast": {}},
+        sweep={"alpha": [3], "delay": [0]},
+    )
+    untuned, replaced = make_plan(study).warnings
+    assert "aae-lcb is not tuned" in untuned and "case slow" in replaced

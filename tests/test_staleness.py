@@ -15,6 +15,9 @@ from numba.extending import overload, register_jitable
 from fccma2b_env import Problem, Study, compiled_policy, evaluate, run_study
 from fccma2b_env.benchmark.replays import NotRepeating
 from fccma2b_env.benchmark.user_modules import users_modules
+from fccma2b_env.policy.registry import as_policy
+from fccma2b_env.problem.seeds import run_seeds
+from fccma2b_env.studies import keys
 
 # Always pulling arm i has a regret of 10·i.
 PROBLEM = Problem(means=[1, 0.5, 0], n_agents=2, horizon=10)
@@ -115,6 +118,30 @@ def test_an_edit_that_one_replay_would_miss_is_recomputed(tmp_path, played, monk
             f"pick = lambda slot: int(slot[0] > 0) if 0 else 0 * {text}"
         )
         assert played(study, tmp_path / "out")[1] == computed
+
+
+@pytest.mark.slow
+def test_a_module_that_only_a_worker_loads_is_watched(tmp_path):
+    (tmp_path / "careful.py").write_text(
+        "class P:\n is_oracle = True\n"
+        " def __init__(self, context): self.seed = context.instance.seed\n"
+        " def act(self, observation):\n"
+        f"  return __import__('rare').ARM if self.seed == {run_seeds(0, 4)[3]} else 0"
+    )
+    policies = {"p": "careful:P"}
+    study = Study(problem=PROBLEM, policies=policies, runs=4, folder=tmp_path)
+    for arm in (1, 2):
+        (tmp_path / "rare.py").write_text(f"ARM = {arm}" + " " * arm)
+        assert run_study(study, tmp_path / "out", workers=2).result("p").regret[3] == 10 * arm
+
+
+def test_a_baselines_key_follows_the_helpers_that_it_imports(monkeypatch):
+    policies = [as_policy(name) for name in ("gosine-blocking", "thompson")]
+    before, real = [keys.policy_digest([each]) for each in policies], keys.source_digest
+    edited = lambda path: "edited" if path.name == "_assumptions.py" else real(path)  # noqa: E731
+    monkeypatch.setattr(keys, "source_digest", edited)
+    after = [keys.policy_digest([each]) for each in policies]
+    assert after[0] != before[0] and after[1] == before[1]
 
 
 class Unseeded:

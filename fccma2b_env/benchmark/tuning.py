@@ -26,7 +26,8 @@ class Tuning:
     """What `tune` found.
 
     Attributes:
-        best: The parameters with the lowest mean regret on the tuning seeds.
+        best: The parameters with the lowest mean regret, plus any message cost, on the tuning
+            seeds.
         result: Their `Result` on seeds that the choice never saw.
         tried: A row for each combination, with its regret on the tuning seeds.
     """

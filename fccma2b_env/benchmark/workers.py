@@ -134,4 +134,5 @@ def _play_packed(
             pickle.loads(pickle.dumps(failure.error))
         except Exception:  # its text travels all the same
             outcome.failures[position] = dataclasses.replace(failure, error=None)
-    return outcome
+    imported = {name: str(module.__file__) for name, module in users_modules().items()}
+    return dataclasses.replace(outcome, imported=imported)

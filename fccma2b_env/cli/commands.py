@@ -91,6 +91,10 @@ def _describe(plan: Plan) -> None:
     if len(plan.points) > 1:
         console.print(f"The first of {len(plan.points):,} points ({point_name(first.values)}):")
     console.print(first.problem.describe())
+    for size in ("n_arms", "n_agents"):
+        sizes = {getattr(point.problem, size) for point in plan.points}
+        if len(sizes) > 1:
+            console.print(f"Among the points, {size} runs from {min(sizes):,} to {max(sizes):,}.")
     console.print(f"{counted(plan.runs, 'run')} of each policy, from seed {plan.seed}.\n")
     for text in plan.warnings:
         console.print(f"Warning: {text}", style="yellow")
@@ -111,6 +115,8 @@ def _show(results: StudyResults) -> None:
         show_table(readable(ranks[:_MOST_ROWS], exact=results.points[0]), "Ranks at each point")
     if results.study["ranked"] and (ranking := rankings.ranking_rows(results)):
         show_table(readable(ranking), "Ranking")
+        if len(ranking) < len(results.policies):
+            console.print("This leaves out oracles, and policies that lack runs at some point.")
     for cells in results._by_point()[:_MOST_ROWS]:
         played = [cell.result for cell in cells if cell.result and not cell.stored["is_oracle"]]
         if played and played[0].random_regret.any() and not any(map(beats_floor, played)):
@@ -118,7 +124,7 @@ def _show(results: StudyResults) -> None:
             console.print(
                 f"\nNo policy beats the random floor{f' ({place})' * bool(place)}: none is clearly "
                 f"{FLOOR_MARGIN:.0%} below its regret of {played[0].random_regret.mean():,.0f}. "
-                "Try a longer horizon or a smaller α, as in --set alpha=0.02.",
+                "Try more runs, a longer horizon or a smaller α, as in --set alpha=0.02.",
                 style="yellow",
             )
 

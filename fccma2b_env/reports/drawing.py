@@ -21,6 +21,7 @@ from fccma2b_env.reports.look import colours
 _DASHES = ("-", (0, (5, 2)), (0, (6, 1.5, 1, 1.5)), (0, (1, 1)))  # so that equal curves both show
 MARKERS = "osD^vPX<>p*h"
 _LOG_FROM = 30  # values that span this ratio get a log scale
+_PAGE_INCHES = 7.8  # of height, for panels
 _LETTER_WIDTH = 0.56 / 72  # inches, for each point of the font's size
 
 
@@ -58,13 +59,24 @@ def n_columns(width: float | None) -> int:
     return 3 if width is None else min(3, max(1, int(width / 3)))
 
 
+def _panel_height(width: float, columns: int, tall: float) -> float:
+    return tall * min(4.2, 0.72 * width / columns)
+
+
+def n_panels(width: float | None, tall: float) -> int:
+    """In one figure. At a given width, they and a legend fit on a page."""
+    columns = n_columns(width)
+    rows = 4 if width is None else _PAGE_INCHES // _panel_height(width, columns, tall)
+    return columns * int(min(4, max(1, rows)))
+
+
 def panels(
     titles: Sequence[str], xlabel: str, ylabel: str, width: float | None = None, tall: float = 1
 ) -> tuple[Figure, list[Axes]]:
     columns = min(len(titles), 2 if len(titles) == 4 else 3, n_columns(width))
     rows = math.ceil(len(titles) / columns)
     width = width or (7.0 if len(titles) == 1 else 4.2 * columns)
-    height = rows * tall * min(4.2, 0.72 * width / columns)
+    height = rows * _panel_height(width, columns, tall)
     figure = Figure(figsize=(width, height), layout="constrained")
     plots = [figure.add_subplot(rows, columns, 1)]
     plots += [

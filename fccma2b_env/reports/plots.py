@@ -20,7 +20,6 @@ from fccma2b_env.reports.look import Look
 from fccma2b_env.reports.overlays import draw_theory
 from fccma2b_env.reports.ticks import short_name
 
-_ROWS_PER_FIGURE = 4
 _MOST_PANELS = 48  # of one kind; the tables hold every point
 _MOST_DODGED = 60
 _MOST_POLICIES = 15  # in one legend
@@ -72,7 +71,7 @@ def _figures(
     name: str, caption: str, panels: Mapping[str, Cells], look: Look, *labels: str, tall: float = 1
 ) -> Iterator[tuple[Plot, dict[Axes, Cells]]]:
     """Empty figures, with the cells that belong in each of their panels."""
-    titles, size = list(panels), _ROWS_PER_FIGURE * drawing.n_columns(look.width)
+    titles, size = list(panels), drawing.n_panels(look.width, tall)
     for page, start in enumerate(range(0, min(len(titles), _MOST_PANELS), size)):
         chosen = titles[start : start + size]
         part = f" Panels {start + 1} to {start + len(chosen)} of {len(titles)}." * (
@@ -166,6 +165,7 @@ def _message_plots(results: Comparison, look: Look, metric: Metric) -> Iterator[
         for axes, own in points.items():
             axes.margins(0.12)
             drawing.scale(axes, "x", [point.x for point in own], chosen=look.xscale)
+            axes.set_xlabel("Messages" + " (log scale)" * (axes.get_xscale() != "linear"))
         heights = [point.y for own in points.values() for point in own]
         drawing.scale_heights([*parts], heights, 10, look.yscale)
         drawing.add_legend(plot.figure).draw_without_rendering()

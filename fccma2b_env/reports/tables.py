@@ -101,10 +101,12 @@ def record_rows(results: Comparison) -> Rows:
 
 
 def tried_rows(candidates: Sequence[dict[str, Any]], trials: Sequence[Runs]) -> Rows:
-    """The candidates of a tuning. The first with the lowest mean regret is chosen."""
-    chosen = np.argmin([trial.regret.mean() for trial in trials])
+    """The candidates of a tuning. The first with the lowest mean regret plus cost is chosen."""
+    chosen = np.argmin([(trial.regret + trial.cost).mean() for trial in trials])
     return [
-        own | _regret_columns(trial.regret) | {"chosen": bool(position == chosen)}
+        own
+        | _regret_columns(trial.regret)
+        | {"cost_mean": float(trial.cost.mean()), "chosen": bool(position == chosen)}
         for position, (own, trial) in enumerate(zip(candidates, trials, strict=True))
     ]
 
@@ -112,7 +114,7 @@ def tried_rows(candidates: Sequence[dict[str, Any]], trials: Sequence[Runs]) -> 
 def tuning_rows(results: Comparison) -> Rows:
     """A column for each parameter of any policy, before those of the outcome."""
     tried = [(cell, row) for cell in results._cells for row in cell.stored.get("tried", ())]
-    outcome = {*_regret_columns([]), "chosen"}
+    outcome = {*_regret_columns([]), "cost_mean", "chosen"}
     blank = {name: math.nan for _, row in tried for name in row if name not in outcome}
     return [{"policy": cell.policy} | blank | row | cell.values for cell, row in tried]
 

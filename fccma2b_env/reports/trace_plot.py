@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from fccma2b_env.engine.log import EVERYONE
+from fccma2b_env.problem.description import counted
 from fccma2b_env.problem.instance import Instance
 from fccma2b_env.problem.problem import Problem
 from fccma2b_env.reports import drawing
@@ -147,6 +148,6 @@ def _draw_estimates(plot: Axes, grid: _Grid, instance: Instance[Problem], decisi
     truth = instance._phase_means.max(axis=1)[phases]
     plot.plot(middles, truth, color=_OTHER_ARMS, linewidth=6, zorder=1, label="true mean")
     plot.legend(ncols=1 + (len(means) > 6), fontsize="x-small", columnspacing=0.8, **_BESIDE)
-    counts = known["count"][known["slot"] == known["slot"].max(initial=0)]
-    last = f"up to {counts.max():,} observations at the end" if len(counts) else "never observed"
+    most = int(known["count"].max(initial=0))
+    last = f"from up to {counted(most, 'observation')}" if most else "never observed"
     plot.set(title=f"What each agent thinks of the best arm ({last})", ylabel="Mean")

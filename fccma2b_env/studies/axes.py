@@ -45,6 +45,24 @@ def clashes(keys: Iterable[str], entries: Entries) -> Iterator[str]:
             )
 
 
+def unplayed(axes: Iterable[str], cases: Mapping[str, Any], entries: Entries) -> Iterator[str]:
+    """What a study asks for, and a swept key or a policy's own signature takes from it."""
+    for key in axes:
+        reach = _reach(key, entries)
+        for name, case in cases.items():
+            if any(_reach(own, entries) <= reach for own in case):
+                yield f"The sweep of {key} replaces the value that case {name} gives it."
+        for label, name in targets(key, entries):
+            if name in entries[label].grid:
+                yield f"The sweep of {key} fixes {name}, so {label} is not tuned over it."
+    for label, entry in entries.items():
+        if "sharing" in entry.parameters and entry.takes_any_name():
+            yield (
+                f"{label} takes any keyword, so it gets sharing as a parameter and keeps its "
+                "protocol. To change the protocol, name its parameters in its signature."
+            )
+
+
 def _reach(key: str, entries: Entries) -> set[Any]:
     """All that setting a key would replace."""
     return {*targets(key, entries)} or {*next((each for each in RIVALS if key in each), [key])}

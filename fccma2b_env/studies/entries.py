@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from fccma2b_env.benchmark.tuning import combinations
-from fccma2b_env.policy.declarations import WithSharing
+from fccma2b_env.policy.declarations import WithSharing, distinct
 from fccma2b_env.policy.parameters import parameters_of
 from fccma2b_env.policy.registry import (
     as_policy,
@@ -37,6 +37,9 @@ class Entry:
         given = [*self.parameters, *self.grid]
         return [name for own in by_member for name in (given if own is None else own)]
 
+    def takes_any_name(self) -> bool:
+        return any(parameter_names(member) is None for member in self.members)
+
     def takes(self) -> list[str]:
         return list(dict.fromkeys([*self.own_names(), "sharing"]))
 
@@ -44,10 +47,8 @@ class Entry:
         """The policy with these parameters. In a team, each goes to the members that have it."""
         for name in parameters if self.is_team else ():
             checks.choice("parameter", name, self.takes())
-        distinct = {id(member): member for member in self.members}
-        ready = {
-            key: _ready(each, self._share_of(each, parameters)) for key, each in distinct.items()
-        }
+        members = distinct(self.members)
+        ready = {id(each): _ready(each, self._share_of(each, parameters)) for each in members}
         team = [ready[id(member)] for member in self.members]
         return team if self.is_team else team[0]
 
@@ -84,7 +85,7 @@ def _spelled(policy: Any) -> dict[str, Any]:
         return _spelled(policy.func) | policy.keywords
     if not (inspect.isclass(policy) or inspect.isroutine(policy)):
         return _spelled(type(policy)) | parameters_of(policy)
-    if inspect.isclass(policy) and is_shipped(policy):
+    if inspect.isclass(policy) and is_shipped(policy) and policy.__name__ in shipped_names():
         return {"use": shipped_names()[policy.__name__]}
     return {"use": f"{policy.__module__}:{policy.__qualname__}"}
 

@@ -109,7 +109,7 @@ class Filling:
     def _keep(self, key: str, outcome: playing.Outcome) -> None:
         if outcome.result is not None:
             if not are_shipped(self._by_key[key].job.policies):
-                reuse.note_sources(self.folder, key)
+                reuse.note_sources(self.folder, key, outcome.imported)
             store.save_runs(self.folder, key, outcome.result)
             self.parts[key].append(outcome.result)
         if outcome.failures:

@@ -20,6 +20,7 @@ from fccma2b_env.benchmark.runs import Batch
 from fccma2b_env.engine.version import RULES_VERSION
 from fccma2b_env.jit.snapshots import code_facts
 from fccma2b_env.policy.declarations import without_sharing
+from fccma2b_env.policy.rules import is_among_baselines
 
 _PACKAGE = Path(__file__).parents[1]
 
@@ -72,7 +73,20 @@ def _defining_files(policy: Any) -> set[Path]:
         policy = without_sharing(policy.func)
     policy = getattr(policy, "__func__", policy)
     owner = policy if inspect.isclass(policy) or inspect.isfunction(policy) else type(policy)
-    return {Path(function.__code__.co_filename) for function in _functions_of(owner)}
+    files = {Path(function.__code__.co_filename) for function in _functions_of(owner)}
+    return {each for file in files for each in _with_helpers(file)}
+
+
+def _with_helpers(file: Path) -> set[Path]:
+    """A baseline is never played again as a check, so all that it imports of its package counts."""
+    files = [file]
+    for each in files if is_among_baselines(str(file)) else ():
+        for node in ast.walk(ast.parse(each.read_bytes())):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                names = [getattr(node, "module", None) or "", *(alias.name for alias in node.names)]
+                paths = {each.with_name(name.rpartition(".")[2] + ".py") for name in names}
+                files += [path for path in paths if path not in files and path.exists()]
+    return set(files)
 
 
 class _StateWriter(pickle.Pickler):

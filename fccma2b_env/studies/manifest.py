@@ -6,7 +6,7 @@ from typing import Any
 
 from fccma2b_env.engine.lineup import OWN
 from fccma2b_env.play.players import lineup_of
-from fccma2b_env.policy.declarations import declared, declared_facts, name_of
+from fccma2b_env.policy.declarations import declared, declared_facts, distinct, name_of
 from fccma2b_env.policy.parameters import parameters_text
 from fccma2b_env.problem.json_form import as_json
 from fccma2b_env.studies.cells import Cell
@@ -38,7 +38,7 @@ def manifest_of(plan: Plan, seeds: list[int]) -> dict[str, Any]:
 
 def _described(cell: Cell) -> dict[str, Any]:
     policies = cell.job.policies
-    distinct = {id(policy): policy for policy in policies}.values()
+    members = distinct(policies)
     protocols = (
         role.action_mode if role.protocol == OWN and role.action_mode != "arm" else role.protocol
         for problem in cell.job.problem._alternatives
@@ -48,13 +48,13 @@ def _described(cell: Cell) -> dict[str, Any]:
         "policy": cell.label,
         "point": cell.point,
         "key": cell.key,
-        "uses": list(dict.fromkeys(map(name_of, distinct))),
+        "uses": list(dict.fromkeys(map(name_of, members))),
         "parameters": cell.parameters,
-        "parameters_text": parameters_text(distinct),
+        "parameters_text": parameters_text(members),
         "recipes": cell.recipes,
-        "is_oracle": any(declared(policy, "is_oracle") for policy in distinct),
+        "is_oracle": any(declared(policy, "is_oracle") for policy in members),
         "protocols": list(dict.fromkeys(protocols)),
-        "knows": sorted({name for policy in distinct for name in declared_facts(policy)}),
+        "knows": sorted({name for policy in members for name in declared_facts(policy)}),
         "unsuited": cell.unsuited,
         "tried": cell.tried,
     }

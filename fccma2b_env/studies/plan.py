@@ -15,7 +15,15 @@ from fccma2b_env.problem import checks
 from fccma2b_env.problem.limits import MAX_RUNS, MAX_SWEEP_POINTS, size_text
 from fccma2b_env.problem.problem import Problem
 from fccma2b_env.reports.comparison import point_name
-from fccma2b_env.studies.axes import Entries, clashes, flattened, free_axes, shown_values, targets
+from fccma2b_env.studies.axes import (
+    Entries,
+    clashes,
+    flattened,
+    free_axes,
+    shown_values,
+    targets,
+    unplayed,
+)
 from fccma2b_env.studies.cells import Cell, CellMaker
 from fccma2b_env.studies.entries import new_entry
 from fccma2b_env.studies.sources import PROBLEM_KEYS, SOURCES, ProblemBuilder, overlaid
@@ -186,4 +194,5 @@ def make_plan(study: Study, overrides: Mapping[str, Any] | None = None) -> Plan:
     ]
     title = str(study.title) + f" ({', '.join(fixed)})" * bool(fixed)
     keys = [*axes, *overrides, *(key for case in cases.values() for key in case)]
-    return Plan(title, ranked, runs, tuning_runs, seed, points, cells, [*clashes(keys, entries)])
+    warnings = [*clashes(keys, entries), *unplayed(axes, cases, entries)]
+    return Plan(title, ranked, runs, tuning_runs, seed, points, cells, warnings)

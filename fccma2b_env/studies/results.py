@@ -45,7 +45,8 @@ class StudyResults(Comparison):
 
     def _not_one_point(self, count: int) -> ValueError:
         return ValueError(
-            f"That names {count} points. Give one as keywords: {checks.shown(self.points)}."
+            f"That names {count} points. Give one of {checks.shown(self.points)}, as keywords or "
+            "with --at KEY=VALUE."
         )
 
     def result(self, policy: str, /, **point: Any) -> Result:

@@ -50,7 +50,9 @@ def _recipes(cell: CellResult) -> list[dict[str, Any]]:
     """Version 0.1 stored only the classes' names, and the label, which may name a module."""
     if "recipes" in cell.stored:
         return cell.stored["recipes"]
-    use = shipped_names().get("+".join(cell.stored["uses"]), cell.policy.partition(",")[0])
+    if len(cell.stored["uses"]) > 1:
+        raise ValueError("Version 0.1 did not store which agent of a team played which policy.")
+    use = shipped_names().get(cell.stored["uses"][0], cell.policy.partition(",")[0])
     return [{"use": use} | cell.stored["parameters"]]
 
 

@@ -41,13 +41,12 @@ def _read_sources(folder: Path, key: str) -> dict[str, list[str]] | None:
         return None
 
 
-def note_sources(folder: Path, key: str) -> None:
-    """Before a key's runs are saved, record the files that they may depend on."""
-    before = _read_sources(folder, key)
-    sources = {
-        name: [_relative(path, folder), digest]
-        for name, (path, digest) in _loaded_sources().items()
-    }
+def note_sources(folder: Path, key: str, imported: dict[str, str]) -> None:
+    """Before a key's runs are saved, record the files that this process or their worker loaded."""
+    before, loaded = _read_sources(folder, key), _loaded_sources()
+    for name in imported.keys() - loaded.keys():
+        loaded[name] = Path(imported[name]), source_digest(Path(imported[name]))
+    sources = {name: [_relative(path, folder), digest] for name, (path, digest) in loaded.items()}
     if (merged := sources | (before or {})) != before:
         store.write_atomically(folder / "runs" / key / _SOURCES, json.dumps(merged, indent=1))
 

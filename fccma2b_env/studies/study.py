@@ -86,7 +86,8 @@ def _read_toml(path: Path) -> dict[str, Any]:
     try:
         keys = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
-        raise ValueError(f"{path} is not valid TOML: {error}.") from None
+        hint = " A table goes after --data, and a network after --graph." * (path.suffix != ".toml")
+        raise ValueError(f"{path} is not valid TOML: {error}.{hint}") from None
     if not keys:
         raise ValueError(f"{path} is empty. A study file has [problem] and [policies] tables.")
     return keys

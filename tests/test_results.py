@@ -233,8 +233,8 @@ def test_the_releases_folder_shows_new_metrics_as_not_recorded(tmp_path):
 
 
 def test_tuning_counts_the_cost_of_messages():
-    # Arm 0 is the best, and agent 0 tells two others of each of its 20 pulls of it.
-    team = Problem(means=[1, 0.9], local_arms=[[0], [], []], horizon=20)
+    # In each slot, arm 0 costs 6 messages, and arm 1 costs 2 messages and a regret of 0.3.
+    team = Problem(means=[1, 0.9], local_arms=[[0, 1], [0], [0]], horizon=20)
     for cost, arm in ((0, 0), (1, 1)):
         assert tune(Fixed, team, {"arm": [1, 0]}, runs=1, message_cost=cost).best == {"arm": arm}
 

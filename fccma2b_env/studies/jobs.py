@@ -5,7 +5,16 @@ from typing import Any, NamedTuple
 
 from fccma2b_env.benchmark.replays import are_shipped
 from fccma2b_env.benchmark.runs import RunSpec
-from fccma2b_env.metrics.checkpoints import Checkpoints
+from fccma2b_env.problem.problem import Problem
+
+
+@dataclass(frozen=True)
+class Point:
+    """One case of a study, at one combination of its sweep."""
+
+    values: dict[str, Any]  # by axis, as tables show them
+    problem: Problem
+    parameters: dict[str, Any]  # by the key that a case, the sweep or an override gives
 
 
 @dataclass(frozen=True)
@@ -29,14 +38,6 @@ class Job:
     @property
     def is_baseline(self) -> bool:
         return are_shipped(self.run_spec.parts)
-
-
-class Purpose(NamedTuple):
-    """What differs between tuning and scoring."""
-
-    seed: int
-    checkpoints: Checkpoints
-    looks: tuple[int, ...]
 
 
 class Candidate(NamedTuple):

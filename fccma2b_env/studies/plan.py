@@ -1,60 +1,42 @@
 """A study resolved into jobs, each one policy on one problem, with every mistake found first."""
 
-import contextlib
-import dataclasses
-import functools
 import itertools
 import math
-import uuid
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from fccma2b_env.benchmark.replays import are_shipped
-from fccma2b_env.benchmark.runs import RunSpec
-from fccma2b_env.benchmark.tuning import combinations
 from fccma2b_env.metrics.checkpoints import checked_checkpoints
 from fccma2b_env.metrics.definitions import ANSWER_METRICS, METRICS
 from fccma2b_env.metrics.stopping import checked_precision, looks_for_a_verdict, looks_for_precision
-from fccma2b_env.policy.compiled import is_compiled
-from fccma2b_env.policy.declarations import name_of, why_unsuited, without_sharing
-from fccma2b_env.policy.registry import as_team
 from fccma2b_env.problem import checks
 from fccma2b_env.problem.limits import MAX_RUNS, MAX_SWEEP_POINTS, size_text
-from fccma2b_env.problem.payoff_setting import is_ours
-from fccma2b_env.problem.problem import Problem
-from fccma2b_env.problem.seeds import run_seeds, tuning_seed
 from fccma2b_env.reports.comparison import point_name
 from fccma2b_env.studies.archive import Archive
 from fccma2b_env.studies.axes import (
     PolicySpecs,
     clashes,
-    flattened,
     free_axes,
     is_setting,
     shown_values,
     targets,
     unplayed,
 )
-from fccma2b_env.studies.jobs import Candidate, Job, Purpose
-from fccma2b_env.studies.policy_specs import PolicySpec, new_policy_spec
-from fccma2b_env.studies.reuse import policy_digest, run_key
-from fccma2b_env.studies.sources import PROBLEM_KEYS, SOURCES, ProblemBuilder, overlaid
+from fccma2b_env.studies.job_maker import jobs_at
+from fccma2b_env.studies.jobs import Job, Point
+from fccma2b_env.studies.sections import (
+    cases_of,
+    mistakes_at,
+    policy_specs_of,
+    problem_section,
+    section_of,
+)
+from fccma2b_env.studies.sources import SOURCES, ProblemBuilder, overlaid
 from fccma2b_env.studies.study import BUILT_IN, BUILT_IN_FOLDER, Study
 
 _BYTES_PER_STORED_RUN = 6_000
-_TOP_KEYS = {each.name for each in fields(Study)} - {"problem", "folder", "file"}
 _SOUND_TUNING_RUNS = 300
-
-
-@dataclass(frozen=True)
-class Point:
-    """One case of a study, at one combination of its sweep."""
-
-    values: dict[str, Any]  # by axis, as tables show them
-    problem: Problem
-    parameters: dict[str, Any]  # by the key that a case, the sweep or an override gives
 
 
 @dataclass(frozen=True)
@@ -86,47 +68,6 @@ class Plan:
     file: Path | None
     keep_source: bool = True
     archive_copy: str | None = None
-
-
-@contextlib.contextmanager
-def _at(place: str) -> Iterator[None]:
-    """Say where in the study a mistake stands."""
-    try:
-        yield
-    except (TypeError, ValueError) as error:
-        if not place:
-            raise
-        raise ValueError(f"{place}: {error}") from error
-
-
-def _section(place: str, value: Any) -> dict[str, Any]:
-    if not isinstance(value, Mapping):
-        raise ValueError(f"{place} must be a table of keys and values; got {checks.shown(value)}.")
-    return {str(key): item for key, item in value.items()}
-
-
-def _problem_table(place: str, problem: Any) -> dict[str, Any]:
-    return {"scenario": problem} if isinstance(problem, str | Problem) else _section(place, problem)
-
-
-def problem_section(place: str, problem: Any) -> dict[str, Any]:
-    section = _problem_table(place, problem)
-    if unknown := section.keys() - PROBLEM_KEYS:
-        key = unknown.pop()
-        hint = " Put it above the first table." if key in _TOP_KEYS else ""
-        raise ValueError(f"{place}: {checks.unknown('setting', key, PROBLEM_KEYS)}{hint}")
-    return section
-
-
-def policy_section(policies: Any) -> dict[str, Any]:
-    if not checks.is_listing(policies):
-        return _section("[policies]", policies)
-    section = {
-        policy if isinstance(policy, str) else name_of(policy): policy for policy in policies
-    }
-    if len(section) < len(policies):
-        raise ValueError("Two policies in the list share a name. Give a mapping of labels instead.")
-    return section
 
 
 def _refuse_if_too_large(n_points: int, runs_per_point: int) -> None:
@@ -167,7 +108,7 @@ def _looks(
 ) -> dict[str, tuple[int, ...]]:
     """By label, the numbers of runs at which a policy may stop."""
     most, fewest = dict.fromkeys(policy_specs, runs), checks.whole("min_runs", study.min_runs, 2)
-    for label, cap in _section("[run_caps]", study.run_caps).items():
+    for label, cap in section_of("[run_caps]", study.run_caps).items():
         if label in policy_specs:
             most[label] = min(runs, checks.whole(f"[run_caps]: {label}", cap, 1))
         elif label not in shipped:  # a user may keep only some of those
@@ -180,26 +121,6 @@ def _looks(
     return looks | {label: looks_for_a_verdict(min(limit, most[label])) for label in challengers}
 
 
-def _policy_specs(study: Study) -> PolicySpecs:
-    policy_specs = {}
-    for label, given in policy_section(study.policies).items():
-        with _at(f"Policy {label}"):
-            policy_specs[label] = new_policy_spec(label, given, [Path(), Path(study.folder)])
-    if not policy_specs:
-        raise ValueError("[policies] is empty.")
-    return policy_specs
-
-
-def _cases(study: Study, policy_specs: PolicySpecs) -> dict[str, dict[str, Any]]:
-    cases = {}
-    for name, case in _section("[cases]", study.cases).items():
-        cases[name] = flattened(_problem_table(f"[cases.{name}]", case), policy_specs)
-        with _at(f"[cases.{name}]"):
-            for key in cases[name]:
-                targets(key, policy_specs)
-    return cases
-
-
 def _points(
     study: Study,
     cases: Mapping[str, Any],
@@ -208,7 +129,7 @@ def _points(
     policy_specs: PolicySpecs,
 ) -> Iterator[Point]:
     base, builder = problem_section("[problem]", study.problem), ProblemBuilder(Path(study.folder))
-    with _at("[sweep]"):
+    with mistakes_at("[sweep]"):
         picks = [zip(own, shown_values(key, own), strict=True) for key, own in axes.items()]
     for case, *picked in itertools.product(cases or [None], *picks):
         swept, shown = (
@@ -222,115 +143,9 @@ def _points(
             for key in (key for key in changes if key not in settings):
                 parameters.pop(key, None)  # so that the later one also comes later
                 parameters[key] = changes[key]
-        with _at(point_name(values)):
+        with mistakes_at(point_name(values)):
             problem = builder.build(section)
         yield Point(values, problem, parameters)
-
-
-@functools.lru_cache(maxsize=4)
-def _seeds(seed: int, runs: int) -> list[int]:
-    return run_seeds(seed, runs).tolist()
-
-
-class _JobMaker:
-    """Makes jobs, reading each policy's source once for each choice of its parameters."""
-
-    def __init__(self, tuning: Purpose, scoring: Mapping[str, Purpose]) -> None:
-        self._tuning, self._scoring = tuning, scoring  # the second is by label
-        self._ready: dict[Any, tuple[Any, str | None, str, Any]] = {}
-
-    def job(
-        self,
-        label: str,
-        policy_spec: PolicySpec,
-        changes: dict[str, Any],
-        shown: Any,
-        point: tuple[int, Problem],
-    ) -> Job:
-        """`shown` tells these changes from the study's others. A changed key is not tuned."""
-        grid = {
-            name: list(values) for name, values in policy_spec.grid.items() if name not in changes
-        }
-        if not grid:
-            return self._job(label, policy_spec, changes, shown, point, self._scoring[label])
-        candidates = []
-        texts = combinations({name: shown_values(name, values) for name, values in grid.items()})
-        for own, text in zip(combinations(grid), texts, strict=True):
-            both = (
-                self._job(label, policy_spec, changes | own, [shown, text], point, purpose)
-                for purpose in (self._tuning, self._scoring[label])
-            )
-            candidates.append(Candidate(text, *both))
-        suited = [each for each in candidates if not (each.trial.unsuited or each.scored.unsuited)]
-        first = (suited or candidates)[0]
-        unsuited = first.scored.unsuited or first.trial.unsuited
-        return dataclasses.replace(first.scored, candidates=suited, unsuited=unsuited)
-
-    def _job(
-        self,
-        label: str,
-        policy_spec: PolicySpec,
-        changes: dict[str, Any],
-        shown: Any,
-        point: tuple[int, Problem],
-        purpose: Purpose,
-    ) -> Job:
-        parameters, choice = policy_spec.parameters | changes, (label, repr(shown))
-        if choice not in self._ready:
-            for name in changes:
-                if f"{name}=" in label:
-                    raise ValueError(
-                        f"Its label names {name}, which would be changed. Drop one of the two."
-                    )
-            policy = policy_spec.ready(parameters)
-            members = policy if policy_spec.is_team else [policy]
-            digest = policy_digest(members)
-            if digest and not are_shipped(members):  # two of a user's can differ in any way
-                digest += f" {label} {shown}"
-            self._ready[choice] = policy, digest, uuid.uuid4().hex, policy_spec.recipes(parameters)
-        policy, source, one_off, recipes = self._ready[choice]
-        if is_compiled(policy):
-            parameters = dataclasses.asdict(without_sharing(policy))
-        (index, problem), (seed, checkpoints, looks) = point, purpose
-        run_spec = RunSpec(as_team(policy, problem.n_agents), problem, [], checkpoints)
-        if problem.payoff is not None and not is_ours(problem.payoff):
-            # The problem's digest cannot see into a payoff's functions and objects.
-            of_payoff, one_off = policy_digest([problem.payoff]), f"{one_off} {index}"
-            source = source and of_payoff and f"{source} {of_payoff}"
-        key = run_key(run_spec, source or one_off, seed)
-        unsuited = why_unsuited(run_spec.policies, problem, _seeds(seed, looks[-1]))
-        return Job(label, index, run_spec, parameters, recipes, key, bool(source), looks, unsuited)
-
-
-def jobs_at(
-    points: list[Point],
-    cases: Mapping[Any, Any],
-    policy_specs: PolicySpecs,
-    looks: Mapping[str, tuple[int, ...]],
-    challengers: set[str],
-    terms: Mapping[str, Any],
-    tuning_runs: int,
-) -> list[Job]:
-    """Every policy at every point."""
-    seed, jobs = terms["seed"], []
-    maker = _JobMaker(
-        Purpose(tuning_seed(seed), (), (tuning_runs,)),
-        {label: Purpose(seed, terms["checkpoints"], own) for label, own in looks.items()},
-    )
-    keys = {key for point in points for key in point.parameters}
-    names = {key: dict(targets(key, policy_specs)) for key in keys}
-    for (index, point), (label, policy_spec) in itertools.product(
-        enumerate(points), policy_specs.items()
-    ):
-        own = [key for key in point.parameters if label in names[key]]
-        changes = {names[key][label]: point.parameters[key] for key in own}
-        shown = [point.values[key] for key in own if key in point.values]
-        if not cases.get(point.values.get("case"), {}).keys().isdisjoint(own):
-            shown.append(point.values["case"])
-        with _at(f"Policy {label}"):
-            job = maker.job(label, policy_spec, changes, shown, (index, point.problem))
-        jobs.append(replace(job, is_challenger=label in challengers))
-    return jobs
 
 
 def make_plan(study: Study, overrides: Mapping[str, Any] | None = None) -> Plan:
@@ -338,11 +153,11 @@ def make_plan(study: Study, overrides: Mapping[str, Any] | None = None) -> Plan:
     overrides = dict(overrides or {})
     runs, seed = checks.whole("runs", study.runs, 1), checks.whole("seed", study.seed, 0)
     tuning_runs, precision = _tuning_runs(study, runs), checked_precision(study.precision)
-    ranked, policy_specs = _ranked(study.ranked), _policy_specs(study)
-    cases, sweep = _cases(study, policy_specs), _section("[sweep]", study.sweep)
+    ranked, policy_specs = _ranked(study.ranked), policy_specs_of(study)
+    cases, sweep = cases_of(study, policy_specs), section_of("[sweep]", study.sweep)
     for key in overrides:
         targets(key, policy_specs)
-    with _at("[sweep]"):
+    with mistakes_at("[sweep]"):
         axes = free_axes(sweep, overrides, policy_specs)
     n_tried = sum(
         math.prod(map(len, each.grid.values())) for each in policy_specs.values() if each.grid

@@ -9,7 +9,9 @@ import numpy as np
 from fccma2b_env.metrics.runs import Runs
 from fccma2b_env.studies import store
 from fccma2b_env.studies.archive import Archive
-from fccma2b_env.studies.plan import Plan, Point, jobs_at
+from fccma2b_env.studies.job_maker import jobs_at
+from fccma2b_env.studies.jobs import Point
+from fccma2b_env.studies.plan import Plan
 from fccma2b_env.studies.results import StudyResults
 from fccma2b_env.studies.shipped import archive_of
 from fccma2b_env.studies.source_copy import FolderCode, require_stored

@@ -126,7 +126,8 @@ def test_line_endings_change_no_digest(copy_of_package):
 def test_a_comment_or_a_move_costs_no_stored_run(copy_of_package):
     shutil.copytree(Path(baselines.__file__).parent, copy_of_package / "baselines")
     code = """
-from fccma2b_env.studies.plan import Study, make_plan
+from fccma2b_env import Study
+from fccma2b_env.studies.plan import make_plan
 print([job.key for job in make_plan(Study.load("quickstart")).jobs])
 """
     before = python(code, copy_of_package)

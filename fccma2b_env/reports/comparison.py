@@ -15,6 +15,10 @@ def point_name(values: Mapping[str, Any]) -> str:
     )
 
 
+def job_name(policy: str, values: Mapping[str, Any]) -> str:
+    return f"{policy} ({point_name(values)})" if values else policy
+
+
 @dataclass(frozen=True, eq=False)
 class JobResult:
     """One policy at one point. `result` is None until a run has finished."""
@@ -34,7 +38,7 @@ class JobResult:
 
     @property
     def name(self) -> str:
-        return f"{self.policy} ({point_name(self.values)})" if self.values else self.policy
+        return job_name(self.policy, self.values)
 
     @property
     def runs(self) -> int:

@@ -17,11 +17,7 @@ from fccma2b_env.policy.registry import as_team
 from fccma2b_env.problem.payoff_setting import is_ours
 from fccma2b_env.problem.problem import Problem
 from fccma2b_env.problem.seeds import run_seeds, tuning_seed
-from fccma2b_env.studies.axes import (
-    PolicySpecs,
-    shown_values,
-    targets,
-)
+from fccma2b_env.studies.axes import PolicySpecs, shown_values, targets
 from fccma2b_env.studies.jobs import Candidate, Job, Point
 from fccma2b_env.studies.policy_specs import PolicySpec
 from fccma2b_env.studies.reuse import policy_digest, run_key

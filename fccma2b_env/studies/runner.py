@@ -23,7 +23,7 @@ from fccma2b_env.problem.description import counted
 from fccma2b_env.problem.seeds import run_seeds, tuning_seed
 from fccma2b_env.reports import sentences
 from fccma2b_env.reports.challengers import decided_jobs
-from fccma2b_env.reports.comparison import point_name
+from fccma2b_env.reports.comparison import job_name
 from fccma2b_env.reports.formats import as_csv
 from fccma2b_env.reports.tables import summary_rows
 from fccma2b_env.studies import store
@@ -158,18 +158,13 @@ def _tuned(plan: Plan, tuning: ResumedRuns) -> list[Job]:
             trials = [{"parameters": own, "outcome": outcome} for own, outcome in outcomes]
             chosen = finished[choice.position][0].scored
             job = dataclasses.replace(chosen, trials=trials, is_challenger=job.is_challenger)
-            doubts += choice.doubts(_name(plan, job))
+            doubts += choice.doubts(job_name(job.label, plan.points[job.point].values))
         jobs.append(job)
     if len(doubts) > _MOST_DOUBTS:
         more = len(doubts) - _MOST_DOUBTS
         doubts[_MOST_DOUBTS:] = [f"Tuning has {more:,} more such doubts: see the tuning table."]
     caution(doubts)
     return jobs
-
-
-def _name(plan: Plan, job: Job) -> str:
-    point = point_name(plan.points[job.point].values)
-    return f"{job.label} ({point})" if point else job.label
 
 
 def _score(plan: Plan, scoring: ResumedRuns, players: Workers, progress: Progress) -> StudyResults:
@@ -230,7 +225,8 @@ def _record_failures(plan: Plan, *stages: ResumedRuns) -> list[str]:
         if job.key in resumed.failures:
             order = {seed: run for run, seed in enumerate(resumed.seeds)}
             failed = sorted(resumed.failures[job.key], key=lambda failure: order[failure.seed])
-            own = [_failure_text(_name(plan, job), failure) for failure in failed]
+            name = job_name(job.label, plan.points[job.point].values)
+            own = [_failure_text(name, failure) for failure in failed]
             lines.append(f"{own[0]} ({len(failed)} of {counted(runs, 'run')} failed)")
             details += [*own, failed[0].traceback]
     if details:

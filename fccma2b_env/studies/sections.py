@@ -9,11 +9,7 @@ from typing import Any
 from fccma2b_env.policy.declarations import name_of
 from fccma2b_env.problem import checks
 from fccma2b_env.problem.problem import Problem
-from fccma2b_env.studies.axes import (
-    PolicySpecs,
-    flattened,
-    targets,
-)
+from fccma2b_env.studies.axes import PolicySpecs, flattened, targets
 from fccma2b_env.studies.policy_specs import new_policy_spec
 from fccma2b_env.studies.sources import PROBLEM_KEYS
 from fccma2b_env.studies.study import Study

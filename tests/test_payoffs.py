@@ -428,13 +428,8 @@ def test_a_compiled_payoffs_start_cannot_reach_the_next_episode():
             world.means[:] = self.base
 
     settings = {"n_arms": 2, "arms_per_agent": 2, "n_agents": 1, "horizon": 8}
-    result = evaluate(lambda context: FirstArm(), payoff=Halving([0, 1]), runs=3, **settings)
+    result = evaluate(Fixed, payoff=Halving([0, 1]), runs=3, **settings)
     assert result.regret.tolist() == [4, 4, 4]
-
-
-class FirstArm:
-    def act(self, observation):
-        return 0
 
 
 def test_cases_whose_payoffs_cannot_be_read_share_no_runs(monkeypatch):
@@ -445,7 +440,7 @@ def test_cases_whose_payoffs_cannot_be_read_share_no_runs(monkeypatch):
         def pay(self, world):
             world.regrets[:] += self.price()
 
-    monkeypatch.setattr("fccma2b_env.studies.plan.policy_digest", lambda parts: None)
+    monkeypatch.setattr("fccma2b_env.studies.job_maker.policy_digest", lambda parts: None)
     cases = {"free": {"payoff": Toll(lambda: 0)}, "dear": {"payoff": Toll(lambda: 1)}}
     problem = {"means": [1, 1], "n_agents": 1, "horizon": 20}
     results = run_study(Study(problem=problem, policies=["random"], cases=cases, runs=2), workers=1)

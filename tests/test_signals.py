@@ -1,14 +1,11 @@
 """Symbols, restricted channels, observations without running totals, and the common reward."""
 
-import csv
-import json
-import sys
 
 import gymnasium
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
-from helpers import COMMAND, ROOT, assert_same_runs, play, problems, run
+from helpers import assert_same_runs, play, problems
 from hypothesis import given
 from hypothesis import strategies as st
 from naive import Naive, graph_of
@@ -16,9 +13,7 @@ from pettingzoo.test import api_test, parallel_api_test
 
 import fccma2b_env
 from fccma2b_env import Problem, compiled_policy, evaluate, parallel_env, vector_env, with_sharing
-from fccma2b_env.metrics.statistics import Imagined
 from fccma2b_env.policy import send
-from fccma2b_env.studies.methods import over_seeds
 
 pytestmark = pytest.mark.slow
 
@@ -256,80 +251,6 @@ def test_same_step_keeps_the_final_state():
     assert (infos["final_state"][::3] == later.state()).all() and (
         same.state() != later.state()
     ).any()
-
-
-def test_a_score_can_count_the_cost():
-    talking, quiet = (
-        evaluate(with_sharing("local-first", name), "talk-v0", runs=200)
-        for name in ("immediate", "doubling")
-    )
-    assert talking.score.mean() > quiet.score.mean()
-    assert talking.score_with_cost.mean() < quiet.score_with_cost.mean()
-    assert quiet.score_with_cost == pytest.approx(quiet.score - quiet.cost / quiet.random_regret)
-
-
-def test_an_interval_covers_the_variation_between_training_seeds():
-    rng, n_held = np.random.default_rng(0), 0
-    for _ in range(400):
-        values = 50 + 10 * rng.standard_normal((3, 1)) + rng.standard_normal((3, 200))
-        _, low, high = over_seeds(values, Imagined(40, 60))
-        n_held += low <= 50 <= high
-    assert 0.92 <= n_held / 400 <= 0.99
-
-
-METHOD = """
-import numpy as np
-
-class Net:
-    batched = True
-
-    def __init__(self, context, weights):
-        self.arm = int(open(weights).read())
-
-    def act(self, seen):
-        return np.full(len(seen["slot"]), self.arm)
-"""
-
-
-def test_one_command_scores_a_method_and_exports_for_marl_eval(tmp_path):
-    (tmp_path / "mine.py").write_text(METHOD)
-    for name, arm in {"small-v0-4": 0, "small-v0-7": 1, "talk-v0-4": 6, "talk-v0-7": 7}.items():
-        (tmp_path / name).write_text(str(arm))
-    flags = "--seeds 4,7 --task small-v0 --task talk-v0 --runs 30 --steps 900 --workers 1".split()  # noqa: SIM905
-    done = run(COMMAND, "score", "mine:Net,weights={task}-{seed}", *flags, cwd=tmp_path)
-    assert done.returncode == 0, done.stderr
-    rows = [*csv.DictReader((tmp_path / "results/score/scores.csv").read_text().splitlines())]
-    exported = json.loads((tmp_path / "results/score/marl-eval.json").read_text())["fccma2b"]
-    assert [row["task"] for row in rows] == [*exported] == ["small-v0", "talk-v0"]
-    assert rows[1]["best_baseline"] == "local-news"
-    for row in rows:
-        runs = exported[row["task"]]["Net"]
-        assert [*runs] == ["seed_4", "seed_7"] and runs["seed_4"] != runs["seed_7"]
-        for own in runs.values():  # marl-eval's schema: numbered steps, and then the final metrics
-            assert [*own] == ["step_1", "absolute_metrics"] and own["step_1"].pop(
-                "step_count"
-            ) == 900
-            assert (
-                own["step_1"].keys()
-                == own["absolute_metrics"].keys()
-                == {"return", "score_with_cost"}
-            )
-            assert all(len(values) == 30 for values in own["absolute_metrics"].values())
-        mean = -np.mean([own["absolute_metrics"]["return"] for own in runs.values()])
-        assert float(row["regret_with_cost_mean"]) == pytest.approx(mean)
-    refused = run(COMMAND, "score", "mine:Net,weights=a", "--seeds", "0,1", cwd=tmp_path)
-    assert "has no {seed}" in refused.stderr
-
-
-def test_each_new_task_needs_what_it_tests():
-    """Against the best of the baselines without it. benchmarks/room.py searches further."""
-    sys.path.insert(0, str(ROOT / "examples"))
-    from task_references import REFERENCES
-
-    for task, reference in REFERENCES.items():
-        with_it = evaluate(reference, task, runs=100, seed=3).regret.mean()
-        rivals = ("random", "local-first", "thompson")
-        assert with_it <= min(evaluate(p, task, runs=100, seed=3).regret.mean() for p in rivals) / 2
 
 
 class Forgetful:

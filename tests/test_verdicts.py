@@ -4,7 +4,6 @@ import functools
 import itertools
 import json
 
-import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 from helpers import assert_same_runs, dask_client
@@ -53,12 +52,6 @@ class BatchedSlips:
 
 def slips(count, locks=0.0):
     return functools.partial(Slips, slips=count, locks=locks)
-
-
-@pytest.fixture(autouse=True)
-def no_open_figures():
-    yield
-    plt.close("all")
 
 
 @pytest.mark.parametrize("size", [20, 300])

@@ -15,7 +15,6 @@ from stable_baselines3 import PPO
 from stable_baselines3.common.utils import set_random_seed
 
 import fccma2b_env
-from baselines import AAEAAE, AAELCB, COUCB
 from fccma2b_env.policy import Context
 
 parser = argparse.ArgumentParser(description="Train PPO with Stable-Baselines3, and score it.")
@@ -66,11 +65,8 @@ class Learned:
         return int(np.argmax(logits + self.rng.gumbel(size=problem.n_arms)))
 
 
-print(f"Mean regret ± standard error on {runs} unseen episodes:")
-tuned = {"aae-lcb": AAELCB(alpha=0.15), "aae-aae": AAEAAE(alpha=0.15), "co-ucb": COUCB(alpha=0.15)}
-names = ["learned", "local-news", "local-first", "thompson", "imed", "kl-ucb", "aae-kl", *tuned]
-names += ["sw-kl-ucb", "glr-kl-ucb", "robust-aae", "solo-ucb", "random"]
-baselines = {f"{name}-tuned": policy for name, policy in tuned.items()} | {n: n for n in names}
-for name, policy in ({"ppo": Learned} | baselines).items():
-    regret = fccma2b_env.evaluate(policy, problem, runs=runs).regret
-    print(f"{name:14} {regret.mean():6.1f} ± {regret.std(ddof=1) / runs**0.5:.1f}")
+row = fccma2b_env.evaluate(Learned, problem, runs=runs).summary().iloc[0]
+interval = f"{row.regret_safe_low:.1f} to {row.regret_safe_high:.1f}"
+print(f"Mean regret on {runs} unseen episodes: {row.regret_mean:.1f} (safely {interval})")
+for rival in ("local-first", "thompson", "aae-lcb"):
+    print(fccma2b_env.compare(Learned, rival, problem, max_runs=runs))

@@ -79,7 +79,8 @@ class Learned:
         return int(np.argmax(logits + self.rng.gumbel(size=problem.n_arms)))
 
 
-print(f"Mean regret ± standard error on {runs} unseen episodes:")
-for name, policy in {"mappo": Learned, "local-first": "local-first", "random": "random"}.items():
-    regret = fccma2b_env.evaluate(policy, problem, runs=runs).regret
-    print(f"{name:14} {regret.mean():6.1f} ± {regret.std(ddof=1) / runs**0.5:.1f}")
+row = fccma2b_env.evaluate(Learned, problem, runs=runs).summary().iloc[0]
+interval = f"{row.regret_safe_low:.1f} to {row.regret_safe_high:.1f}"
+print(f"Mean regret on {runs} unseen episodes: {row.regret_mean:.1f} (safely {interval})")
+for rival in ("local-first", "thompson", "aae-lcb"):
+    print(fccma2b_env.compare(Learned, rival, problem, max_runs=runs))

@@ -50,12 +50,6 @@ class CompiledFixed:
         return 1
 
 
-@pytest.fixture(autouse=True)
-def no_open_figures():
-    yield
-    plt.close("all")
-
-
 @pytest.mark.parametrize("policy", [Fixed, CompiledFixed, lambda c: CompiledFixed()(c)])
 def test_a_result_worked_out_by_hand(policy):
     result = evaluate(policy, TWO, horizon=19, runs=2, checkpoints=[10, 4, 1])

@@ -1,6 +1,5 @@
 """Symbols, restricted channels, observations without running totals, and the common reward."""
 
-
 import gymnasium
 import numpy as np
 import pytest

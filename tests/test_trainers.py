@@ -53,11 +53,10 @@ def assert_trained(network, first_weights):
         assert not weights.equal(first_weights[weights])
 
 
-def assert_scored(output, learner, example):
-    printed = dict(re.findall(r"^(\S+) +([\d.]+) ± ", output, re.MULTILINE))
-    assert list(printed) == [learner, *example.get("baselines", ["local-first", "random"])]
+def assert_scored(output, example):
     again = fccma2b_env.evaluate(example["Learned"], example["problem"], runs=example["runs"])
-    assert printed[learner] == f"{again.regret.mean():.1f}"
+    assert f"unseen episodes: {again.regret.mean():.1f} (safely" in output
+    assert output.count("On mean regret") == 3
 
 
 def test_sb3_example(run_example, first_weights, capsys):
@@ -68,7 +67,7 @@ def test_sb3_example(run_example, first_weights, capsys):
     copies = [copy.par_env for copy in example["env"].venv.vec_envs]
     assert all(copy.last_episode.pulls.sum(axis=1).tolist() == DECISIONS for copy in copies)
     assert len({copy.instance.seed for copy in copies}) == len(copies)
-    assert_scored(capsys.readouterr().out, "ppo", example)
+    assert_scored(capsys.readouterr().out, example)
 
     # What is scored must be the policy that was trained.
     policy = example["model"].policy
@@ -133,7 +132,7 @@ def test_torchrl_example(run_example, first_weights, capsys):
     batch = example["batch"]
     assert batch["next", "terminated"].flatten().nonzero().flatten().tolist() == [199, 399]
     assert batch["agent", "advantage"][:200].count_nonzero(0).flatten().tolist() == DECISIONS
-    assert_scored(capsys.readouterr().out, "mappo", example)
+    assert_scored(capsys.readouterr().out, example)
 
 
 @pytest.mark.parametrize(("form", "steps"), [("parallel_env", 12), ("env", 12 + 6 + 4)])

@@ -1,8 +1,10 @@
 """Safe intervals, verdicts, ranges of ranks, `compare` and `precision`."""
 
+import dataclasses
 import functools
 import itertools
 import json
+import math
 
 import numpy as np
 import pytest
@@ -16,7 +18,9 @@ from baselines import COUCB
 from fccma2b_env import Problem, Study, cli, compare, evaluate, load_results, run_study, tune
 from fccma2b_env.benchmark import compare as comparing
 from fccma2b_env.benchmark.cautions import Caution
+from fccma2b_env.metrics.definitions import REGRET
 from fccma2b_env.metrics.statistics import Imagined, safe_interval, sample_of
+from fccma2b_env.metrics.verdicts import Difference
 from fccma2b_env.reports import plots, rankings, sentences
 from fccma2b_env.reports.look import Look, house_style
 from fccma2b_env.studies import estimate
@@ -116,6 +120,42 @@ def test_verdicts_follow_the_metric_and_are_corrected_for_the_pairs():
     assert differences([0, 1], "slips").verdict == "better"
     with pytest.raises(ValueError, match="Did you mean 'messages'"):
         differences([0, 1], "mesages")
+
+
+def test_the_further_runs_of_the_better_policy_count():
+    # The rival loses 0.2 in each run. The other policy loses nothing, but for the imagined 10/3.
+    problem = TINY.replace(means=[1, 0.8, 0.2], n_agents=1, horizon=30)
+    rival = evaluate(slips(1), problem, runs=20)
+    few, many = (evaluate(slips(0), problem, runs=runs) for runs in (20, 150))
+    undecided, decided = (Difference(REGRET, runs, rival) for runs in (few, many))
+    assert (undecided.verdict, decided.verdict) == ("undecided", "better")
+    assert Difference(REGRET, rival, many).verdict == "worse"
+    # Each of the four ends has an eighth of the 5%.
+    highest = 10 / 3 * stats.beta.isf(0.05 / 8, 1, 150)
+    lowest = 0.2 * stats.beta.ppf(0.05 / 8, 20, 1)
+    assert decided.safe.high == pytest.approx(highest - lowest, abs=0.002)
+    enough = math.log(0.05 / 8) / math.log(1 - lowest * 3 / 10)
+    assert undecided.runs_needed_alone == pytest.approx(enough, rel=0.15)
+
+
+@pytest.mark.parametrize("counts", [(20, 400), (400, 20), (100, 125)])
+def test_uneven_runs_seldom_tell_equal_means_apart(counts):
+    # Both means are 1. One policy has half of its regret in a rare run, which is the imagined one.
+    rng, template = np.random.default_rng(0), evaluate(slips(0), TINY, runs=2)
+
+    def played(regret):
+        arrays = {"regret": regret, "random_regret": np.full(len(regret), 150.0)}
+        return dataclasses.replace(template, seeds=np.arange(len(regret)), **arrays)
+
+    verdicts = [
+        Difference(
+            REGRET,
+            played(rng.gamma(2, 0.25, counts[0]) + 50 * (rng.random(counts[0]) < 0.01)),
+            played(rng.gamma(2, 0.5, counts[1])),
+        ).verdict
+        for _ in range(400)
+    ]
+    assert verdicts.count("undecided") >= 0.95 * 400
 
 
 def test_a_few_runs_give_no_verdict_on_messages():

@@ -1,4 +1,8 @@
-"""Which of two policies is better, judged on the seeds that both have played."""
+"""Which of two policies is better, judged on the seeds that both have played.
+
+If one has played on, its further runs count too: the two means are also compared, each with its own
+interval. Either way may decide, and so each gets half of the error.
+"""
 
 from functools import cached_property
 from typing import Any
@@ -20,25 +24,38 @@ from fccma2b_env.metrics.statistics import (
 BETTER, WORSE, UNDECIDED = "better", "worse", "undecided"
 OPPOSITE = {BETTER: WORSE, WORSE: BETTER, UNDECIDED: UNDECIDED}
 FLOOR_MARGIN = 0.1
+_FEWEST_UNPAIRED = 20  # the interval of fewer runs may be too narrow
 
 
 class Difference:
     """One policy's metric minus another's. `error` is this one verdict's share of the 5%."""
 
     def __init__(self, metric: Metric, one: Runs, other: Runs, error: float = ERROR) -> None:
-        self.metric, self._error = metric, error
+        self.metric, self._one, self._other, self._error = metric, one, other, error
         first, second = _paired(metric, one, other)
         self.values = first - second
         self.runs, self._sample = len(self.values), sample_of(self.values)
         lows, highs = zip(
             _extremes(metric, one, first), _extremes(metric, other, second), strict=True
         )
+        self._extremes = Imagined(min(lows), max(highs))
         span = max(highs) - min(lows)  # one policy at its worst, and the other at its best
         self._imagined = Imagined(-span, span)
+        fewer, more = sorted([len(one.seeds), len(other.seeds)])
+        self._is_uneven = _FEWEST_UNPAIRED <= self.runs == fewer < more and _start_alike(one, other)
+        self._paired_error = error / 2 if self._is_uneven else error
 
     @cached_property
     def safe(self) -> Interval:
-        return safe_interval(self._sample, self._imagined, self._error)
+        """The paired interval, unless only the unpaired one decides."""
+        paired = safe_interval(self._sample, self._imagined, self._paired_error)
+        if _excludes_zero(paired) or not self._is_uneven:
+            return paired
+        unpaired = _minus(self._own_interval(self._one), self._own_interval(self._other))
+        return unpaired if _excludes_zero(unpaired) else paired
+
+    def _own_interval(self, runs: Runs) -> Interval:
+        return safe_interval(self.metric.sample(runs), self._extremes, self._error / 4)
 
     @property
     def verdict(self) -> str:
@@ -72,18 +89,41 @@ class Difference:
     @property
     def runs_needed(self) -> int | None:
         """In all, for a verdict, if further runs are like these."""
-        return runs_needed(self._sample, self._imagined, self._error, _excludes_zero)
+        return runs_needed(self._sample, self._imagined, self._paired_error, _excludes_zero)
+
+    @property
+    def runs_needed_alone(self) -> int | None:
+        """Of the first policy, if the other plays no more."""
+        others, paired = self._own_interval(self._other), self.runs_needed
+        unpaired = runs_needed(
+            self.metric.sample(self._one),
+            self._extremes,
+            self._error / 4,
+            lambda own: _excludes_zero(_minus(own, others)),
+        )
+        if paired is not None and paired > len(self._other.seeds):
+            paired = None
+        return min(filter(None, [paired, unpaired]), default=None)
+
+
+def _minus(one: Interval, other: Interval) -> Interval:
+    return Interval(one.mean - other.mean, one.low - other.high, one.high - other.low)
 
 
 def _excludes_zero(interval: Interval) -> Any:
     return (interval.low > 0) | (interval.high < 0)
 
 
+def _start_alike(one: Runs, other: Runs) -> bool:
+    count = min(len(one.seeds), len(other.seeds))
+    return np.array_equal(one.seeds[:count], other.seeds[:count])
+
+
 def _paired(metric: Metric, one: Runs, other: Runs) -> tuple[Any, Any]:
     """Both policies' values, on the seeds for which both have one."""
     count = min(len(one.seeds), len(other.seeds))
     rows: Any = slice(count), slice(count)
-    if not np.array_equal(one.seeds[:count], other.seeds[:count]):  # a run is missing
+    if not _start_alike(one, other):  # a run is missing
         rows = np.intersect1d(one.seeds, other.seeds, return_indices=True)[1:]
     first, second = 1.0 * metric.of(one)[rows[0]], 1.0 * metric.of(other)[rows[1]]
     are_known = ~np.isnan(first - second)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 
 from fccma2b_env.metrics.ranks import Place
+from fccma2b_env.metrics.stopping import MOST_RUNS
 from fccma2b_env.reports.comparison import Comparison, point_name
 from fccma2b_env.reports.formats import number, span_text
 from fccma2b_env.reports.rankings import Standings, ranked_metrics, ranking_of
@@ -28,14 +29,17 @@ def decided_jobs(results: Comparison, indices: list[int], error: float) -> list[
     return [index for index in decided if results._jobs[index].policy not in unsettled]
 
 
+def labels(results: Comparison) -> list[str]:
+    return [*dict.fromkeys(job.policy for job in results._jobs if job.stored.get("is_challenger"))]
+
+
 def outcomes(results: Comparison) -> Iterator[str]:
     """Lines on each challenger: at each point, and then over all."""
-    labels = dict.fromkeys(job.policy for job in results._jobs if job.stored["is_challenger"])
-    if not labels:
+    if not labels(results):
         return
     metric, ranking = ranked_metrics(results)[0], ranking_of(results)
     by_point = [Standings(jobs, metric) for jobs in results._by_point()]
-    for label in labels:
+    for label in labels(results):
         yield f"\n{label} among the others, by mean {metric.in_words}:"
         for standings in by_point:
             if label in standings.policies:
@@ -56,19 +60,18 @@ def _at_a_point(standings: Standings, one: int) -> Iterator[str]:
     yield f"{point}: {_rank(place, standings.policies)}, with {mean} in {job.runs:,} runs."
     yield from _rivals(place, standings.policies)
     needed = {
-        rival: standings.difference(one, rival).runs_needed or math.inf for rival in place.undecided
+        rival: standings.difference(one, rival).runs_needed_alone or math.inf
+        for rival in place.undecided
     }
-    # Runs are paired, so a rival's own number of them is the limit.
     in_reach = sorted(
-        (rival for rival, runs in needed.items() if runs <= standings.jobs[rival].runs),
-        key=needed.__getitem__,
+        (rival for rival, runs in needed.items() if runs <= MOST_RUNS), key=needed.__getitem__
     )
     if in_reach:
         names = listed([standings.policies[rival] for rival in in_reach], _MOST_NAMED)
         yield f"  About {needed[in_reach[-1]]:,} runs would settle {names}."
     if len(in_reach) < len(needed):
         rest = "the rest" if in_reach else "that"
-        yield f"  To settle {rest} would take more runs than the rivals have."
+        yield f"  To settle {rest} would take over {MOST_RUNS:,} runs, or more of the rivals'."
 
 
 def _rank(place: Place, policies: Sequence[str]) -> str:

@@ -176,7 +176,8 @@ class StudyResults(Comparison):
 
         `verdict` says whether `policy` is "better" or "worse" than `minus`, or is "undecided". It
         follows from `safe_low` and `safe_high`, which are corrected for the number of pairs at that
-        point. `share_ahead` is the share of the runs in which `policy` does better.
+        point, and may draw on one policy's further runs. `share_ahead` is the share of the runs in
+        which `policy` does better.
 
         Args:
             metric: Any metric, or a record's name. Lower is better, but for the scores.

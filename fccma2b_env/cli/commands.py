@@ -9,7 +9,8 @@ import signal
 import sys
 import threading
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -109,38 +110,46 @@ def _describe(plan: Plan) -> None:
         console.print(f"Warning: {text}", style="yellow")
 
 
-def _brief_rows(results: StudyResults, rows: Rows) -> Rows:
+def _brief_rows(results: StudyResults, rows: Rows) -> Iterator[dict[Any, Any]]:
     """The summary's main columns, with the ranks that the runs allow after the interval."""
     left_out = _ONLY_IN_FILES
     if {row["protocol"] for row in rows} == {"immediate"}:
         left_out = left_out | {"protocol"}
-    metric, brief = rankings.ranked_metrics(results)[0], list[dict[Any, Any]]()
+    metric, whole_rows = rankings.ranked_metrics(results)[0], iter(rows)
     prefix = "" if metric.name == "regret" else f"{metric.name}_"
     for jobs in results._by_point():
         standings = rankings.Standings(jobs, metric)
         places = dict(zip(standings.policies, standings.places, strict=True))
         for job in jobs:
-            row = {name: value for name, value in rows[len(brief)].items() if name not in left_out}
+            row = {name: value for name, value in next(whole_rows).items() if name not in left_out}
             head = {name: row[name] for name in ("policy", "runs", "regret_mean", "regret_low")}
             head[f"{prefix}rank_low"] = ""
             if len(places) > 1 and job.policy in places:
                 head |= rankings.rank_range(places[job.policy], prefix)
-            brief.append(head | row)
-            if len(brief) == _MOST_ROWS:
-                return brief
-    return brief
+            yield head | row
+
+
+def _show_points(results: StudyResults) -> None:
+    """An archive's hundreds of rows would bury a challenger's, so those stand alone."""
+    policies, rows = challengers.labels(results) or results.policies, tables.summary_rows(results)
+
+    def first_rows(candidates: Iterable[dict[Any, Any]]) -> Rows:
+        return [*islice((row for row in candidates if row["policy"] in policies), _MOST_ROWS)]
+
+    brief = first_rows(_brief_rows(results, rows))
+    show_table(readable(brief))
+    if len(rows) > len(brief):
+        console.print(f"... and {len(rows) - len(brief):,} more rows, in summary.csv.")
+    for policy, reason in dict.fromkeys((row["policy"], row["unsuited"]) for row in rows):
+        if reason and policy in policies:
+            console.print(f"n/a for {policy}: {reason}")
+    has_several = len(rankings.ranked_metrics(results)) > 1
+    if has_several and (ranks := first_rows(rankings.rank_rows(results))):
+        show_table(readable(ranks), "Ranks at each point")
 
 
 def _show(results: StudyResults) -> None:
-    rows = tables.summary_rows(results)
-    show_table(readable(_brief_rows(results, rows)))
-    if len(rows) > _MOST_ROWS:
-        console.print(f"... and {len(rows) - _MOST_ROWS:,} more rows.")
-    for policy, reason in dict.fromkeys((row["policy"], row["unsuited"]) for row in rows):
-        if reason:
-            console.print(f"n/a for {policy}: {reason}")
-    if len(rankings.ranked_metrics(results)) > 1 and (ranks := rankings.rank_rows(results)):
-        show_table(readable(ranks[:_MOST_ROWS]), "Ranks at each point")
+    _show_points(results)
     if results.study["ranked"] and (ranking := rankings.ranking_rows(results)):
         show_table(readable(ranking), "Ranking")
         if len(ranking) < len(results.policies):

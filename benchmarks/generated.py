@@ -1,6 +1,4 @@
-"""A generator of varied problems, and how our own policies do on them.
-
-Run: python benchmarks/generated.py    It resumes from results/generated.
+"""A generator of varied problems, and the study that scores our own policies on them.
 
 `local-news` was designed on problems below 2,000. It is scored on problems from 2,000 on.
 """
@@ -10,15 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from fccma2b_env import Problem, Study, run_study
-from fccma2b_env.reports.formats import as_markdown, number
+from fccma2b_env import Problem, Study
 
-FIRST_SCORED, N_SCORED, RUNS = 2000, 60, 100
-OURS = ("local-news", "local-first")
-RIVALS: dict[str, Any] = {"thompson": {}, "imed": {}} | {
-    name: {"alpha": 0.15} for name in ("aae-lcb", "aae-aae", "co-ucb")
-}
+FIRST_SCORED, N_SCORED, TUNING_RUNS = 2000, 60, 300
 FAMILIES = ("spread", "rare", "high", "close", "one good")
+OURS = ("local-first", "local-news")
+HOEFFDING_GRID, KL_GRID = [0.01, 0.05, 0.15, 0.4, 1.2], [0.04, 0.15, 0.45, 1.3]
+ALPHAS = dict.fromkeys(["aae-lcb", "aae-aae", "co-ucb"], HOEFFDING_GRID)
+ALPHAS |= dict.fromkeys(["kl-ucb", "aae-kl"], KL_GRID)
 
 
 def generated(index: int) -> Problem:
@@ -59,31 +56,11 @@ def traits(problem: Problem) -> dict[str, bool]:
     )
 
 
-def main() -> None:
+def study() -> Study:
     cases = {str(index): generated(index) for index in range(FIRST_SCORED, FIRST_SCORED + N_SCORED)}
-    policies = {name: {} for name in OURS} | RIVALS
-    summary = run_study(
-        Study(cases=cases, policies=policies, runs=RUNS), "results/generated"
-    ).summary()
-    regret, messages = (
-        summary.pivot(index="case", columns="policy", values=values).loc[[*cases]]
-        for values in ("regret_mean", "messages_mean")
+    policies: dict[str, Any] = {name: {} for name in (*OURS, "thompson", "imed")}
+    for name, alphas in ALPHAS.items():
+        policies[f"{name}-tuned"] = {"use": name, "tune": {"alpha": alphas}}
+    return Study(
+        title="Generated problems", cases=cases, policies=policies, tuning_runs=TUNING_RUNS
     )
-    ratios = regret[[*OURS]].div(regret[[*RIVALS]].min(axis=1), axis=0)
-    rows = []
-    for trait in traits(Problem()):
-        own = ratios[[traits(problem)[trait] for problem in cases.values()]]
-        row = {"Problems": f"{trait} ({len(own)})"}
-        for name in OURS:
-            row[name] = f"{np.exp(np.log(own[name]).mean()):.2f}"
-            row[f"{name}: worst, losses"] = f"{own[name].max():.2f}, {(own[name] > 1).sum()}"
-        rows.append(row)
-    print(as_markdown(rows))
-    share = np.exp(np.log(messages["local-news"] / messages["local-first"]).mean())
-    print(f"local-news sends {number(100 * share)}% of the messages of local-first.")
-    for case in ratios["local-news"].nlargest(3).index:
-        print(f"\n{ratios['local-news'][case]:.2f} on problem {case}:\n{cases[case].describe()}")
-
-
-if __name__ == "__main__":
-    main()

@@ -1,10 +1,10 @@
-"""Make the archives of the baselines' runs that ship with the package.
+"""Make the archives of the baselines' runs: those in the package, and those of manual.py.
 
 Run: python benchmarks/ship.py [STUDY ...]
 
-Without a name or a study file, it makes those of all built-in studies that have one. It keeps each
-entry that still replays, and plays the others, one policy after another. From nothing, that takes
-hours. It can be stopped at any time, and resumes from the archive and from results/ship.
+Without a name or a study file, it makes them all. It keeps each entry that still replays, and plays
+the others, one policy after another. From nothing, that takes hours. It can be stopped at any time,
+and resumes from the archive and from results/ship.
 
 A study's next version waits in benchmarks/next, with the runs made so far, until its archive is
 whole. Both files then replace those in fccma2b_env/studies/builtin.
@@ -15,6 +15,7 @@ import sys
 from pathlib import Path
 
 import loky
+from manual import STUDIES
 
 from fccma2b_env import Study
 from fccma2b_env.benchmark.workers import Workers
@@ -81,6 +82,6 @@ def ship(study: Study) -> None:
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or BUILT_IN:
-        if (study := Study.load(name)).archive:
+    for name in sys.argv[1:] or dict.fromkeys([*BUILT_IN, *STUDIES]):
+        if (study := STUDIES.get(name) or Study.load(name)).archive:
             ship(study)

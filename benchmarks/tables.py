@@ -1,4 +1,4 @@
-"""Write the manual's tables of scores, from the runs that ship with the package.
+"""Write the manual's tables of scores, from the archived runs.
 
 Run: python benchmarks/tables.py
 
@@ -8,60 +8,197 @@ from what this script gives.
 
 import functools
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
+import numpy as np
+from generated import OURS, traits
+from manual import STUDIES
+from scipy.stats import gmean
+
 from fccma2b_env import run_study
+from fccma2b_env.metrics.definitions import METRICS, REGRET, Metric
 from fccma2b_env.metrics.ranks import geometric_means
+from fccma2b_env.metrics.stopping import is_precise
+from fccma2b_env.metrics.verdicts import BETTER, UNDECIDED, WORSE
+from fccma2b_env.reports.comparison import JobResult
 from fccma2b_env.reports.formats import number, span_text
 from fccma2b_env.reports.rankings import Standings, ranked_metrics, ranking_of
+from fccma2b_env.reports.sentences import listed
 from fccma2b_env.studies.results import StudyResults
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 MARKED = re.compile(r"(<!-- table: (\S+) -->\n\n).*?(\n<!-- end of table -->)", re.DOTALL)
+PRECISION, MOST_NAMED = 0.25, 4
 
 
 @functools.cache
 def results_of(study: str) -> StudyResults:
-    return run_study(study, workers=1)
+    return run_study(STUDIES.get(study, study), workers=1)
 
 
-def markdown(rows: list[dict[str, str]], text_columns: int = 1) -> str:
-    sides = ["---" if column < text_columns else "---:" for column in range(len(rows[0]))]
+@functools.cache
+def standings_of(study: str) -> dict[str, Standings]:
+    """By case."""
+    results = results_of(study)
+    metric, cases = ranked_metrics(results)[0], [point["case"] for point in results.points]
+    return {
+        case: Standings(jobs, metric) for case, jobs in zip(cases, results._by_point(), strict=True)
+    }
+
+
+def markdown(rows: list[dict[str, str]], text_columns: Sequence[int] = (0,)) -> str:
+    sides = ["---" if column in text_columns else "---:" for column in range(len(rows[0]))]
     lines = [[*rows[0]], sides, *([*row.values()] for row in rows)]
     return "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
 
-def ranking(study: str) -> str:
+def mean_of(job: JobResult, metric: Metric, beside: str | None = None, bold: bool = False) -> str:
+    """It is marked if it is rough. The mean of another metric may follow in brackets."""
+    text = number(metric.of(job.played).mean())
+    if not is_precise(job.played, PRECISION, metric):
+        text = f"≈{text}"
+    if bold:
+        text = f"**{text}**"
+    return f"{text} ({_short(METRICS[beside].of(job.played).mean())})" if beside else text
+
+
+def _short(count: float) -> str:
+    if count >= 999_500:
+        return f"{count / 1e6:.1f}M"
+    return f"{count / 1e3:.0f}k" if count >= 10_000 else number(count)
+
+
+def sweep(study: str, across: str, metric: str = "regret", beside: str | None = None) -> str:
+    """Means, with one key across. Any other key adds to the rows."""
+    results, rows = results_of(study), dict[str, dict[str, str]]()
+    for job in results._matching(results.policies, {}):
+        others = [_shown(value) for key, value in job.values.items() if key != across]
+        name = ", ".join([f"`{job.policy}`", *others])
+        row = rows.setdefault(name, {"Policy": name})
+        row[_shown(job.values[across])] = mean_of(job, METRICS[metric], beside)
+    return markdown([*rows.values()])
+
+
+def _shown(value: float | str) -> str:
+    return value if isinstance(value, str) else f"{value:,}"
+
+
+def ranking(study: str, beside: str | None = None) -> str:
     """Means by case. In bold are those that no other policy clearly beats there. Policies that
     do not apply everywhere come last, without a rank."""
-    results = results_of(study)
-    policies, means, places = ranking_of(results)
+    policies, means, places = ranking_of(results_of(study))
     overall = {
         policy: (span_text(place.best_rank, place.worst_rank), number(score))
         for policy, score, place in zip(policies, geometric_means(means), places, strict=True)
     }
-    by_point = [Standings(jobs, ranked_metrics(results)[0]) for jobs in results._by_point()]
-    rows = []
-    for policy in dict.fromkeys([*policies, *(each for own in by_point for each in own.policies)]):
+    by_case, rows = standings_of(study), []
+    somewhere = (policy for standings in by_case.values() for policy in standings.policies)
+    for policy in dict.fromkeys([*policies, *somewhere]):
         ranks, score = overall.get(policy, ("", ""))
         row = {"Policy": f"`{policy}`", "Possible ranks": ranks, "Geometric mean": score}
-        for point, standings in zip(results.points, by_point, strict=True):
-            row[point["case"]] = _mean_of(standings, policy)
+        for case, standings in by_case.items():
+            row[case] = "n/a"
+            if policy in standings.policies:
+                own = standings.policies.index(policy)
+                is_unbeaten = not standings.place(own).loses_to
+                row[case] = mean_of(standings.jobs[own], standings.metric, beside, is_unbeaten)
         rows.append(row)
     return markdown(rows)
 
 
-def _mean_of(standings: Standings, policy: str) -> str:
-    if policy not in standings.policies:
-        return "n/a"
-    position = standings.policies.index(policy)
-    mean = number(standings.metric.sample(standings.jobs[position].result).mean)
-    return mean if standings.place(position).loses_to else f"**{mean}**"
+def places_of_ours(study: str) -> str:
+    """In each case, whom each of our two loses to, and whom the runs cannot tell it from."""
+    rows = []
+    for policy in OURS:
+        for case, standings in standings_of(study).items():
+            own = standings.policies.index(policy)
+            place, result = standings.place(own), standings.jobs[own].played
+            others = [other for other in range(len(standings.jobs)) if other != own]
+            ahead = [
+                other
+                for other in others
+                if standings.difference(own, other).typical_verdict == WORSE
+            ]
+            rows.append(
+                {
+                    "Policy": f"`{policy}`",
+                    "Scenario": case,
+                    "Safe interval": " to ".join(map(number, REGRET.safe_interval(result)[1:])),
+                    "Median": number(float(np.median(result.regret))),
+                    "Worst run": number(result.regret.max()),
+                    "It loses to": _names(standings, place.loses_to),
+                    "The runs cannot tell it from": _names(standings, place.undecided),
+                    "It loses the typical run to": _names(standings, ahead),
+                }
+            )
+    return markdown(rows, text_columns=(0, 1, 5, 6, 7))
 
 
-TABLES: dict[str, Callable[[], str]] = {"rl-tasks": functools.partial(ranking, "rl-tasks")}
+def _names(standings: Standings, positions: list[int]) -> str:
+    names = [f"`{standings.policies[position]}`" for position in positions]
+    return listed(names, MOST_NAMED) if names else ""
+
+
+def is_rival(policy: str) -> bool:
+    return not policy.startswith((*OURS, "learned"))
+
+
+def against_rivals(groups: dict[str, list[Standings]]) -> str:
+    """A row for each group of cases. A ratio is our mean over the least mean of any rival."""
+    rows = []
+    for name, cases in groups.items():
+        row = {"Problems": f"{name} ({len(cases)})"}
+        for policy in OURS:
+            ratios, verdicts = zip(*(_against_rivals(policy, case) for case in cases), strict=True)
+            row[f"`{policy}`: ratio (worst)"] = f"{gmean(ratios):.2f} ({max(ratios):.2f})"
+            counts = [verdicts.count(verdict) for verdict in (BETTER, UNDECIDED, WORSE)]
+            row[f"`{policy}`: wins, undecided, losses"] = ", ".join(map(str, counts))
+        rows.append(row)
+    return markdown(rows)
+
+
+def _against_rivals(policy: str, standings: Standings) -> tuple[float, str]:
+    """It wins if it beats every rival, and loses if any rival beats it."""
+    own = standings.policies.index(policy)
+    rivals = [rival for rival, name in enumerate(standings.policies) if is_rival(name)]
+    ratio = (
+        standings.jobs[own].played.regret.mean() / standings.jobs[rivals[0]].played.regret.mean()
+    )
+    place = standings.place(own)
+    if any(rival in place.loses_to for rival in rivals):
+        return ratio, WORSE
+    return ratio, BETTER if all(rival in place.beats for rival in rivals) else UNDECIDED
+
+
+def by_trait() -> str:
+    groups: dict[str, list[Standings]] = {}
+    for case, problem in STUDIES["generated"].cases.items():
+        for trait, has_it in traits(problem).items():
+            group = groups.setdefault(trait, [])
+            if has_it:
+                group.append(standings_of("generated")[case])
+    return against_rivals(groups)
+
+
+def by_study(studies: Sequence[str]) -> str:
+    return against_rivals({study: [*standings_of(study).values()] for study in studies})
+
+
+TABLES: dict[str, Callable[[], str]] = {
+    "rl-tasks": partial(ranking, "rl-tasks"),
+    "communication": partial(ranking, "communication", beside="hops"),
+    "communication-ours": partial(places_of_ours, "communication"),
+    "topology": partial(sweep, "topology", "network"),
+    "loss": partial(sweep, "loss", "loss"),
+    "noise": partial(sweep, "noise", "noise"),
+    "protocols": partial(sweep, "protocols", "sharing", beside="messages"),
+    "message-cost": partial(sweep, "message-cost", "sharing_period", beside="cost"),
+    "malicious": partial(sweep, "malicious", "case", "honest_regret"),
+    "variants": partial(sweep, "variants", "case"),
+}
 
 
 def with_tables(page: str) -> str:

@@ -21,7 +21,8 @@ from fccma2b_env.studies.plan import make_plan
 from fccma2b_env.studies.study import BUILT_IN, BUILT_IN_FOLDER
 
 pytestmark = pytest.mark.filterwarnings("ignore:Tuning")
-ARCHIVED = pytest.mark.parametrize("name", [name for name in BUILT_IN if Study.load(name).archive])
+SHIPPED = [name for name in BUILT_IN if Study.load(name).archive]
+OF_THE_MANUAL = sorted(ROOT.glob("benchmarks/runs/*.runs"))
 SETTINGS = {"n_arms": 4, "n_agents": 2, "arms_per_agent": 4, "horizon": 150}
 STUDY = """
 ranked = true
@@ -55,7 +56,9 @@ class Contrary:
 
 def script(name):
     spec = importlib.util.spec_from_file_location(name, ROOT / "benchmarks" / f"{name}.py")
-    spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.syspath_prepend(ROOT / "benchmarks")
+        spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
     return module
 
 
@@ -183,7 +186,8 @@ def test_a_challenger_plays_until_its_place_is_decided(study):
 def test_the_command_ends_with_the_challengers_place(study, tmp_path, capsys):
     arguments = ["run", str(tmp_path / "small.toml"), "--out", str(tmp_path / "out")]
     cli.app([*arguments, "--policy", "aae-lcb,alpha=2.5", "--runs", "9"], standalone_mode=False)
-    ending = capsys.readouterr().out.partition("aae-lcb,alpha=2.5 among the others")[2]
+    tables, _, ending = capsys.readouterr().out.partition("aae-lcb,alpha=2.5 among the others")
+    assert "6 more rows" in tables and "gosine" not in tables.partition("Ranking")[0]
     expected = "near: rank ", "in 9 runs", "cannot tell it from", "settle", "Over all points: rank "
     assert all(text in ending for text in expected) and "Wrote" not in ending
     cli.app([*arguments, "--play-baselines", "--runs", "2"], standalone_mode=False)
@@ -194,7 +198,7 @@ def test_the_archives_fit_in_ten_megabytes():
     assert 0 < sum(path.stat().st_size for path in BUILT_IN_FOLDER.glob("*.runs")) <= 10**7
 
 
-@ARCHIVED
+@pytest.mark.parametrize("name", SHIPPED)
 def test_an_archive_holds_what_its_study_asks_for(name):
     plan = make_plan(Study.load(name))
     archive = plan.archive[1]
@@ -232,10 +236,11 @@ def test_the_manuals_tables_are_those_of_the_shipped_runs():
 
 
 @pytest.mark.slow
-@ARCHIVED
-def test_every_shipped_entry_replays(name):
-    plan = make_plan(Study.load(name))
+@pytest.mark.parametrize("name", SHIPPED + [path.stem for path in OF_THE_MANUAL])
+def test_every_archived_entry_replays(name):
+    plan = make_plan(Study.load(name) if name in SHIPPED else script("manual").STUDIES[name])
     jobs = [*shipped.shipped_jobs(plan, plan.archive[1]).values()]
+    assert len(jobs) == sum(not job.unsuited for job in plan.jobs)
     with Workers(1) as workers:
         assert [job.label for job in shipped.differing(jobs, plan.archive[1], workers)] == []
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from fccma2b_env.metrics.definitions import REGRET
+from fccma2b_env.metrics.definitions import REGRET, Metric
 from fccma2b_env.metrics.runs import Runs
 from fccma2b_env.metrics.statistics import ERROR, Interval, runs_needed
 from fccma2b_env.problem import checks
@@ -44,9 +44,9 @@ def _is_within(interval: Interval, precision: float) -> Any:
     return margin <= precision * abs(interval.mean)
 
 
-def is_precise(runs: Runs, precision: float) -> bool:
-    """Whether the safe interval of the regret lies within that share of its mean."""
-    return bool(_is_within(REGRET.safe_interval(runs), precision))
+def is_precise(runs: Runs, precision: float, metric: Metric = REGRET) -> bool:
+    """Whether the safe interval lies within that share of its mean."""
+    return bool(_is_within(metric.safe_interval(runs), precision))
 
 
 def runs_for_precision(runs: Runs, precision: float) -> int | None:

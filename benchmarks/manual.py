@@ -1,0 +1,28 @@
+"""The studies behind the manual's other tables. Their runs are in benchmarks/runs.
+
+They are archives like those in the package, so the same script makes them and the same test
+replays them. Users need none of them, and so they do not ship.
+"""
+
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+import generated
+
+from fccma2b_env import Study
+
+FOLDER, RUNS = Path(__file__).resolve().with_name("runs"), 300
+
+
+def _archived(name: str, study: Study, runs: int = RUNS) -> Study:
+    kept: dict[str, Any] = {"folder": FOLDER, "archive": f"{name}.runs", "checkpoints": ()}
+    return dataclasses.replace(study, runs=runs, **kept)
+
+
+STUDIES = {
+    name: _archived(name, Study.load(name))
+    for name in ("topology", "loss", "noise", "protocols", "message-cost", "variants")
+}
+STUDIES["malicious"] = _archived("malicious", Study.load("malicious"), 100)  # its runs are long
+STUDIES["generated"] = _archived("generated", generated.study())

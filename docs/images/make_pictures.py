@@ -1,7 +1,4 @@
-"""Draw the manual's pictures, beside this file: python docs/images/make_pictures.py [NAME ...]
-
-`communication` reuses the runs in results/communication.
-"""
+"""Draw the manual's pictures, beside this file: python docs/images/make_pictures.py [NAME ...]"""
 
 import contextlib
 import re
@@ -9,11 +6,18 @@ import sys
 from pathlib import Path
 
 import matplotlib.pyplot as plt
+import pandas as pd
+from matplotlib.axes import Axes
 from PIL import Image
 
 import fccma2b_env
+from fccma2b_env.reports.charts import unbeaten
+from fccma2b_env.reports.labels import Named, name_points
+from fccma2b_env.reports.look import house_style
 
 HERE = Path(__file__).resolve().parent
+OURS, PAPERS = ("local-first", "local-news"), ("aae-lcb", "aae-lcb-tuned")
+MOST_REGRET = 5_000
 
 
 def render() -> None:
@@ -43,21 +47,49 @@ def pages() -> None:
 
 
 def communication() -> None:
-    results = fccma2b_env.run_study("communication", "results/communication")
-    anywhere = ["local-news", "local-first", "local-first-doubling", "thompson", "aae-lcb"]
-    anywhere += ["aae-lcb-tuned"]
-    others = ["ucb-odc-doubling", "ucb-tcom-tuned", "dpe2", "gosine-tuned", "dducb-tuned"]
-    panels = {
-        "all-local": ("Every agent holds all 20 arms", anywhere + others),
-        "partial-access": ("Each holds 6 of them", anywhere),
+    summary = fccma2b_env.run_study("communication").summary()
+    summary = summary[summary.regret_mean < MOST_REGRET]
+    titles = {
+        "all-local": "Every agent holds all 20 arms",
+        "partial-access": "Each holds 6 of them",
     }
-    plt.rcParams.update({"axes.spines.top": False, "axes.spines.right": False})
-    figure, plots = plt.subplots(1, 2, figsize=(10, 3.8), layout="constrained")
-    for plot, (case, (title, policies)) in zip(plots, panels.items(), strict=True):
-        plot.set_title(title)
-        plot.set(yscale="log", xmargin=0.2, ymargin=0.25)
-        results.plot("messages", "regret", plot, policies=policies, case=case)
-    figure.savefig(HERE / "communication.png", dpi=110)
+    with house_style():
+        figure, plots = plt.subplots(1, 2, figsize=(10, 4.8), layout="constrained", sharey=True)
+        named = [
+            _trade_off(plot, summary[summary.case == case], title)
+            for plot, (case, title) in zip(plots, titles.items(), strict=True)
+        ]
+        plots[0].set(ylabel="Mean regret (log scale)")
+        figure.legend(*plots[0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
+        figure.draw_without_rendering()
+        for plot, points in zip(plots, named, strict=True):
+            name_points(plot, points)
+        figure.savefig(HERE / "communication.png", dpi=110)
+
+
+def _trade_off(plot: Axes, rows: pd.DataFrame, title: str) -> list[Named]:
+    """Of the rivals, it names those that no other rival beats on both counts."""
+    rivals = rows[~rows.policy.str.startswith((*OURS, "learned"))].sort_values("messages_mean")
+    best = rivals[unbeaten(rivals[["messages_mean", "regret_mean"]])]
+    groups = {
+        "Ours": (rows[rows.policy.isin(OURS)], "#0072B2"),
+        "The rivals' best points": (best, "#D55E00"),
+        "The paper's AAE-LCB": (rows[rows.policy.isin(PAPERS)], "0.2"),
+    }
+    named = []
+    for label, (own, colour) in groups.items():
+        x, y = own.messages_mean, own.regret_mean
+        plot.plot(x, y, "o", color=colour, label=label, markersize=6, zorder=3)
+        plot.vlines(x, own.regret_safe_low, own.regret_safe_high, color=colour, linewidth=1)
+        named += [Named(*point, colour) for point in zip(x, y, own.policy, strict=True)]
+    plot.plot(rivals.messages_mean, rivals.regret_mean, ".", color="0.75", label="Other rivals")
+    plot.set(title=title, xlabel="Messages (log scale)", xscale="log", yscale="log")
+    plot.set(xlim=(30, 2e7), ylim=(70, MOST_REGRET))
+    plot.set(xticks=[100, 10_000, 1_000_000], yticks=[100, 300, 1_000, 3_000])
+    plot.minorticks_off()
+    for axis in (plot.xaxis, plot.yaxis):
+        axis.set_major_formatter("{x:,.0f}")
+    return named
 
 
 if __name__ == "__main__":

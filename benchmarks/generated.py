@@ -13,7 +13,8 @@ from fccma2b_env import Problem, Study
 FIRST_SCORED, N_SCORED, TUNING_RUNS = 2000, 60, 300
 FAMILIES = ("spread", "rare", "high", "close", "one good")
 OURS = ("local-first", "local-news")
-HOEFFDING_GRID, KL_GRID = [0.01, 0.05, 0.15, 0.4, 1.2], [0.04, 0.15, 0.45, 1.3]
+HOEFFDING_GRID = [0.0002, 0.002, 0.01, 0.05, 0.15, 0.4, 1.2, 4]
+KL_GRID = [0.001, 0.008, 0.04, 0.15, 0.45, 1.3]
 ALPHAS = dict.fromkeys(["aae-lcb", "aae-aae", "co-ucb"], HOEFFDING_GRID)
 ALPHAS |= dict.fromkeys(["kl-ucb", "aae-kl"], KL_GRID)
 

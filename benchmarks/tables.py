@@ -180,6 +180,10 @@ def by_trait() -> str:
             group = groups.setdefault(trait, [])
             if has_it:
                 group.append(standings_of("generated")[case])
+    groups["All, against the rivals that need no tuning"] = [
+        Standings([job for job in case.jobs if not job.policy.endswith("-tuned")], case.metric)
+        for case in groups["All"]
+    ]
     return against_rivals(groups)
 
 
@@ -191,6 +195,8 @@ TABLES: dict[str, Callable[[], str]] = {
     "rl-tasks": partial(ranking, "rl-tasks"),
     "communication": partial(ranking, "communication", beside="hops"),
     "communication-ours": partial(places_of_ours, "communication"),
+    "generated": by_trait,
+    "headline": partial(by_study, ["communication", "generated"]),
     "topology": partial(sweep, "topology", "network"),
     "loss": partial(sweep, "loss", "loss"),
     "noise": partial(sweep, "noise", "noise"),

@@ -69,7 +69,7 @@ def communication() -> None:
 
 def _trade_off(plot: Axes, rows: pd.DataFrame, title: str) -> list[Named]:
     """Of the rivals, it names those that no other rival beats on both counts."""
-    rivals = rows[~rows.policy.str.startswith((*OURS, "learned"))].sort_values("messages_mean")
+    rivals = rows[~rows.policy.str.startswith((*OURS, "learned"))]
     best = rivals[unbeaten(rivals[["messages_mean", "regret_mean"]])]
     groups = {
         "Ours": (rows[rows.policy.isin(OURS)], "#0072B2"),

@@ -9,21 +9,19 @@ import signal
 import sys
 import threading
 import warnings
-from collections.abc import Callable, Iterable, Iterator
-from itertools import islice
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from fccma2b_env._start import leave_quietly
 from fccma2b_env.benchmark.cautions import Caution
 from fccma2b_env.benchmark.user_code import importing_afresh
-from fccma2b_env.cli.console import TerminalProgress, console, show_table
-from fccma2b_env.metrics.verdicts import FLOOR_MARGIN, beats_floor
+from fccma2b_env.cli.console import MOST_ROWS, TerminalProgress, console, show_table
+from fccma2b_env.cli.summaries import show_plan, show_results
 from fccma2b_env.policy.registry import load_registered, registered
 from fccma2b_env.problem import checks
 from fccma2b_env.problem.scenarios import SCENARIOS
-from fccma2b_env.reports import challengers, rankings, sentences, tables
-from fccma2b_env.reports.columns import Rows
+from fccma2b_env.reports import challengers, sentences
 from fccma2b_env.reports.comparison import point_name
 from fccma2b_env.reports.formats import as_csv, file_name, readable
 from fccma2b_env.studies.plan import Plan, make_plan
@@ -32,9 +30,7 @@ from fccma2b_env.studies.runner import FAILURES, run_plan
 from fccma2b_env.studies.store import home_of, write_atomically
 from fccma2b_env.studies.study import BUILT_IN, Study
 
-_MOST_ROWS, _MOST_POINTS_WITH_VERDICTS = 250, 12
 _OTHERS = "From other packages"
-_ONLY_IN_FILES = {"numbers_mean", "hops_mean", "unsuited", "regret_standard_error", "regret_tail"}
 
 
 @contextlib.contextmanager
@@ -88,89 +84,6 @@ def _warnings_as_text() -> Iterator[None]:
         yield
 
 
-def _describe(plan: Plan) -> None:
-    first = plan.points[0]
-    console.print(plan.title, style="bold")
-    if len(plan.points) > 1:
-        console.print(f"The first of {len(plan.points):,} points ({point_name(first.values)}):")
-    console.print(first.problem.describe())
-    for size in ("n_arms", "n_agents"):
-        sizes = {getattr(point.problem, size) for point in plan.points}
-        if len(sizes) > 1:
-            console.print(f"Among the points, {size} runs from {min(sizes):,} to {max(sizes):,}.")
-    limits = {job.label: job.looks[-1] for job in plan.jobs if job.is_challenger}
-    for label, runs in limits.items():
-        console.print(f"{label} plays until its place is decided, or for {runs:,} runs at a point.")
-    if plan.archive is None:
-        console.print(
-            f"{sentences.how_many_runs(plan.runs, plan.precision)}, from seed {plan.seed}."
-        )
-    console.print()
-    for text in plan.warnings:
-        console.print(f"Warning: {text}", style="yellow")
-
-
-def _brief_rows(results: StudyResults, rows: Rows) -> Iterator[dict[Any, Any]]:
-    """The summary's main columns, with the ranks that the runs allow after the interval."""
-    left_out = _ONLY_IN_FILES
-    if {row["protocol"] for row in rows} == {"immediate"}:
-        left_out = left_out | {"protocol"}
-    metric, whole_rows = rankings.ranked_metrics(results)[0], iter(rows)
-    prefix = "" if metric.name == "regret" else f"{metric.name}_"
-    for jobs in results._by_point():
-        standings = rankings.Standings(jobs, metric)
-        places = dict(zip(standings.policies, standings.places, strict=True))
-        for job in jobs:
-            row = {name: value for name, value in next(whole_rows).items() if name not in left_out}
-            head = {name: row[name] for name in ("policy", "runs", "regret_mean", "regret_low")}
-            head[f"{prefix}rank_low"] = ""
-            if len(places) > 1 and job.policy in places:
-                head |= rankings.rank_range(places[job.policy], prefix)
-            yield head | row
-
-
-def _show_points(results: StudyResults) -> None:
-    """An archive's hundreds of rows would bury a challenger's, so those stand alone."""
-    policies, rows = challengers.labels(results) or results.policies, tables.summary_rows(results)
-
-    def first_rows(candidates: Iterable[dict[Any, Any]]) -> Rows:
-        return [*islice((row for row in candidates if row["policy"] in policies), _MOST_ROWS)]
-
-    brief = first_rows(_brief_rows(results, rows))
-    show_table(readable(brief))
-    if len(rows) > len(brief):
-        console.print(f"... and {len(rows) - len(brief):,} more rows, in summary.csv.")
-    for policy, reason in dict.fromkeys((row["policy"], row["unsuited"]) for row in rows):
-        if reason and policy in policies:
-            console.print(f"n/a for {policy}: {reason}")
-    has_several = len(rankings.ranked_metrics(results)) > 1
-    if has_several and (ranks := first_rows(rankings.rank_rows(results))):
-        show_table(readable(ranks), "Ranks at each point")
-
-
-def _show(results: StudyResults) -> None:
-    _show_points(results)
-    if results.study["ranked"] and (ranking := rankings.ranking_rows(results)):
-        show_table(readable(ranking), "Ranking")
-        if len(ranking) < len(results.policies):
-            console.print("This leaves out oracles, and policies that lack runs at some point.")
-    if verdicts := sentences.verdicts(results, _MOST_POINTS_WITH_VERDICTS):
-        console.print("\n".join(["", *verdicts]))
-    if imprecise := sentences.imprecise_jobs(results):
-        console.print(imprecise, style="yellow")
-    for jobs in results._by_point()[:_MOST_ROWS]:
-        played = [job.result for job in jobs if job.result and not job.stored["is_oracle"]]
-        if played and played[0].random_regret.any() and not any(map(beats_floor, played)):
-            place = point_name(jobs[0].values)
-            where = f" ({place})" if place else ""
-            console.print(
-                f"\nNo policy beats the random floor{where}: none is clearly "
-                f"{FLOOR_MARGIN:.0%} below its regret of {played[0].random_regret.mean():,.0f}. "
-                "Try more runs, a longer horizon or a smaller α, as in --set alpha=0.02.",
-                style="yellow",
-            )
-
-
 class Playing(NamedTuple):
     """The flags of `run` that change no result."""
 
@@ -185,10 +98,10 @@ def _play(plan: Plan, how: Playing) -> StudyResults:
     out, keep_source = how.out, plan.keep_source and not how.no_source
     archive = None if how.play_baselines else plan.archive
     plan = dataclasses.replace(plan, archive=archive, keep_source=keep_source)
-    _describe(plan)
+    show_plan(plan)
     with _cluster(how.scheduler) as client, TerminalProgress() as progress:
         results, failures = run_plan(plan, out, how.workers, client, progress)
-    _show(results)
+    show_results(results)
 
     from fccma2b_env.reports import look, plots
 
@@ -332,7 +245,7 @@ def trace(folder: Path, which: dict[str, Any], narrowing: dict[str, Any], out: P
     name = f"{chosen.job.policy}, {point_name(chosen.job.values)}".removesuffix(", ")
     console.print(f"{name}: run {chosen.number}, seed {chosen.seed}, regret {chosen.regret:,.1f}")
     traced = retrace(folder, results, chosen, console.print, **narrowing)
-    show_table(readable(traced._agent_rows()[:_MOST_ROWS]))
+    show_table(readable(traced._agent_rows()[:MOST_ROWS]))
     stem = file_name(name.replace(" = ", "="))
     out = out or folder / "traces" / f"{stem}-run-{chosen.number}.png"
     with look.house_style():

@@ -17,6 +17,7 @@ from fccma2b_env.reports.formats import is_numeric
 from fccma2b_env.studies.estimate import Work, cost_of, may_be_long
 from fccma2b_env.studies.resume import Progress
 
+MOST_ROWS = 250
 _SECONDS_PER_LINE = 0.5  # in a log file; it grows, so that a long run does not flood the log
 
 console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)

@@ -1,22 +1,26 @@
-"""Draw the manual's pictures, beside this file: python docs/images/make_pictures.py [NAME ...]"""
+"""Draw the manual's pictures, into docs/images.
+
+Run: python benchmarks/pictures.py [NAME ...]
+"""
 
 import contextlib
 import re
 import sys
-from pathlib import Path
 
 import matplotlib.pyplot as plt
 import pandas as pd
+from generated import OURS
 from matplotlib.axes import Axes
 from PIL import Image
+from tables import ROOT, is_rival
 
 import fccma2b_env
 from fccma2b_env.reports.charts import unbeaten
 from fccma2b_env.reports.labels import Named, name_points
 from fccma2b_env.reports.look import house_style
 
-HERE = Path(__file__).resolve().parent
-OURS, PAPERS = ("local-first", "local-news"), ("aae-lcb", "aae-lcb-tuned")
+IMAGES = ROOT / "docs" / "images"
+PAPERS = ("aae-lcb", "aae-lcb-tuned")
 MOST_REGRET = 5_000
 
 
@@ -35,14 +39,14 @@ def render() -> None:
     for _slot in range(27):  # early on, the agents still know different things
         actions = {a: agents[a].act(observations[a]) for a in env.agents if infos[a]["active"]}
         observations, _, _, _, infos = env.step(actions)
-    Image.fromarray(env.render()).save(HERE / "render.png")
+    Image.fromarray(env.render()).save(IMAGES / "render.png")
 
 
 def pages() -> None:
     """Those that a page's own code saves."""
-    for page in [*HERE.parent.glob("tutorial-*.md"), HERE.parent / "results.md"]:
+    for page in [*IMAGES.parent.glob("tutorial-*.md"), IMAGES.parent / "results.md"]:
         blocks = re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
-        with contextlib.chdir(HERE):
+        with contextlib.chdir(IMAGES):
             exec("\n".join(blocks), {})
 
 
@@ -64,12 +68,12 @@ def communication() -> None:
         figure.draw_without_rendering()
         for plot, points in zip(plots, named, strict=True):
             name_points(plot, points)
-        figure.savefig(HERE / "communication.png", dpi=110)
+        figure.savefig(IMAGES / "communication.png", dpi=110)
 
 
 def _trade_off(plot: Axes, rows: pd.DataFrame, title: str) -> list[Named]:
     """Of the rivals, it names those that no other rival beats on both counts."""
-    rivals = rows[~rows.policy.str.startswith((*OURS, "learned"))]
+    rivals = rows[rows.policy.map(is_rival)]
     best = rivals[unbeaten(rivals[["messages_mean", "regret_mean"]])]
     groups = {
         "Ours": (rows[rows.policy.isin(OURS)], "#0072B2"),

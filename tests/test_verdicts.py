@@ -138,6 +138,13 @@ def test_the_further_runs_of_the_better_policy_count():
     assert undecided.runs_needed_alone == pytest.approx(enough, rel=0.15)
 
 
+def test_no_further_runs_are_promised_to_settle_a_rival_that_has_too_few():
+    problem = TINY.replace(means=[1, 0.8, 0.2], n_agents=1, horizon=30)
+    rival, many = evaluate(slips(1), problem, runs=19), evaluate(slips(0), problem, runs=500)
+    difference = Difference(REGRET, many, rival)
+    assert (difference.verdict, difference.runs_needed_alone) == ("undecided", None)
+
+
 @pytest.mark.parametrize("counts", [(20, 400), (400, 20), (100, 125)])
 def test_uneven_runs_seldom_tell_equal_means_apart(counts):
     # Both means are 1. One policy has half of its regret in a rare run, which is the imagined one.

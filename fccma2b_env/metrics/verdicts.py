@@ -94,15 +94,18 @@ class Difference:
     @property
     def runs_needed_alone(self) -> int | None:
         """Of the first policy, if the other plays no more."""
-        others, paired = self._own_interval(self._other), self.runs_needed
+        paired, others_runs = self.runs_needed, len(self._other.seeds)
+        if paired is not None and paired > others_runs:
+            paired = None
+        if others_runs < _FEWEST_UNPAIRED:
+            return paired
+        others = self._own_interval(self._other)
         unpaired = runs_needed(
             self.metric.sample(self._one),
             self._extremes,
             self._error / 4,
             lambda own: _excludes_zero(_minus(own, others)),
         )
-        if paired is not None and paired > len(self._other.seeds):
-            paired = None
         return min(filter(None, [paired, unpaired]), default=None)
 
 

@@ -5,9 +5,6 @@ Run: python benchmarks/ship.py [STUDY ...]
 Without a name or a study file, it makes them all. It keeps each entry that still replays, and plays
 the others, one policy after another. From nothing, that takes hours. It can be stopped at any time,
 and resumes from the archive and from results/ship.
-
-A study's next version waits in benchmarks/next, with the runs made so far, until its archive is
-whole. Both files then replace those in fccma2b_env/studies/builtin.
 """
 
 import dataclasses

@@ -1,6 +1,6 @@
 """A generator of varied problems, and the study that scores our own policies on them.
 
-`local-news` was designed on problems below 2,000. It is scored on problems from 2,000 on.
+`local-news` was designed on problems with an index below 2000. The scored ones start there.
 """
 
 import math

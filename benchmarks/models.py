@@ -90,7 +90,7 @@ def federated(results: StudyResults, plots: Any) -> Iterator[Row]:
         yield by_case(results, case) | {
             "Published": plotted,
             "Simulated": simulated,
-            "Its messages": messages,
+            "Messages of `pf-ucb`": messages,
         }
 
 
@@ -98,7 +98,10 @@ def linear(results: StudyResults, plots: Any) -> Iterator[Row]:
     curves(results, plots, ("15-agents", "delay"), "log")
     for case in cases_of(results):
         messages = cell(results, "fed-lin-ucb", "messages", case=case)
-        yield by_case(results, case) | {"Its messages": messages, "Published": HE.get(case, "")}
+        yield by_case(results, case) | {
+            "Messages of `fed-lin-ucb`": messages,
+            "Published": HE.get(case, ""),
+        }
 
 
 def adversarial(results: StudyResults, plots: Any) -> Iterator[Row]:

@@ -1,4 +1,4 @@
-"""What the three newer tasks need, and how much room each task has left.
+"""What signal-v0, collide-v0 and drift-v0 need, and how much room each task has left.
 
 Run: python benchmarks/room.py    It takes about three minutes.
 
@@ -143,7 +143,7 @@ if __name__ == "__main__":
         rooms.append(
             {
                 "Task": f"`{task}`",
-                "Best so far": f"{number(best)} ({name})",
+                "Best baseline or reference": f"{number(best)} ({name})",
                 "Controller": number(limit),
                 "Room": f"{1 - limit / best:.0%}",
             }

@@ -1,6 +1,6 @@
 """The speed figures in docs/performance.md, each a ratio of two jobs that take turns.
 
-Run: python benchmarks/speed.py [PART ...]    It needs Linux, git, and SuperSuit.
+Run: python benchmarks/speed.py [PART ...]    It needs Linux and SuperSuit.
 """
 
 import subprocess

@@ -59,6 +59,7 @@ def cost_of(work: list[Work], workers: int) -> str | None:
     work = [each for each in work if each.most]
     decisions = np.array([each.run_spec.decisions_per_run for each in work])
     probed = np.random.default_rng(0).permutation(len(work))[:_MOST_PROBES]
+    _seconds_per_run(work[0].run_spec, 2)  # the first end of a run may still compile
     timed = np.array([_seconds_per_run(work[index].run_spec, work[index].most) for index in probed])
     seconds = decisions * timed.sum() / decisions[probed].sum()
     seconds[probed] = timed

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import ROOT, assert_same_runs
+from matplotlib.colors import to_rgb
 
 from fccma2b_env import Problem, Study, cli, evaluate, load_results, run_study
 from fccma2b_env.benchmark.cautions import Caution
@@ -180,6 +181,14 @@ def test_a_challenger_plays_until_its_place_is_decided(study):
     assert max(runs_of(Contrary)) <= 80
     twin = {"use": "aae-lcb", "alpha": 3.001}
     assert runs_of(twin, challenger_runs=70) == [70, 70] and runs_of(twin, runs=7) == [7, 7]
+
+
+def test_a_challengers_band_has_its_lines_colour_and_an_oracle_has_no_band(study):
+    plot = run_study(with_policy(study, {"use": "oracle"}, runs=3)).plot(case="near")
+    assert plot.lines[-1].get_linewidth() > plot.lines[0].get_linewidth()
+    assert to_rgb(plot.collections[-1].get_facecolor()[0]) == to_rgb(plot.lines[-1].get_color())
+    tops = [band.get_paths()[0].vertices[:, 1].max() for band in plot.collections]
+    assert tops[-1] == 0 < min(tops[:-1])
 
 
 @pytest.mark.slow

@@ -49,9 +49,10 @@ def draw_curves(
     for series, job in enumerate(jobs, first_series):
         if job.result and job.result._has(metric.curve or ""):
             band = metric.curve_band(job.result, look.band)
-            drawing.draw_curve(plot, job.result.slots, band, _label(job, keys, look.names), series)
-            if job.stored.get("is_challenger"):  # one among dozens
-                plot.lines[-1].set(color=plot.xaxis.label.get_color(), linewidth=2.5, zorder=3)
+            if job.stored.get("is_oracle"):  # on a log scale, the band above its 0 hides the rest
+                band = band._replace(low=band.mean, high=band.mean)
+            label, stands_out = _label(job, keys, look.names), bool(job.stored.get("is_challenger"))
+            drawing.draw_curve(plot, job.result.slots, band, label, series, stands_out)
             heights += [*band.mean[[0, -1]]] if is_log else [band.mean[-1]]
     drawing.scale(plot, "x", slots, chosen="log" if is_log else "linear")
     if not is_log:

@@ -183,8 +183,12 @@ def name_the_scale(axis: Axis) -> None:
         axis.set_label_text(f"{axis.get_label_text()} (log scale)")
 
 
-def draw_curve(plot: Axes, slots: Any, band: Interval, label: str, series: int) -> None:
-    look = style(series, marked=len(slots) < 3)
+def draw_curve(
+    plot: Axes, slots: Any, band: Interval, label: str, series: int, stands_out: bool = False
+) -> None:
+    look: dict[str, Any] = style(series, marked=len(slots) < 3)
+    if stands_out:
+        look |= {"color": plot.xaxis.label.get_color(), "linewidth": 2.5, "zorder": 3}
     plot.plot(slots, band.mean, label=as_text(label), **look)
     plot.fill_between(slots, band.low, band.high, color=look["color"], alpha=0.18, linewidth=0)
 

@@ -26,3 +26,6 @@ STUDIES = {
 }
 STUDIES["malicious"] = _archived("malicious", Study.load("malicious"), 100)  # its runs are long
 STUDIES["generated"] = _archived("generated", generated.study())
+# These keep their own runs and curves. An archive holds no answers, so identification is played.
+for name in ("collisions", "federated", "linear", "adversarial"):
+    STUDIES[name] = dataclasses.replace(Study.load(name), folder=FOLDER, archive=f"{name}.runs")

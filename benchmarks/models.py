@@ -1,22 +1,10 @@
-"""Play the other models' studies, print our values beside the published ones, and draw each.
+"""The rows of the other models' tables, which hold our values beside the published ones."""
 
-Run: python benchmarks/models.py [STUDY ...]
-
-Each takes a few minutes, and resumes from results/STUDY. The pictures go to docs/images.
-"""
-
-import sys
-import time
 from collections.abc import Iterator
 from typing import Any
 
-import matplotlib.pyplot as plt
-from tables import ROOT, markdown
-
-from fccma2b_env import run_study
 from fccma2b_env.metrics.statistics import sample_of, standard_error
 from fccma2b_env.reports.formats import number
-from fccma2b_env.reports.look import house_style
 from fccma2b_env.studies.results import StudyResults
 
 Row = dict[str, str]
@@ -54,12 +42,7 @@ def cases_of(results: StudyResults) -> list[str]:
     return list(dict.fromkeys(point["case"] for point in results.points))
 
 
-def collisions(results: StudyResults, plots: Any) -> Iterator[Row]:
-    for plot, case in zip(plots, ("6-agents", "uneven-rates"), strict=True):
-        results.plot(
-            ax=plot, case=case, policies=results.policies[:5], **{"payoff.feedback": "sensing"}
-        )
-        plot.set(title=case, ylim=(0, 11_000))  # room for the legend
+def collisions(results: StudyResults) -> Iterator[Row]:
     for policy in results.policies:
         feedback = "blind" if policy.startswith("selfish") else "sensing"
         row, published = {"Policy": f"`{policy}`"}, iter(BESSON.get(policy, ()))
@@ -76,14 +59,7 @@ def by_case(results: StudyResults, case: str) -> Row:
     }
 
 
-def curves(results: StudyResults, plots: Any, cases: tuple[str, str], scale: str) -> None:
-    for plot, case in zip(plots, cases, strict=True):
-        plot.set(title=case, yscale=scale)
-        results.plot(ax=plot, case=case)
-
-
-def federated(results: StudyResults, plots: Any) -> Iterator[Row]:
-    curves(results, plots, ("personal 0.5", "0.5, a slow client"), "log")
+def federated(results: StudyResults) -> Iterator[Row]:
     for case in cases_of(results):
         plotted, simulated = map(number, SHI[case]) if case in SHI else ("", "")
         messages = number(results.result("pf-ucb", case=case).messages.mean())
@@ -94,8 +70,7 @@ def federated(results: StudyResults, plots: Any) -> Iterator[Row]:
         }
 
 
-def linear(results: StudyResults, plots: Any) -> Iterator[Row]:
-    curves(results, plots, ("15-agents", "delay"), "log")
+def linear(results: StudyResults) -> Iterator[Row]:
     for case in cases_of(results):
         messages = cell(results, "fed-lin-ucb", "messages", case=case)
         yield by_case(results, case) | {
@@ -104,16 +79,12 @@ def linear(results: StudyResults, plots: Any) -> Iterator[Row]:
         }
 
 
-def adversarial(results: StudyResults, plots: Any) -> Iterator[Row]:
-    curves(results, plots, ("alone", "complete"), "linear")
+def adversarial(results: StudyResults) -> Iterator[Row]:
     return (by_case(results, case) for case in cases_of(results))
 
 
-def identification(results: StudyResults, plots: Any) -> Iterator[Row]:
+def identification(results: StudyResults) -> Iterator[Row]:
     policy = results.policies[0]
-    for plot, metric in zip(plots, ("last_answer_slot", "regret"), strict=True):
-        results.plot("case", metric, plot)
-    plots[0].get_legend().remove()
     for case in cases_of(results):
         wrong = {each: results.result(each, case=case).wrong.mean() for each in results.policies}
         yield {
@@ -125,15 +96,4 @@ def identification(results: StudyResults, plots: Any) -> Iterator[Row]:
         }
 
 
-if __name__ == "__main__":
-    studies = {
-        own.__name__: own for own in (collisions, federated, linear, adversarial, identification)
-    }
-    for name in sys.argv[1:] or studies:
-        started = time.monotonic()
-        results = run_study(name, f"results/{name}")
-        print(f"{name}, in {time.monotonic() - started:.0f} s\n")
-        with house_style():
-            figure, plots = plt.subplots(1, 2, figsize=(9, 3.4), layout="constrained")
-            print(markdown([*studies[name](results, plots)]), flush=True)
-            figure.savefig(ROOT / "docs" / "images" / f"{name}.png", dpi=100)
+ROWS = {own.__name__: own for own in (collisions, federated, linear, adversarial, identification)}

@@ -6,13 +6,14 @@ Run: python benchmarks/pictures.py [NAME ...]
 import contextlib
 import re
 import sys
+from collections.abc import Iterator
 
 import matplotlib.pyplot as plt
 import pandas as pd
 from generated import OURS
 from matplotlib.axes import Axes
 from PIL import Image
-from tables import ROOT, is_rival
+from tables import ROOT, is_rival, results_of
 
 import fccma2b_env
 from fccma2b_env.reports.charts import unbeaten
@@ -96,7 +97,37 @@ def _trade_off(plot: Axes, rows: pd.DataFrame, title: str) -> list[Named]:
     return named
 
 
+@contextlib.contextmanager
+def _two_plots(study: str) -> Iterator[list[Axes]]:
+    with house_style():
+        figure, plots = plt.subplots(1, 2, figsize=(9, 3.4), layout="constrained")
+        yield plots
+        figure.savefig(IMAGES / f"{study}.png", dpi=100)
+
+
+def _curves(study: str, cases: tuple[str, str], scale: str) -> None:
+    with _two_plots(study) as plots:
+        for plot, case in zip(plots, cases, strict=True):
+            plot.set(title=case, yscale=scale)
+            results_of(study).plot(ax=plot, case=case)
+
+
+def models() -> None:
+    _curves("federated", ("personal 0.5", "0.5, a slow client"), "log")
+    _curves("linear", ("15-agents", "delay"), "log")
+    _curves("adversarial", ("alone", "complete"), "linear")
+    with _two_plots("collisions") as plots:
+        results, sensing = results_of("collisions"), {"payoff.feedback": "sensing"}
+        for plot, case in zip(plots, ("6-agents", "uneven-rates"), strict=True):
+            results.plot(ax=plot, case=case, policies=results.policies[:5], **sensing)
+            plot.set(title=case, ylim=(0, 11_000))  # room for the legend
+    with _two_plots("identification") as plots:
+        for plot, metric in zip(plots, ("last_answer_slot", "regret"), strict=True):
+            results_of("identification").plot("case", metric, plot)
+        plots[0].get_legend().remove()
+
+
 if __name__ == "__main__":
-    makers = {maker.__name__: maker for maker in (render, pages, communication)}
+    makers = {maker.__name__: maker for maker in (render, pages, communication, models)}
     for name in sys.argv[1:] or makers:
         makers[name]()

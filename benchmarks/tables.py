@@ -12,6 +12,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
+import models
 import numpy as np
 from generated import OURS, traits
 from manual import STUDIES
@@ -191,6 +192,10 @@ def by_study(studies: Sequence[str]) -> str:
     return against_rivals({study: [*standings_of(study).values()] for study in studies})
 
 
+def of_model(study: str) -> str:
+    return markdown([*models.ROWS[study](results_of(study))])
+
+
 TABLES: dict[str, Callable[[], str]] = {
     "rl-tasks": partial(ranking, "rl-tasks"),
     "communication": partial(ranking, "communication", beside="hops"),
@@ -206,6 +211,7 @@ TABLES: dict[str, Callable[[], str]] = {
     "message-cost": partial(sweep, "message-cost", "sharing_period", beside="cost"),
     "malicious": partial(sweep, "malicious", "case", "honest_regret"),
     "variants": partial(sweep, "variants", "case"),
+    **{study: partial(of_model, study) for study in models.ROWS},
 }
 
 

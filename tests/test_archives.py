@@ -203,6 +203,11 @@ def test_the_command_ends_with_the_challengers_place(study, tmp_path, capsys):
     assert load_results(tmp_path / "out").summary().runs.tolist() == [2] * 6
 
 
+def test_a_study_that_ranks_by_answers_is_refused_an_archive(study):
+    with pytest.raises(ValueError, match="no answers, so its study cannot rank by wrong"):
+        run_study(dataclasses.replace(study, ranked=["regret", "wrong"]))
+
+
 def test_the_archives_fit_in_ten_megabytes():
     assert 0 < sum(path.stat().st_size for path in BUILT_IN_FOLDER.glob("*.runs")) <= 10**7
 

@@ -94,9 +94,13 @@ def _tuning_runs(study: Study, runs: int) -> int:
     return runs if study.precision is None else min(runs, _SOUND_TUNING_RUNS)
 
 
-def _archive(study: Study) -> tuple[Path, Archive] | None:
+def _archive(study: Study, ranked: bool | list[str]) -> tuple[Path, Archive] | None:
     if study.archive is None:
         return None
+    if not isinstance(ranked, bool) and (lacking := ANSWER_METRICS.keys() & ranked):
+        raise ValueError(
+            f"An archive holds no answers, so its study cannot rank by {min(lacking)}."
+        )
     for folder in (Path(study.folder), BUILT_IN_FOLDER):
         if (path := folder / str(study.archive)).is_file():
             return path, Archive.read(path)
@@ -165,7 +169,7 @@ def make_plan(study: Study, overrides: Mapping[str, Any] | None = None) -> Plan:
     n_points = max(1, len(cases)) * math.prod(map(len, axes.values()))
     if cases and "case" in axes:
         raise ValueError("[sweep]: case names the cases. To sweep a parameter, write LABEL.case.")
-    archive = _archive(study)
+    archive = _archive(study, ranked)
     shipped = set() if archive is None else set(archive[1].labels)
     challengers = set() if archive is None else policy_specs.keys() - shipped
     looks = _looks(study, runs, policy_specs, shipped, challengers)

@@ -162,5 +162,6 @@ def _cell(metric: Metric, job: JobResult | None, band: str, is_bold: bool) -> st
     if band == "standard_error":
         return rf"{mean}{{\scriptsize$\,\pm$\,{_figure(standard_error(sample), sample.mean)}}}"
     low, high = (_figure(end, sample.mean) for end in metric.safe_interval(job.result)[1:])
-    below = rf"{{\scriptsize {low} to {high}}}"
+    to = " to " if low.startswith("$-$") else "--"  # a dash is narrower, but reads as a minus there
+    below = rf"{{\scriptsize {low}{to}{high}}}"
     return rf"\begin{{tabular}}[t]{{@{{}}r@{{}}}}{mean}\\[-0.7ex]{below}\end{{tabular}}"

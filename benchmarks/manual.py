@@ -15,17 +15,20 @@ from fccma2b_env import Study
 FOLDER, RUNS = Path(__file__).resolve().with_name("runs"), 300
 
 
-def _archived(name: str, study: Study, runs: int = RUNS) -> Study:
-    kept: dict[str, Any] = {"folder": FOLDER, "archive": f"{name}.runs", "checkpoints": ()}
-    return dataclasses.replace(study, runs=runs, **kept)
+def _archived(name: str, study: Study, **changes: Any) -> Study:
+    return dataclasses.replace(study, folder=FOLDER, archive=f"{name}.runs", **changes)
+
+
+def _without_curves(name: str, study: Study, runs: int = RUNS) -> Study:
+    return _archived(name, study, runs=runs, checkpoints=())
 
 
 STUDIES = {
-    name: _archived(name, Study.load(name))
+    name: _without_curves(name, Study.load(name))
     for name in ("topology", "loss", "noise", "protocols", "message-cost", "variants")
 }
-STUDIES["malicious"] = _archived("malicious", Study.load("malicious"), 100)  # its runs are long
-STUDIES["generated"] = _archived("generated", generated.study())
-# These keep their own runs and curves. An archive holds no answers, so identification is played.
+STUDIES["malicious"] = _without_curves("malicious", Study.load("malicious"), 100)  # long runs
+STUDIES["generated"] = _without_curves("generated", generated.study())
+# An archive holds no answers, so identification is played.
 for name in ("collisions", "federated", "linear", "adversarial"):
-    STUDIES[name] = dataclasses.replace(Study.load(name), folder=FOLDER, archive=f"{name}.runs")
+    STUDIES[name] = _archived(name, Study.load(name))

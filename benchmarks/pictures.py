@@ -52,7 +52,7 @@ def pages() -> None:
 
 
 def communication() -> None:
-    summary = fccma2b_env.run_study("communication").summary()
+    summary = results_of("communication").summary()
     summary = summary[summary.regret_mean < MOST_REGRET]
     titles = {
         "all-local": "Every agent holds all 20 arms",

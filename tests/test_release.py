@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pinned
 import pinned_0_2
+import pinned_0_3
 import pytest
 
 from fccma2b_env import Problem, evaluate, load_results, parallel_env, run_study
@@ -18,6 +19,8 @@ STORED = Path(__file__).with_name("stored") / "release-0.1"
 PLAYS = json.loads((STORED / "plays.json").read_text())
 STORED_0_2 = STORED.with_name("release-0.2")
 PLAYS_0_2 = json.loads((STORED_0_2 / "plays.json").read_text())
+STORED_0_3 = STORED.with_name("release-0.3")
+PLAYS_0_3 = json.loads((STORED_0_3 / "plays.json").read_text())
 
 
 def unpickled(name, stored=STORED):
@@ -113,3 +116,35 @@ def test_the_study_of_0_2_keeps_its_tables(how, tmp_path):
     for name, columns in json.loads((STORED_0_2 / "tables.json").read_text()).items():
         old, new = pd.DataFrame(columns), pd.DataFrame(tables[name])
         pd.testing.assert_frame_equal(new.iloc[:, : old.shape[1]], old, rtol=1e-12, obj=name)
+
+
+@pytest.mark.parametrize("number", range(pinned_0_3.N_PROBLEMS))
+def test_seeds_play_what_0_3_played(number):
+    settings = pinned_0_3.generated_settings(number)
+    is_exact = "reward_distribution" not in settings and number % 8 not in (4, 6)  # normal draws
+    assert_same_tapes(pinned_0_3.plays(number), PLAYS_0_3[number], is_exact)
+
+
+@pytest.mark.parametrize("task", pinned_0_3.TASKS)
+def test_tasks_play_what_0_3_played(task):
+    recorded = json.loads((STORED_0_3 / "tasks.json").read_text())[task]
+    assert_same_tapes(pinned_0_3.task_plays(task), recorded, is_exact=task != "drift-v0")
+
+
+def test_the_problem_and_result_of_0_3_load():
+    problem, result = (unpickled(name, STORED_0_3) for name in ("problem", "result"))
+    assert problem == Problem(**pinned_0_3.PICKLED)
+    now = evaluate(pinned_0_3.Remembering, problem, runs=3)
+    for name in [*pinned_0_3.PULL_ARRAYS, *pinned_0_3.ANSWER_ARRAYS]:
+        np.testing.assert_equal(getattr(result, name), getattr(now, name), err_msg=name)
+    assert result.summary().policy[0] == "Remembering"
+
+
+@pytest.mark.parametrize("name", ["results", "archived"])
+def test_the_folders_of_0_3_keep_their_tables(name):
+    results = load_results(STORED_0_3 / name)
+    assert results.is_complete
+    tables = pinned_0_2.tables_of(results)
+    for table, columns in json.loads((STORED_0_3 / "tables.json").read_text())[name].items():
+        old, new = pd.DataFrame(columns), pd.DataFrame(tables[table])
+        pd.testing.assert_frame_equal(new, old, rtol=1e-12, obj=table)

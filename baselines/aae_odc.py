@@ -3,8 +3,10 @@ import math
 import numpy as np
 
 from baselines._on_demand import OnDemand, answer, buffer_last_pull, next_radius
+from fccma2b_env import Problem
 from fccma2b_env.policy import (
     SHARED,
+    Assumption,
     Message,
     PerAgent,
     PerArm,
@@ -13,6 +15,7 @@ from fccma2b_env.policy import (
     compiled_helper,
     compiled_policy,
     send,
+    unmet_assumption,
 )
 
 _DROPPED, _SETTLED = range(2)  # the kinds of its notes
@@ -43,6 +46,10 @@ class AAEODC(OnDemand):
         n_dropped: int
         n_dropped_by: PerAgent[int]  # of the arms that both hold
         needs_nothing: PerAgent[bool]
+
+    def unsuited(self, problem: Problem) -> str | None:
+        # An attack would leave its announcements untouched, and so flatter it.
+        return super().unsuited(problem) or unmet_assumption(problem, Assumption.NO_ATTACKS)
 
     def choose(self, view: View, state: State) -> int:
         radius = next_radius(self, view, state)

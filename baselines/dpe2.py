@@ -37,6 +37,7 @@ class DPE2(ReadsNotes):
     alpha: float = 1.0
 
     sharing = "own"
+    _notes_are_harmless = True  # under noise: their one value is a counter
     _dialect = "dpe2"
     knows = ("links",)
 

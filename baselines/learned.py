@@ -73,7 +73,7 @@ class Learned:
             raise ValueError(f"{path} must hold a list of {N_WEIGHTS} weights.")
 
     def unsuited(self, problem: Problem) -> str | None:
-        return unmet_assumption(problem, Assumption.BOUNDED_REWARDS)
+        return unmet_assumption(problem, Assumption.BOUNDED_REWARDS | Assumption.NO_PAYOFF)
 
     def __call__(self, context: BatchContext) -> "_Agents":
         return _Agents(context, self._weights)

@@ -96,6 +96,7 @@ class LocalNews(ReadsNotes):
 
     sharing = "own"
     _dialect = "local-news"
+    _notes_are_harmless = True  # they only ask for news
 
     class State(RuleState):
         """An agent's observations by their origin, its estimates, its plan and its news."""

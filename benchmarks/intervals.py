@@ -3,7 +3,7 @@
 Run: python benchmarks/intervals.py    It resumes from results/intervals.
 
 The truth is the mean of 10,000 runs, and each trial is a random sample of those. The script fails
-if the safe interval holds it less than 90% of the time in any pair of a problem and a policy.
+if the safe interval holds it less than 93% of the time in any pair of a problem and a policy.
 """
 
 import itertools
@@ -14,7 +14,7 @@ import numpy as np
 
 from fccma2b_env import Result, Study, run_study
 from fccma2b_env.metrics.definitions import REGRET
-from fccma2b_env.metrics.statistics import Interval, student_interval
+from fccma2b_env.metrics.statistics import Imagined, Interval, safe_interval, student_interval
 from fccma2b_env.metrics.stopping import is_precise, looks_for_precision
 from fccma2b_env.metrics.verdicts import BETTER, WORSE, Difference
 from fccma2b_env.reports.formats import as_markdown
@@ -26,6 +26,8 @@ CASES = {
     "fast and slow": {"n_arms": 12, "periods": [1, 1, 10, 10], "delay": 20, "horizon": 3000},
     "two close arms": {"means": [0.6, 0.5, 0.2, 0.1], "n_agents": 2, "horizon": 5000},
     "short task": {"scenario": "small-v0"},
+    "two arms": {"means": [0.9, 0.5], "n_agents": 1, "horizon": 3000},
+    "two drawn arms": {"n_arms": 2, "periods": [1, 3], "horizon": 2000},
 }
 POLICIES: dict[str, Any] = {
     "co-ucb, α = 0.1": {"use": "co-ucb", "alpha": 0.1},
@@ -48,12 +50,18 @@ def some_runs(runs: Result, rows: Any) -> Result:
     return Result(**arrays | {"seeds": np.arange(len(rows)), "slots": runs.slots})
 
 
-def trial(runs: Result, size: int, rng: np.random.Generator) -> tuple[bool, bool, float]:
-    """Whether Student's and the safe interval hold the truth, and the ratio of their widths."""
+def width(interval: Interval) -> float:
+    return float(interval.high - interval.low)
+
+
+def trial(runs: Result, size: int, rng: np.random.Generator) -> tuple[bool, bool, float, float]:
+    """Whether Student's and the safe interval hold the truth. Then the safe one's width over
+    Student's, and over that of one whose imagined run loses a third of the floor."""
     sample, truth = some_runs(runs, rng.integers(TRUE_RUNS, size=size)), runs.regret.mean()
     student, safe = student_interval(sample.regret), REGRET.safe_interval(sample)
-    ratio = (safe.high - safe.low) / (student.high - student.low)
-    return holds(student, truth), holds(safe, truth), ratio
+    third = safe_interval(REGRET.sample(sample), Imagined(0, sample.random_regret.mean() / 3))
+    ratios = [width(safe) / max(width(other), 1e-12) for other in (student, third)]
+    return holds(student, truth), holds(safe, truth), ratios[0], ratios[1]
 
 
 def holds_when_stopped(runs: Result, rng: np.random.Generator) -> bool:
@@ -93,7 +101,7 @@ def main() -> None:
     for size in SIZES:
         trials = np.array([[trial(runs, size, rng) for _ in range(TRIALS)] for runs in pairs])
         student, safe = trials[..., :2].mean(axis=1).T
-        ratios = np.median(trials[..., 2], axis=1)
+        over_student, over_third = np.median(trials[..., 2:], axis=1).T
         wrong = np.max([wrong_verdicts(better, worse, size, rng) for better, worse in rivals], 0)
         least = min(least, safe.min())
         rows.append(
@@ -101,7 +109,8 @@ def main() -> None:
                 "Runs": f"{size:,}",
                 "Student's holds": span(student),
                 "The safe one holds": span(safe),
-                "Its width over Student's": f"{np.median(ratios):.1f} (at most {ratios.max():.1f})",
+                "Its width over Student's": f"{np.median(over_student):.1f}",
+                "Over a third of the floor's": f"{np.median(over_third):.2f}",
                 "Wrong verdicts, at most: Student's, safe": "{:.1%}, {:.1%}".format(*wrong),
             }
         )
@@ -111,7 +120,7 @@ def main() -> None:
         np.mean([holds_when_stopped(runs, rng) for _ in range(TRIALS // 5)]) for runs in pairs
     ]
     print(f"Stopped at a precision of {PRECISION:.0%}, the safe interval holds {span(stopped)}.")
-    sys.exit(0 if least >= 0.9 else "The safe interval falls below 90%.")
+    sys.exit(0 if least >= 0.93 else f"The safe interval holds only {least:.1%}.")
 
 
 if __name__ == "__main__":

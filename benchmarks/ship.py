@@ -15,28 +15,45 @@ import loky
 from manual import STUDIES
 
 from fccma2b_env import Study
+from fccma2b_env.benchmark.evaluate import is_settled
 from fccma2b_env.benchmark.workers import Workers
 from fccma2b_env.cli.console import TerminalProgress
+from fccma2b_env.problem.locking import locked_share
 from fccma2b_env.studies.archive import Archive, Entry
 from fccma2b_env.studies.jobs import Job
 from fccma2b_env.studies.plan import Plan, make_plan
 from fccma2b_env.studies.runner import run_plan
-from fccma2b_env.studies.shipped import code_digest, differing, entry_key, shipped_jobs
+from fccma2b_env.studies.shipped import archived, code_digest, differing, entry_key, shipped_jobs
 from fccma2b_env.studies.store import write_atomically
 from fccma2b_env.studies.study import BUILT_IN
 
 
+def has_all_its_runs(entry: Entry, job: Job, precision: float | None) -> bool:
+    """Whether the job would stop where the entry does."""
+    if tuple(entry.facts["looks"]) != job.looks:
+        return False
+    runs = archived(entry, [], dict)._with_locked_share(locked_share(job.run_spec.problem))
+    return len(runs.seeds) == job.looks[-1] or is_settled(job.run_spec, runs, precision or 0)
+
+
 def sound_entries(plan: Plan, archive: Archive) -> dict[str, Entry]:
-    """Those that the study still asks for, of the policies that replay at every point."""
+    """Those that the study still asks for, and that replay."""
     found = {
         index: job
         for index, job in shipped_jobs(plan, archive).items()
-        if tuple(archive.entries[job.key].facts["looks"]) == plan.jobs[index].looks
+        if has_all_its_runs(archive.entries[job.key], plan.jobs[index], plan.precision)
     }
     untried = [] if archive.code == code_digest() else [*found.values()]
     with Workers(loky.cpu_count(), may_use_fewer=True) as workers:
-        stale = {job.label for job in differing(untried, archive, workers)}
-    return {job.key: archive.entries[job.key] for job in found.values() if job.label not in stale}
+        stale = [*differing(untried, archive, workers)]
+    # A changed rule may show at some points only. A changed payoff shows under payoffs alone.
+    changed = {job.label for job in stale if job.run_spec.problem.payoff is None}
+    changed_payoffs = {job.point for job in stale if job.run_spec.problem.payoff is not None}
+    return {
+        job.key: archive.entries[job.key]
+        for job in found.values()
+        if job.label not in changed and job.point not in changed_payoffs
+    }
 
 
 def played_entries(plan: Plan, jobs: list[Job], folder: Path) -> dict[str, Entry]:

@@ -25,7 +25,7 @@ from fccma2b_env.metrics.stopping import is_precise
 from fccma2b_env.metrics.verdicts import BETTER, UNDECIDED, WORSE
 from fccma2b_env.reports.comparison import JobResult
 from fccma2b_env.reports.formats import number, span_text
-from fccma2b_env.reports.rankings import Standings, ranked_metrics, ranking_of
+from fccma2b_env.reports.rankings import Standings, ranking_of
 from fccma2b_env.reports.sentences import listed
 from fccma2b_env.studies.results import StudyResults
 
@@ -44,7 +44,7 @@ def results_of(study: str) -> StudyResults:
 def standings_of(study: str) -> dict[str, Standings]:
     """By case."""
     results = results_of(study)
-    metric, cases = ranked_metrics(results)[0], [point["case"] for point in results.points]
+    metric, cases = results._ranked_metrics[0], [point["case"] for point in results.points]
     return {
         case: Standings(jobs, metric) for case, jobs in zip(cases, results._by_point(), strict=True)
     }

@@ -37,6 +37,7 @@ class MatchingMarket:
             world.regrets[agent] = self.stable[agent] - world.means[agent, arm]
             if self.liking[arm, world.arms == arm].max() > self.liking[arm, agent]:
                 world.rewards[agent], world.observed[agent], world.signals[agent] = 0, np.nan, 1
+                world.known_rewards[agent] = 0  # the signal tells it so
                 world.regrets[agent] = self.stable[agent]
 
 

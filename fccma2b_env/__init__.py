@@ -79,6 +79,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return importlib.import_module("importlib.metadata").version(__name__)
     if name == "payoffs":
         return importlib.import_module(f"{__name__}.payoffs")
     if name not in _HOMES:

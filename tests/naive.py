@@ -91,6 +91,7 @@ class Outcome:
     regret: float
     observed: float | None
     signal: float = 0
+    is_known: bool = False  # the agent can tell what it earned
 
 
 class Twin:
@@ -124,6 +125,7 @@ class CollisionsTwin(Twin):
             outcome.regret = (best - self.value(chosen)) / len(chosen)
             if [*chosen.values()].count(outcome.arm) > 1:
                 outcome.reward, outcome.signal = 0, self.feedback != "blind"
+                outcome.is_known = outcome.signal
                 if outcome.observed is not None and self.feedback != "sensing":
                     outcome.observed = {"flag": None, "blind": 0}[self.feedback]
 
@@ -246,6 +248,7 @@ class Naive:
         self.told = [[] for _ in self.agents]  # (slot, arm, value)
         self.history = []  # (agent, arm)
         self.regret, self.random_regret = [0 for _ in self.agents], 0
+        self.owed = [0 for _ in self.agents]
         self.last = [(-1, 0, 0) for _ in self.agents]
         self.signals, self.answers = [0 for _ in self.agents], {}
         self.payoff = twin_of(settings["payoff"], self) if "payoff" in settings else None
@@ -347,6 +350,7 @@ class Naive:
     def step(self, actions, reward_mode, audiences=None):
         """`audiences` has, for each agent, those with whom its action shares."""
         self.paid = [0.0 for _ in self.agents]
+        stand_ins = {agent: self.stand_in(agent, actions[agent]) for agent in self.deciders()}
         chosen_with = [self.take_calls(agent) for agent in self.agents]
         for agent, outcome in self.outcomes(actions).items():
             self.carry_out_calls(agent, chosen_with[agent])
@@ -355,7 +359,12 @@ class Naive:
             self.regret[agent] += outcome.regret
             self.last[agent] = (arm, outcome.observed or 0, int(seen))
             self.signals[agent] = outcome.signal
-            if reward_mode == "team":
+            if reward_mode == "masked":
+                shown = outcome.observed if seen else stand_ins[agent]
+                shown = reward if outcome.is_known else shown
+                self.paid[agent] += shown
+                self.owed[agent] += reward - shown
+            elif reward_mode == "team":
                 for client in self.clients:
                     self.paid[client] += reward / len(self.clients)
             elif seen or reward_mode == "earned":
@@ -380,7 +389,17 @@ class Naive:
             self.land()
         self.slot += 1
         self.show()
+        if self.slot > self.get("horizon"):
+            return [paid + owed for paid, owed in zip(self.paid, self.owed, strict=True)]
         return self.paid
+
+    def stand_in(self, agent, arm):
+        counts, means = self.statistics(agent, self.agents)
+        if not self.pays(agent, arm):
+            return 0
+        if self.get("reward_distribution") == "gaussian":
+            return means[arm]
+        return (counts[arm] * means[arm] + 1) / (counts[arm] + 2)
 
     def distort(self, agent, arm, value):
         attack = self.get("malicious", {}).get(agent)

@@ -200,7 +200,7 @@ def tapes_of(name, policy, problem, seed):
     try:
         result = evaluate(policy, problem, runs=2, seed=seed, checkpoints=("even", "log")[seed % 2])
     except ValueError as error:
-        if "does not apply" in str(error):
+        if "does not apply" in str(error) or "sent a note" in str(error):
             return {}
         raise
     pulls, messages = Tape(), Tape()
@@ -235,6 +235,11 @@ def through_gymnasium(problem, options, tape, actions):
     tape.write_totals(env.unwrapped.last_episode)
 
 
+def distorts(problem):
+    """Then the speakers' notes are refused, since version 0.4."""
+    return bool(problem.noise or problem.malicious)
+
+
 def plays(number):
     """The tapes of one generated problem, by policy and by form."""
     problem, tapes = Problem(**generated_settings(number)), {}
@@ -258,6 +263,8 @@ def plays(number):
     }
     forms = pinned.through_parallel, pinned.through_aec, through_gymnasium, pinned.through_vector
     for form in forms:
+        if form is through_gymnasium and distorts(problem):
+            continue
         tape = Tape()
         form(problem, options, tape, actions(problem, options["action_mode"], number))
         tapes[form.__name__] = tape.summary()
@@ -272,9 +279,8 @@ def task_plays(task):
 
 
 def tables_of(results):
-    frames = {
-        name: getattr(results, name)() for name in ("summary", "differences", "tried", "frame")
-    }
+    frames = {name: getattr(results, name)() for name in ("summary", "tried", "frame")}
+    frames["differences"] = results.differences("regret")
     return {name: json.loads(frame.to_json(double_precision=15)) for name, frame in frames.items()}
 
 

@@ -141,7 +141,7 @@ def tapes_of(name, policy, problem, seed):
     try:
         result = evaluate(policy, problem, runs=2, seed=seed)
     except ValueError as error:
-        if "does not apply" in str(error):
+        if "does not apply" in str(error) or "answers have no meaning" in str(error):
             return {}
         raise
     arrays = {

@@ -16,6 +16,7 @@ from fccma2b_env.benchmark.cautions import Caution
 from fccma2b_env.benchmark.workers import Workers
 from fccma2b_env.metrics.definitions import METRICS
 from fccma2b_env.metrics.stopping import is_precise
+from fccma2b_env.problem.locking import locked_share
 from fccma2b_env.studies import shipped
 from fccma2b_env.studies.archive import Archive
 from fccma2b_env.studies.plan import make_plan
@@ -222,7 +223,9 @@ def test_an_archive_holds_what_its_study_asks_for(name):
     for index, job in found.items():
         entry, looks = archive.entries[job.key], suited[index].looks
         assert tuple(entry.facts["looks"]) == looks and job.looks[0] in looks
-        assert job.looks[0] == looks[-1] or is_precise(shipped.archived(entry, [], dict), 0.25)
+        share = locked_share(job.run_spec.problem)
+        runs = shipped.archived(entry, [], dict)._with_locked_share(share)
+        assert job.looks[0] == looks[-1] or is_precise(runs, 0.25)
         assert not [*clear_ends(job.trials)], (job.label, plan.points[job.point].values)
 
 

@@ -15,10 +15,10 @@ from scipy import stats
 from fccma2b_env import Problem, evaluate, parallel_env
 from fccma2b_env.engine.comms.channel import in_flight
 from fccma2b_env.engine.comms.protocols import observations_buffered
-from fccma2b_env.engine.floor import random_regret
-from fccma2b_env.engine.simulator import Simulator
+from fccma2b_env.engine.floor import Floors
 
 SEEDS = st.integers(0, 2**32)
+REWARD_MODES = st.sampled_from(["masked", "masked", "earned", "observed", "team"])
 # Large teams keep their broadcasts in another way than small ones.
 LARGE = {
     "n_agents": 40,
@@ -48,7 +48,7 @@ def test_the_generator_is_splitmix64():
     )  # the reference implementation's first output
 
 
-@given(varied_problems(), SEEDS, st.sampled_from(["earned", "observed", "team"]), st.booleans())
+@given(varied_problems(), SEEDS, REWARD_MODES, st.booleans())
 @example(LARGE, 0, "earned", False)
 @example(LARGE | {"extra_delay": {"pareto": 1}, "present": {1: [[3, 8]]}}, 2, "earned", False)
 @example(LARGE | {"delay_spread": 3, "jitter": 2, "loss": 0.2}, 1, "earned", False)
@@ -56,7 +56,7 @@ def test_the_engine_agrees_with_the_naive_simulator(settings, seed, reward_mode,
     assert_agrees_with_the_naive_simulator(settings, seed, reward_mode, by_sender)
 
 
-@given(other_models() | payoff_problems(), SEEDS, st.sampled_from(["earned", "observed", "team"]))
+@given(other_models() | payoff_problems(), SEEDS, REWARD_MODES)
 def test_other_models_agree_with_the_naive_simulator(settings, seed, reward_mode):
     assert_agrees_with_the_naive_simulator(settings, seed, reward_mode, False)
 
@@ -86,10 +86,15 @@ def assert_agrees_with_the_naive_simulator(settings, seed, reward_mode, by_sende
         )
         assert list(rewards.values()) == pytest.approx(naive.step(actions, reward_mode))
         assert set(ended.values()) == {naive.slot > settings["horizon"]}
-    floor = random_regret(episode_of(env), env.instance, Simulator())
-    assert naive.payoff or floor == pytest.approx(naive.random_regret)
+    payoff = settings.get("payoff", {}).get("use")
+    if payoff in (None, "linear", "drift"):  # test_floors.py has those that see the pulls
+        floor = Floors(env.problem, "").of(episode_of(env), env.instance)
+        assert floor == pytest.approx(naive.random_regret)
     least, most = (np.mean([*map(pick, naive.answer_gaps())]) for pick in (min, max))
-    assert least - 1e-9 <= totals.simple_regret <= most + 1e-9
+    if payoff == "collisions":
+        assert np.isnan(totals.simple_regret)
+    else:
+        assert least - 1e-9 <= totals.simple_regret <= most + 1e-9
     assert all(naive.history.count(cell) == pulls for cell, pulls in np.ndenumerate(totals.pulls))
     assert all(observations[a] in env.observation_space(a) for a in observations)
     assert env.state() in env.state_space
@@ -235,7 +240,7 @@ def test_noise_is_added_once_and_the_sender_keeps_the_exact_value():
 
 
 def rewards_of(**settings):
-    env = parallel_env(n_agents=50, horizon=2000, **settings)
+    env = parallel_env(n_agents=50, horizon=2000, reward_mode="earned", **settings)
     env.reset(seed=0)
     return np.array([list(env.step(dict.fromkeys(env.agents, 0))[1].values()) for _ in range(2000)])
 

@@ -403,9 +403,9 @@ def test_a_seed_seeds_np_random_and_metadata_is_not_shared(make, action):
 
 
 @EVERY_FORM
-def test_a_reset_option_that_names_a_setting_warns(make, action):
+def test_a_reset_option_that_names_a_setting_is_refused(make, action):
     make(**SMALL).reset(options={"options": 1})
-    with pytest.warns(UserWarning, match="ignores the option delay"):
+    with pytest.raises(ValueError, match="option delay"):
         make(**SMALL).reset(options={"delay": 3})
 
 

@@ -44,7 +44,7 @@ from fccma2b_env.policy import SHARED, send, share
 ID = "fccma2b/FCCMA2B-v0"
 PROTOCOLS = ["immediate", "none", "periodic", "doubling", "on-demand"]
 UNEVEN = Problem(n_arms=6, periods=[1, 2, 3, 7], horizon=150)
-ROUGH = UNEVEN.replace(network="ring", jitter=1, loss=0.1, noise=0.1, malicious={1: "promote"})
+ROUGH = UNEVEN.replace(network="ring", jitter=1, loss=0.1, malicious={1: "own"})
 
 
 def assert_same_totals(totals, naive):
@@ -53,8 +53,15 @@ def assert_same_totals(totals, naive):
     assert totals.agent_regret == pytest.approx(naive.regret)
 
 
+def without_distortion(settings):
+    """Notes would escape noise and attacks, so they are refused there."""
+    liars = dict.fromkeys(settings.get("malicious", ()), "own")
+    return settings | {"noise": 0, "malicious": liars}
+
+
 @given(problems(), st.integers(0, 999), st.data())
 def test_speaking_policies_agree_with_the_naive_simulator(problem, seed, data):
+    problem = without_distortion(problem)
     kinds = st.tuples(
         st.sampled_from([Chatter, AnsweringChatter]), st.sampled_from(["own"] * 9 + PROTOCOLS)
     )
@@ -73,7 +80,7 @@ def test_speaking_policies_agree_with_the_naive_simulator(problem, seed, data):
         deciders = [index for index in naive.agents if naive.decides(index)]
         names = [env.agents[index] for index in reversed(deciders)]  # the order must not matter
         observations, rewards, *_ = env.step({a: agents[a].act(observations[a]) for a in names})
-        paid = naive.step({index: naive.speakers[index].act(None) for index in deciders}, "earned")
+        paid = naive.step({index: naive.speakers[index].act(None) for index in deciders}, "masked")
         assert list(rewards.values()) == pytest.approx(paid)
     assert [event for event, _ in log] == [event for event, _ in naive_log]
     for (event, seen), (_, expected) in zip(log, naive_log, strict=True):
@@ -95,7 +102,7 @@ def test_action_modes_agree_with_the_naive_simulator(problem, seed, mode):
         marks = [np.broadcast_to(action[1:], n_agents) for action in actions]
         audiences = [[k for k in naive.agents if marks[j][k] and k != j] for j in naive.agents]
         observations, rewards, *_ = env.step(dict(zip(env.agents, actions, strict=True)))
-        paid = naive.step([int(action[0]) for action in actions], "earned", audiences)
+        paid = naive.step([int(action[0]) for action in actions], "masked", audiences)
         assert list(rewards.values()) == pytest.approx(paid)
         for agent, (name, seen) in enumerate(observations.items()):
             assert seen in env.observation_space(name)
@@ -535,13 +542,31 @@ def test_a_mask_or_a_changed_context_sends_nothing(slip, message):
         evaluate(Slips, runs=1, **SMALL)
 
 
-def test_a_protocol_that_has_no_effect_warns():
-    def late(context, **options):
-        return SimpleNamespace(act=lambda seen: 0, **options)
+@pytest.mark.parametrize(
+    "declaration",
+    [
+        {"sharing": "own"},
+        {"sharing": "none"},
+        {"running_totals": False},
+        {"action_mode": "broadcast"},
+        {"is_oracle": True},
+        {"batched": True},
+        {"metrics": {"welfare": "higher"}},
+    ],
+    ids=str,
+)
+def test_a_declaration_that_an_agent_makes_too_late_is_refused(declaration):
+    def late(context):
+        return SimpleNamespace(act=lambda seen: 0, **declaration)
 
-    with pytest.warns(UserWarning, match="sets sharing = 'own' on an agent"):
-        evaluate(functools.partial(late, sharing="own"), runs=1, **SMALL)
-    study = Study(problem=SMALL, policies={"p": {"use": late, "sharing": "none"}}, runs=1)
-    with pytest.warns(UserWarning) as caught:
+    with pytest.raises(TypeError, match=f"sets {min(declaration)} = .* on an agent"):
+        evaluate(late, runs=1, **SMALL)
+
+
+def test_sharing_is_refused_where_it_may_be_a_parameter():
+    def takes_any(context, **options):
+        return SimpleNamespace(act=lambda seen: 0)
+
+    study = Study(problem=SMALL, policies={"p": {"use": takes_any, "sharing": "none"}}, runs=1)
+    with pytest.raises(ValueError, match="takes any keyword"):
         run_study(study)
-    assert "takes any keyword" in str(caught[0].message)

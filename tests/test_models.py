@@ -1,5 +1,7 @@
 """Agents' own means, servers and final answers, against values worked out by hand."""
 
+import functools
+
 import gymnasium
 import numpy as np
 import pandas as pd
@@ -252,13 +254,14 @@ class Clashing(Stubborn):
         context.record("wrong", personal)
 
 
-def test_a_users_parameter_and_record_keep_their_names():
-    study = Study(problem=OWN, policies=[Clashing], sweep={"personal": [0, 2]}, runs=2)
-    with pytest.warns(UserWarning, match="goes to the parameter alone"):
-        results = run_study(study, workers=1)
-    assert results.result("Clashing", personal=2).regret == pytest.approx([11, 11])
-    with pytest.warns(UserWarning, match="wrong is your record"):
-        assert results.plot("personal", "wrong").lines[0].get_ydata().tolist() == [0, 2]
+def test_a_parameter_or_a_record_with_a_name_of_ours_is_told_apart():
+    study = functools.partial(Study, problem=OWN, policies=[Clashing], runs=2)
+    with pytest.raises(ValueError, match=r"problem\.personal .* Clashing\.personal"):
+        run_study(study(sweep={"personal": [0, 1]}))
+    results = run_study(study(sweep={"Clashing.personal": [0, 2]}), workers=1)
+    assert results.result("Clashing", **{"Clashing.personal": 2}).regret == pytest.approx([11, 11])
+    assert results.table("record_wrong").to_numpy().tolist() == [[0, 2]]
+    assert results.table("wrong").to_numpy().max() <= 1
 
 
 def test_the_rendering_shows_own_means_servers_and_answers():

@@ -145,7 +145,7 @@ print([job.key for job in make_plan(Study.load("quickstart")).jobs])
 
 def test_the_rules_version_rises_with_any_change_to_the_pinned_runs():
     """If the pinned runs must be recorded again, add a line here and raise RULES_VERSION."""
-    versions = {1: 1844511240}
+    versions = {1: 1844511240, 2: 1844511240}  # 2 corrects the floors under payoffs
     pinned = (ROOT / "tests/stored/release-0.1/plays.json").read_text()
     assert versions[RULES_VERSION] == zlib.crc32(pinned.encode())
 

@@ -91,9 +91,9 @@ def test_a_table_pays_its_entries_and_regret_may_be_negative():
     assert evaluate(Fixed, problem, runs=1).regret_curve.tolist() == [[-2, -1, 0, 1]]
     result = evaluate(Switching, problem, runs=40)
     row = result.summary().iloc[0]
-    assert row["regret_low"] == row["regret_mean"] == -2 <= row["regret_safe_high"]
+    assert row["regret_mean"] == -2 <= row["regret_safe_high"]
     assert row["regret_safe_low"] <= -2 and (result.worst_agent_regret == -1).all()
-    assert np.nanmin(result.score) > 1
+    assert result.score.min() > 1
 
 
 class Drifting:
@@ -148,12 +148,6 @@ def test_a_payoff_gives_the_same_run_plain_and_compiled():
 @pytest.mark.parametrize("payoff", [Drifting, CompiledDrifting])
 def test_workers_play_the_same(payoff):
     assert_same_runs(*(evaluate("co-ucb", **MIXED, payoff=payoff, workers=n) for n in (1, 2)))
-
-
-@pytest.mark.parametrize("more", [{}, {"external_pulls": False, "activation": "random"}])
-def test_the_floor_is_what_random_loses(more):
-    floor = evaluate("co-ucb", **MIXED, **more, payoff=Drifting).random_regret
-    assert floor == pytest.approx(evaluate("random", **MIXED, **more, payoff=Drifting).regret)
 
 
 @pytest.mark.slow

@@ -13,7 +13,8 @@ import pinned_0_2
 import pinned_0_3
 import pytest
 
-from fccma2b_env import Problem, evaluate, load_results, parallel_env, run_study
+from fccma2b_env import Problem, evaluate, load_results, run_study, scenario
+from fccma2b_env.payoffs import Collisions
 
 STORED = Path(__file__).with_name("stored") / "release-0.1"
 PLAYS = json.loads((STORED / "plays.json").read_text())
@@ -48,26 +49,20 @@ def test_the_releases_problem_and_result_load():
     assert repr(pickle.loads(pickle.dumps(result))) == repr(now)
 
 
-def test_the_releases_running_environment_plays_on_or_is_refused():
-    try:
-        old = unpickled("running")
-    except pickle.UnpicklingError as error:
-        assert "another version" in str(error)
-        return
-    new = parallel_env(**pinned.PICKLED)
-    new.reset(seed=0)
-    new.step(dict.fromkeys(new.agents, 0))
-    while new.agents:
-        actions = dict.fromkeys(new.agents, 1)
-        np.testing.assert_equal(old.step(actions), new.step(actions))
+def test_a_running_environment_of_another_release_is_refused():
+    with pytest.raises(pickle.UnpicklingError, match="another version"):
+        unpickled("running")
 
 
 def is_corrected(tape, settings):
-    """The wrong results that docs/compatibility.md lists."""
+    """The wrong results that CHANGELOG.md lists."""
     problem = Problem(**settings)
+    if tape.startswith(("Speaker", "CompiledSpeaker", "team", "through_gymnasium")):
+        return pinned_0_2.distorts(problem)
     if tape.startswith("dpe2") and tape.endswith("messages"):
         return problem.network is None and problem.n_agents > 2
-    return tape.startswith("aae-odc") and problem.arms_per_agent != problem.n_arms
+    has_changed = problem.arms_per_agent != problem.n_arms or problem.malicious
+    return tape.startswith("aae-odc") and has_changed
 
 
 def assert_same_tapes(played, recorded, is_exact):
@@ -101,6 +96,12 @@ def test_the_problem_and_result_of_0_2_load():
     assert result.summary().policy[0] == "Speaker"
 
 
+def assert_same_values(new, old, name):
+    """Intervals have been corrected since, and with them the verdicts."""
+    kept = [column for column in old if not column.endswith(("_low", "_high", "verdict"))]
+    pd.testing.assert_frame_equal(new[kept], old[kept], rtol=1e-12, obj=name)
+
+
 @pytest.mark.parametrize("how", ["opened", "played again"])
 def test_the_study_of_0_2_keeps_its_tables(how, tmp_path):
     folder = shutil.copytree(STORED_0_2 / "results", tmp_path / "results")
@@ -110,24 +111,33 @@ def test_the_study_of_0_2_keeps_its_tables(how, tmp_path):
         with warnings.catch_warnings(action="ignore"):
             results = run_study(STORED_0_2 / "study.toml", tmp_path / "again", workers=1)
         old, new = (pd.read_csv(each / "summary.csv") for each in (folder, results.folder))
-        pd.testing.assert_frame_equal(new.iloc[:, : old.shape[1]], old)
+        assert_same_values(new, old, "summary.csv")
     assert results.is_complete
     tables = pinned_0_2.tables_of(results)
     for name, columns in json.loads((STORED_0_2 / "tables.json").read_text()).items():
-        old, new = pd.DataFrame(columns), pd.DataFrame(tables[name])
-        pd.testing.assert_frame_equal(new.iloc[:, : old.shape[1]], old, rtol=1e-12, obj=name)
+        assert_same_values(pd.DataFrame(tables[name]), pd.DataFrame(columns), name)
+
+
+def uncorrected_since_0_3(tapes, problem):
+    """Under a payoff the floor is an expectation, and under collisions answers are refused."""
+    if isinstance(problem.payoff, Collisions):
+        tapes = {name: tape for name, tape in tapes.items() if not name.startswith("Remembering")}
+        tapes = {name: tape for name, tape in tapes.items() if not name.endswith("answers")}
+    return {name: own for name, own in tapes.items() if not (problem.payoff and "floor" in name)}
 
 
 @pytest.mark.parametrize("number", range(pinned_0_3.N_PROBLEMS))
 def test_seeds_play_what_0_3_played(number):
     settings = pinned_0_3.generated_settings(number)
     is_exact = "reward_distribution" not in settings and number % 8 not in (4, 6)  # normal draws
-    assert_same_tapes(pinned_0_3.plays(number), PLAYS_0_3[number], is_exact)
+    recorded = uncorrected_since_0_3(PLAYS_0_3[number], Problem(**settings))
+    assert_same_tapes(pinned_0_3.plays(number), recorded, is_exact)
 
 
 @pytest.mark.parametrize("task", pinned_0_3.TASKS)
 def test_tasks_play_what_0_3_played(task):
     recorded = json.loads((STORED_0_3 / "tasks.json").read_text())[task]
+    recorded = uncorrected_since_0_3(recorded, scenario(task))
     assert_same_tapes(pinned_0_3.task_plays(task), recorded, is_exact=task != "drift-v0")
 
 
@@ -146,5 +156,4 @@ def test_the_folders_of_0_3_keep_their_tables(name):
     assert results.is_complete
     tables = pinned_0_2.tables_of(results)
     for table, columns in json.loads((STORED_0_3 / "tables.json").read_text())[name].items():
-        old, new = pd.DataFrame(columns), pd.DataFrame(tables[table])
-        pd.testing.assert_frame_equal(new, old, rtol=1e-12, obj=table)
+        assert_same_values(pd.DataFrame(tables[table]), pd.DataFrame(columns), table)

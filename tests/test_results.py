@@ -126,7 +126,7 @@ def test_a_summary_names_what_was_played_and_keeps_intervals_above_zero(tmp_path
     assert summary.protocol.tolist() == ["immediate", "doubling", "immediate"]
     assert summary.knows.tolist() == ["rates", "", ""]
     assert regret.mean() < 2.36 * regret.std(ddof=1) / 8**0.5 and regret.any()
-    assert summary.regret_low["<b>"] == summary.regret_median["<b>"] == 0
+    assert summary.regret_safe_low["<b>"] > summary.regret_median["<b>"] == 0
     bold = results.result("bold")
     assert summary.worst_agent_regret_mean["bold"] == bold.agent_regret.max(axis=1).mean()
     assert summary.numbers_mean["bold"] == 3 * summary.hops_mean["bold"] == 3 * bold.messages.mean()
@@ -205,15 +205,20 @@ def test_a_study_tunes_at_each_point_and_says_what_it_tried(tmp_path, played):
     assert not make_plan(study, {"alpha": 2}).jobs[0].candidates
 
 
-def test_a_case_sets_a_parameter_and_a_clash_of_names_warns(tmp_path):
+def test_a_case_sets_a_parameter_and_a_clash_of_names_is_refused(tmp_path):
     (tmp_path / "study.toml").write_text(
         "runs = 1\npolicies = ['aae-lcb', 'co-ucb']\n[problem]\nhorizon = 5\n"
         "[cases]\nall = { alpha = 0.1 }\none = { co-ucb.alpha = 0.2, delay = 3 }"
     )
     shown = run_study(tmp_path / "study.toml").summary().parameters.tolist()
     assert shown == ["alpha=0.1", "alpha=0.1", "alpha=3", "alpha=0.2"]
-    with pytest.warns(UserWarning, match=r"delay names both .* write p\.delay"):
-        run_study(Study(problem=TWO, policies={"p": Fixed}, sweep={"delay": [1]}, runs=1))
+    study = functools.partial(Study, problem=TWO, policies={"p": Fixed}, runs=1)
+    for clash in ({"sweep": {"delay": [1]}}, {"cases": {"late": {"delay": 1}}}):
+        with pytest.raises(ValueError, match=r"delay names both .* problem\.delay .* p\.delay"):
+            run_study(study(**clash))
+    results = run_study(study(sweep={"problem": {"delay": [4]}, "p.delay": [7]}))
+    assert results.points == [{"delay": 4, "p.delay": 7}]
+    assert results.study["points"][0]["problem"]["delay"] == 4
 
 
 def test_the_releases_folder_shows_new_metrics_as_not_recorded(tmp_path):
@@ -223,8 +228,6 @@ def test_the_releases_folder_shows_new_metrics_as_not_recorded(tmp_path):
     assert "not recorded" in results.report(tmp_path).read_text(encoding="utf-8")
     with pytest.raises(ValueError, match="message_curve is not recorded"):
         results.plot(y="messages")
-    old = pd.read_csv(folder / "summary.csv").columns.tolist()
-    assert results.summary().drop(columns="regret_worst").columns[: len(old)].tolist() == old
 
 
 def test_tuning_counts_the_cost_of_messages():

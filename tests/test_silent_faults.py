@@ -1,4 +1,4 @@
-"""Ways in which a number could be wrong without a sign. Each is right, refused or warned of."""
+"""Ways in which a number could be wrong without a sign. Each is right or refused."""
 
 import functools
 import sys
@@ -27,7 +27,6 @@ from fccma2b_env import (
     tune,
     vector_env,
 )
-from fccma2b_env.benchmark.cautions import Caution
 from fccma2b_env.policy import SHARED, send
 from fccma2b_env.policy.declarations import name_of
 from fccma2b_env.policy.registry import as_policy
@@ -53,7 +52,9 @@ def swept(name):
     return run_study(Study(problem=TWO, policies=policies, sweep={name: [0.9995, 7]}, runs=2))
 
 
-@pytest.mark.parametrize("name", ["hops", "seed", "cost", "runs", "policy", "minus", "eps_low"])
+@pytest.mark.parametrize(
+    "name", ["hops", "seed", "cost", "runs", "policy", "minus", "eps_low", "verdict"]
+)
 def test_a_swept_name_gets_a_prefix_only_where_it_clashes(name):
     plain, results = swept("unusual"), swept(name)
     for table in ("frame", "summary", "differences"):
@@ -63,12 +64,6 @@ def test_a_swept_name_gets_a_prefix_only_where_it_clashes(name):
         pd.testing.assert_frame_equal(actual, expected.rename(columns={"unusual": shown}))
     title = f"param_{name}" if name in ("hops", "runs", "policy") else name
     assert f">{title}</th>" in results._repr_html_() and ">0.9995</td>" in results._repr_html_()
-
-
-def test_a_name_that_the_last_release_left_to_users_stays_theirs():
-    with pytest.warns(UserWarning, match="Our column is verdict_"):
-        differences = swept("verdict").differences()
-    assert differences.verdict.tolist() == [0.9995, 7] and "undecided" in differences.verdict_[0]
 
 
 @pytest.mark.parametrize("name", ["eps_low", "clip_high", "chosen", "regret_mean", "policy"])
@@ -161,47 +156,25 @@ class CompiledNotes:
 
 
 @pytest.mark.parametrize("policy", [Notes, CompiledNotes])
-def test_notes_that_escape_noise_or_an_attack_warn(policy, recwarn, tmp_path):
+def test_notes_that_would_escape_noise_or_an_attack_are_refused(policy):
     problem = TWO.replace(arms_per_agent=2)
-    assert evaluate(policy, problem, malicious={1: "own"}).messages.all() and not recwarn.list
-    with pytest.warns(Caution, match="sends notes, which a malicious agent's attack"):
+    assert evaluate(policy, problem, malicious={1: "own"}, runs=2).messages.all()
+    with pytest.raises(ValueError, match=r"agent_1.* sent a note, but it is malicious"):
         evaluate(policy, problem, malicious={1: "flip"})
-    for _ in ("played", "resumed"):
-        with pytest.warns(Caution, match="sends notes, which noise"):
-            run_study(Study(problem=problem.replace(noise=1), policies=[policy]), tmp_path)
+    with pytest.raises(ValueError, match="values, which would escape the noise"):
+        evaluate(policy, problem, noise=1)
 
 
-class Rows:
-    batched, action_mode = True, "broadcast"
+def test_a_symbol_passes_under_noise_but_not_from_a_liar():
+    def first_step(**settings):
+        env = parallel_env("signal-v0", periods=[1] * 4, **settings)
+        env.reset(seed=0)
+        env.step({name: [0, 1] for name in env.agents})
+        return env.stats().messages
 
-    def __init__(self, context, pools=False, from_slot=1):
-        self.context, self.pools, self.from_slot = context, pools, from_slot
-
-    def act(self, observations):
-        sums, n_agents = observations["counts"] * observations["means"], self.context.n_agents
-        if self.pools and observations["slot"][0, 0] >= self.from_slot:
-            sums = sums.reshape(-1, n_agents, sums.shape[1]).sum(axis=1).repeat(n_agents, axis=0)
-        arms = (sums + self.context.uniform(self.context.n_arms)).argmax(axis=1)
-        return np.column_stack([arms, 0 * arms])
-
-
-@pytest.mark.parametrize("from_slot", [1, 150])
-def test_a_batched_policy_that_reads_its_teammates_rows_warns(from_slot, recwarn):
-    evaluate(Rows, "talk-v0", runs=2)
-    assert not recwarn.list
-    pooled = functools.partial(Rows, pools=True, from_slot=from_slot)
-    for call in (
-        lambda: evaluate(pooled, "talk-v0", runs=1),
-        lambda: run_study(Study(problem="talk-v0", policies=[pooled], runs=1)),
-    ):
-        with pytest.warns(Caution, match="Rows reads its teammates' rows"):
-            call()
-
-
-def test_free_talk_is_sought_at_every_point():
-    pooled = functools.partial(Rows, pools=True, from_slot=100)
-    with pytest.warns(Caution, match="Rows reads its teammates' rows"):
-        run_study(Study(problem="talk-v0", policies=[pooled], sweep={"horizon": [300, 50]}, runs=1))
+    assert first_step(noise=1) == 4 * 3
+    with pytest.raises(ValueError, match="it is malicious"):
+        first_step(malicious={2: "promote"})
 
 
 class Fragile:

@@ -69,8 +69,7 @@ def test_a_study_is_evaluate_at_every_point(tmp_path):
             results.result(label, **point), evaluate(policy, runs=4, seed=3, **settings)
         )
     assert len(results.frame()) == 3 * 8 * 4
-    header = "policy,runs,regret_mean,regret_low,regret_high,messages_mean,case,delay,aae-lcb.alpha"
-    assert (tmp_path / "summary.csv").read_text().startswith(header + ",")
+    assert pd.read_csv(tmp_path / "summary.csv").columns.equals(results.summary().columns)
     with pytest.raises(ValueError, match="names 4 points"):
         results.result("team", delay=0)
 
@@ -79,13 +78,10 @@ def test_statistics_match_scipy(tmp_path):
     results = run_study(study(runs=12), tmp_path)
     one, other = (results.result(policy) for policy in results.policies)
     row, difference = results.summary().iloc[0], results.differences().iloc[0]
-    assert (row.regret_low, row.regret_high) == pytest.approx(
-        stats.ttest_1samp(one.regret, 0).confidence_interval()
-    )
+    assert row.regret_standard_error == pytest.approx(stats.sem(one.regret))
     assert (row.regret_worst, row.messages_mean) == (one.regret.max(), one.messages.mean())
-    expected = stats.ttest_rel(one.regret, other.regret).confidence_interval()
-    assert (difference.difference_low, difference.difference_high) == pytest.approx(expected)
-    assert np.isnan(run_study(study(runs=1), tmp_path).summary().regret_low).all()
+    assert difference.difference_mean == pytest.approx(np.mean(one.regret - other.regret))
+    assert np.isnan(run_study(study(runs=1), tmp_path).summary().regret_safe_low).all()
 
 
 def test_the_ranking_is_by_geometric_mean_and_leaves_the_oracle_out(tmp_path):
@@ -233,6 +229,7 @@ def test_folders_that_are_not_ours_to_write_are_left_alone(tmp_path):
 def test_the_first_result_format_still_opens(tmp_path):
     folder = shutil.copytree(ROOT / "tests/stored/format-1", tmp_path / "old")
     results, written = load_results(folder), pd.read_csv(folder / "summary.csv")
+    written = written.drop(columns=["regret_low", "regret_high"])
     pd.testing.assert_frame_equal(results.summary()[written.columns], written)
     assert results.is_complete and results.result("co-ucb", delay=4).regret_curve.shape == (3, 20)
     assert results.report(theory=True).exists()

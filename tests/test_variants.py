@@ -69,7 +69,7 @@ def test_gaussian_rewards_are_not_clipped_and_the_spaces_say_so():
 
 def test_regret_follows_the_best_arm_of_each_slot():
     settings = {"means": [1, 0], "changes": {4: [0, 1], 9: [1, 1], 99: [0, 0]}, "horizon": 10}
-    env, _, rewards = steps([0, 0], periods=[1, 4], **settings)
+    env, _, rewards = steps([0, 0], periods=[1, 4], reward_mode="earned", **settings)
     assert rewards[:, 0].tolist() == [1, 1, 1, 0, 0, 0, 0, 0, 1, 1]
     assert env.stats().agent_regret.tolist() == [5, 2]
     assert [env.instance.means_at(slot)[0] for slot in (3, 4, 8, 9)] == [1, 0, 0, 1]

@@ -25,7 +25,7 @@ from fccma2b_env.reports import plots, rankings, sentences
 from fccma2b_env.reports.look import Look, house_style
 from fccma2b_env.studies import estimate
 
-# Always pulling arm i loses 10·i, and random pulls lose 10, so the imagined run loses 10/3.
+# Always pulling arm i loses 10·i, so the imagined run, which stays on arm 1, loses 10.
 TINY = Problem(means=[1, 0.5, 0], n_agents=2, horizon=10)
 SMALL = Problem(n_arms=5, n_agents=3, horizon=200)
 BOLD_AND_CAUTIOUS = {"bold": COUCB(alpha=0.1), "cautious": COUCB(alpha=0.5)}
@@ -34,6 +34,8 @@ EXAMPLE = Problem(n_arms=10, arms_per_agent=10, n_agents=6, horizon=3000)
 
 class Slips:
     """Pulls the best arm, but for its first few pulls. In a share of the runs it never does."""
+
+    metrics = {"slips": "lower"}  # noqa: RUF012
 
     def __init__(self, context, slips=0, locks=0.0):
         self.context, self.slips = context, slips
@@ -72,8 +74,8 @@ def test_the_safe_interval_is_the_quantile_that_sampling_finds(size, locked):
 
 def test_with_equal_runs_the_safe_interval_is_clopper_and_pearsons():
     summary = evaluate(slips(0), TINY, runs=100).summary().iloc[0]
-    exact = stats.binomtest(0, 100).proportion_ci().high * 10 / 3
-    assert (summary.regret_safe_low, summary.regret_high) == (0, 0)
+    exact = stats.binomtest(0, 100).proportion_ci().high * 10
+    assert summary.regret_safe_low == 0 and not {"regret_low", "regret_high"} & {*summary.index}
     assert summary.regret_safe_high == pytest.approx(exact, rel=0.005)
 
 
@@ -96,10 +98,12 @@ def test_a_sample_without_the_rare_run_gives_no_verdict():
     policies = {"bold": slips(0, locks=0.03), "steady": slips(1)}
     problem = TINY.replace(means=[1, 0.8, 0], n_agents=1, horizon=50)
     rows = [
-        run_study(Study(problem=problem, policies=policies, seed=seed)).differences().iloc[0]
+        run_study(Study(problem=problem, policies=policies, seed=seed, runs=20))
+        .differences()
+        .iloc[0]
         for seed in range(8)
     ]
-    assert sum(row.difference_high < 0 for row in rows) >= 3  # Student's interval is sure
+    assert sum(row.share_ahead == 1 for row in rows) >= 3
     assert {row.verdict for row in rows} == {"undecided"}
     assert min(row.share_ahead for row in rows) >= 0.8
 
@@ -107,12 +111,12 @@ def test_a_sample_without_the_rare_run_gives_no_verdict():
 def test_verdicts_follow_the_metric_and_are_corrected_for_the_pairs():
     def differences(labels, metric="regret"):
         policies = {str(count): slips(count) for count in labels}
-        study = Study(problem=TINY, policies=policies, runs=16)
+        study = Study(problem=TINY, policies=policies, runs=48)
         return run_study(study).differences(metric).set_index(["policy", "minus"]).loc["0", "1"]
 
-    # Each run differs by 1, so the first is ahead unless the imagined run weighs 3/13 or more.
+    # Each run differs by 1, so the first is ahead unless the imagined run weighs 1/11 or more.
     alone, among_four = differences([0, 1]), differences([0, 1, 2, 3])
-    assert 0.05 / 2 > (10 / 13) ** 16 > 0.05 / 2 / 6
+    assert 0.05 / 2 > (10 / 11) ** 48 > 0.05 / 2 / 6
     assert (alone.verdict, among_four.verdict) == ("better", "undecided")
     assert alone.safe_high < 0 < among_four.safe_high and alone.share_ahead == 1
     by_score = differences([0, 1], "score")
@@ -123,18 +127,18 @@ def test_verdicts_follow_the_metric_and_are_corrected_for_the_pairs():
 
 
 def test_the_further_runs_of_the_better_policy_count():
-    # The rival loses 0.2 in each run. The other policy loses nothing, but for the imagined 10/3.
+    # The rival loses 0.2 in each run. The other policy loses nothing, but for the imagined 6.
     problem = TINY.replace(means=[1, 0.8, 0.2], n_agents=1, horizon=30)
     rival = evaluate(slips(1), problem, runs=20)
-    few, many = (evaluate(slips(0), problem, runs=runs) for runs in (20, 150))
+    few, many = (evaluate(slips(0), problem, runs=runs) for runs in (20, 250))
     undecided, decided = (Difference(REGRET, runs, rival) for runs in (few, many))
     assert (undecided.verdict, decided.verdict) == ("undecided", "better")
     assert Difference(REGRET, rival, many).verdict == "worse"
     # Each of the four ends has an eighth of the 5%.
-    highest = 10 / 3 * stats.beta.isf(0.05 / 8, 1, 150)
+    highest = 6 * stats.beta.isf(0.05 / 8, 1, 250)
     lowest = 0.2 * stats.beta.ppf(0.05 / 8, 20, 1)
     assert decided.safe.high == pytest.approx(highest - lowest, abs=0.002)
-    enough = math.log(0.05 / 8) / math.log(1 - lowest * 3 / 10)
+    enough = math.log(0.05 / 8) / math.log(1 - lowest / 6)
     assert undecided.runs_needed_alone == pytest.approx(enough, rel=0.15)
 
 
@@ -151,7 +155,7 @@ def test_uneven_runs_seldom_tell_equal_means_apart(counts):
     rng, template = np.random.default_rng(0), evaluate(slips(0), TINY, runs=2)
 
     def played(regret):
-        arrays = {"regret": regret, "random_regret": np.full(len(regret), 150.0)}
+        arrays = {"regret": regret, "random_regret": np.full(len(regret), 50.0)}
         return dataclasses.replace(template, seeds=np.arange(len(regret)), **arrays)
 
     verdicts = [
@@ -174,7 +178,7 @@ def test_a_few_runs_give_no_verdict_on_messages():
 @pytest.mark.slow
 def test_the_bold_policy_is_not_called_better_and_loses_in_the_end():
     verdicts = [
-        run_study(Study(problem=EXAMPLE, policies=BOLD_AND_CAUTIOUS, seed=seed), workers=1)
+        run_study(Study(problem=EXAMPLE, policies=BOLD_AND_CAUTIOUS, seed=seed, runs=20), workers=1)
         .differences()
         .verdict[0]
         for seed in range(60)
@@ -189,8 +193,8 @@ def test_the_bold_policy_is_not_called_better_and_loses_in_the_end():
 def test_compare_stops_at_the_first_look_that_tells(rule, metric):
     worse, better = (functools.partial(rule, slips=count) for count in (2, 1))
     found = compare(worse, better, TINY, metric=metric)
-    # Ten looks leave 0.0025 for each side, and (10/13)ⁿ falls below that between 20 and 40 runs.
-    assert (found.winner, found.runs) == (1, 40) and len(found.results[0].regret) == 40
+    # Ten looks leave 0.0025 for each side, and (10/11)ⁿ falls below that between 40 and 80 runs.
+    assert (found.winner, found.runs) == (1, 80) and len(found.results[0].regret) == 80
     assert str(found).count(". ") == 0 and "(slips=1" in str(found).partition("beats")[0]
 
 
@@ -198,13 +202,15 @@ def test_compare_says_what_it_would_take():
     found = compare(slips(0), slips(1), TINY.replace(horizon=100), max_runs=30)
     assert found.winner is None and "is ahead in 30 of 30 runs; the means need about" in str(found)
     needed = int(str(found).split()[-2])
-    assert needed == pytest.approx(np.log(0.05 / 2 / 2) / np.log(100 / 103), rel=0.15)
+    assert needed == pytest.approx(np.log(0.05 / 2 / 2) / np.log(100 / 101), rel=0.15)
     assert "they tie in every run" in str(compare("random", "random", TINY, max_runs=20))
 
 
 def test_compare_takes_records_and_names_slips():
     assert compare(slips(1), slips(2), TINY, metric="slips").winner == 0
-    assert "No run has slips of both" in str(compare(slips(1), "random", TINY, metric="slips"))
+    assert "random cannot be judged. It has no slips in 20 of 20" in str(
+        compare(slips(1), "random", TINY, metric="slips")
+    )
     with pytest.raises(ValueError, match="Did you mean 'slips'"):
         compare(slips(1), slips(2), TINY, metric="slip")
 
@@ -281,7 +287,7 @@ def test_precision_does_not_depend_on_the_workers(tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("runs", "ranges"),
-    [(2, [(1, 4)] * 4), (8, [(1, 3)] * 3 + [(4, 4)]), (40, [(1, 1), (2, 3), (2, 3), (4, 4)])],
+    [(2, [(1, 4)] * 4), (20, [(1, 3)] * 3 + [(4, 4)]), (80, [(1, 1), (2, 3), (2, 3), (4, 4)])],
 )
 @pytest.mark.parametrize("sweep", [{}, {"delay": [0, 1]}], ids=["one point", "two"])
 def test_ranges_of_ranks_narrow_with_the_runs(runs, ranges, sweep):
@@ -312,7 +318,7 @@ def test_tuning_takes_a_metric_and_says_when_it_is_unsure(recwarn):
         best = tune(Slips, TINY, {"slips": grid}, runs=runs, **options).best["slips"]
         return best, " ".join(str(warning.message) for warning in recwarn)
 
-    best, doubts = chosen([1, 2, 3], 40)
+    best, doubts = chosen([1, 2, 3], 80)
     assert best == 1 and "slips=1, at an end of the grid" in doubts and "cannot tell" not in doubts
     assert "3 runs cannot tell that from (slips=3) and (slips=2)" in chosen([1, 2, 3], 3)[1]
     assert chosen([2, 1], 3, metric="score")[0] == chosen([2, 1], 3, metric="slips")[0] == 1
@@ -325,10 +331,10 @@ def test_a_choice_that_is_inside_the_grid_and_clear_gets_no_warning(recwarn):
         return Slips(context, slips=abs(centre) * 5)
 
     policies = {"p": {"use": shifted, "tune": {"centre": [-1, 0, 1]}}}
-    results = run_study(Study(problem=TINY, policies=policies))
+    results = run_study(Study(problem=TINY, policies=policies, runs=5))
     assert results.tried().verdict.tolist() == ["worse", "", "worse"] and not recwarn.list
     with pytest.warns(Caution, match="Tuning p chose centre=0, but 2 runs cannot tell"):
-        run_study(Study(problem=TINY, policies=policies, tuning_runs=2))
+        run_study(Study(problem=TINY, policies=policies, runs=5, tuning_runs=2))
 
 
 def lowest_drawn(plot):
@@ -341,7 +347,9 @@ def lowest_drawn(plot):
 @pytest.mark.parametrize("band", ["safe", "standard_error"])
 def test_nothing_falls_off_a_logarithmic_axis(band):
     policies = {"rare": slips(0, locks=0.04), "few": slips(1), "random": {}, "oracle": {}}
-    study = Study(problem=TINY.replace(horizon=200), policies=policies, sweep={"delay": [1, 2]})
+    study = Study(
+        problem=TINY.replace(horizon=200), policies=policies, sweep={"delay": [1, 2]}, runs=20
+    )
     for chosen in (policies, ["rare", "random"]):
         with house_style():
             look = Look(yscale="log", band=band)

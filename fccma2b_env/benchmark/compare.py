@@ -5,12 +5,10 @@ import time
 from dataclasses import dataclass
 from typing import Any
 
-from fccma2b_env.benchmark.cautions import caution
-from fccma2b_env.benchmark.evaluate import Evaluation
-from fccma2b_env.benchmark.free_talk import free_talk
+from fccma2b_env.benchmark.evaluate import Evaluation, judging_metric
 from fccma2b_env.benchmark.results import Result
 from fccma2b_env.benchmark.workers import Workers
-from fccma2b_env.metrics.definitions import METRICS, metric_named
+from fccma2b_env.metrics.definitions import MAX_WRONG
 from fccma2b_env.metrics.statistics import ERROR
 from fccma2b_env.metrics.stopping import MOST_RUNS, looks_for_a_verdict
 from fccma2b_env.metrics.verdicts import BETTER, UNDECIDED, WORSE, Difference
@@ -27,7 +25,8 @@ class Verdict:
     """What `compare` found. Printed, it is one sentence.
 
     Attributes:
-        winner: 0 for the first policy, 1 for the second, or None if the runs cannot tell.
+        winner: 0 for the first policy, 1 for the second, or None if the runs cannot tell. A record
+            has a winner only if a policy's `metrics` say which way is better.
         runs: How many each policy played.
         results: Both policies' `Result`. Their curves hold the horizon alone.
     """
@@ -46,7 +45,8 @@ def compare(
     other: Any,
     problem: Problem | str | None = None,
     *,
-    metric: str = "regret",
+    metric: str | None = None,
+    max_wrong: float = MAX_WRONG,
     max_runs: int = MOST_RUNS,
     seed: int = 0,
     workers: int = 1,
@@ -61,7 +61,10 @@ def compare(
         one: A policy, a registered name, or a list with one of those per agent.
         other: Its rival.
         problem: A `Problem` or a scenario's name. Its settings can also be given as keywords.
-        metric: Whose mean decides. Lower is better, but for the scores. A record's name will do.
+        metric: Whose mean decides: by default the regret plus the cost of any messages. Lower is
+            better, but for the scores. A record's name will do.
+        max_wrong: By "last_answer_slot", a policy is judged only if its share of wrong answers
+            may be this or less.
         max_runs: Give up after this many runs of each.
         seed: The seed from which the episodes' seeds are derived, as in `evaluate`.
         workers: Processes to use. The result does not depend on them.
@@ -77,21 +80,19 @@ def compare(
     )
     looks, progress = looks_for_a_verdict(max_runs), _Progress(max_runs)
     with Workers(workers) as players:
-        if metric not in METRICS:  # a record, or a slip that one run is enough to find
-            metric_named(metric, [each.extend(1, players) for each in (first, second)])
+        judge = judging_metric(metric, max_wrong, [first, second], players)
         for runs in looks:
             results = (
                 first.extend(runs, players, lambda done: progress.show(0, done)),
                 second.extend(runs, players, lambda done: progress.show(1, done)),
             )
-            difference = Difference(metric_named(metric, results), *results, ERROR / len(looks))
-            if difference.verdict != UNDECIDED or difference.runs == 0:
+            difference = Difference(judge, *results, ERROR / len(looks))
+            if difference.verdict != UNDECIDED or any(difference.objections):
                 break
-    caution([*players.cautions, *free_talk(first.run_spec), *free_talk(second.run_spec)])
     names = first.label, second.label
     if first.label == second.label:
         names = f"the first {first.label}", "the second"
-    winner = {BETTER: 0, WORSE: 1}.get(difference.verdict)
+    winner = {BETTER: 0, WORSE: 1}.get(difference.verdict) if judge.better else None
     return Verdict(winner, runs, results, sentences.verdict(*names, difference))
 
 

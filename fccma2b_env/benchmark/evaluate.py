@@ -5,19 +5,35 @@ from typing import Any
 
 from fccma2b_env.benchmark import runs as playing
 from fccma2b_env.benchmark.cautions import caution
-from fccma2b_env.benchmark.free_talk import free_talk
 from fccma2b_env.benchmark.results import Result
+from fccma2b_env.benchmark.shared_memory import refuse_shared_memory
 from fccma2b_env.benchmark.workers import Workers
+from fccma2b_env.engine.answers import NO_BEST_ARM
 from fccma2b_env.metrics.checkpoints import checked_checkpoints
+from fccma2b_env.metrics.definitions import (
+    ANSWER_METRICS,
+    METRICS,
+    Metric,
+    default_metric,
+    metric_named,
+)
 from fccma2b_env.metrics.runs import in_order_of, joined
 from fccma2b_env.metrics.stopping import (
-    DEFAULT_RUNS,
+    DEFAULT_PRECISION,
+    FEWEST_RUNS,
     MOST_RUNS,
+    affordable_runs,
     checked_precision,
     is_precise,
     looks_for_precision,
 )
-from fccma2b_env.policy.declarations import name_of, refuse_if_unsuited
+from fccma2b_env.policy.declarations import (
+    declared,
+    directions_of,
+    distinct,
+    name_of,
+    refuse_if_unsuited,
+)
 from fccma2b_env.policy.parameters import label_of
 from fccma2b_env.policy.registry import as_team
 from fccma2b_env.problem import checks
@@ -46,7 +62,8 @@ def evaluate(
     Args:
         policy: A policy, a registered name such as "aae-lcb", or a list with one per agent.
         problem: A `Problem` or a scenario's name. Its settings can also be given as keywords.
-        runs: The number of episodes, 20 by default. More runs keep the earlier ones.
+        runs: The number of episodes. More runs keep the earlier ones. By default it plays to a
+            precision of 0.25: at least 20 runs, and at most 1,000 or about 50 million decisions.
         seed: The seed from which the episodes' seeds are derived.
         workers: Processes to use. The result does not depend on them.
         checkpoints: Where the curves are read: "even" or "log" for up to 200 slots, spaced evenly
@@ -55,29 +72,36 @@ def evaluate(
             0.25. `runs` is then the most, 10,000 by default.
 
     Raises:
-        ValueError: If the policy's `unsuited` says that it does not apply to the problem.
+        ValueError: If the policy's `unsuited` says that it does not apply to the problem, or if
+            its agents share memory.
         Exception: Whatever the policy or a payoff raises, with a note of the seed and the slot.
 
     Example:
         >>> evaluate("oracle", n_arms=5, horizon=100, runs=3).regret
         array([0., 0., 0.])
     """
-    problem, precision = as_problem(problem, **settings), checked_precision(precision)
-    if runs is None:
-        runs = DEFAULT_RUNS if precision is None else MOST_RUNS
-    runs, workers = checks.whole("runs", runs, 1), checks.whole("workers", workers, 1)
+    problem = as_problem(problem, **settings)
+    precision = checked_precision(precision)
+    if runs is None and precision is None:
+        runs, precision = affordable_runs(problem), DEFAULT_PRECISION
+    runs = checks.whole("runs", MOST_RUNS if runs is None else runs, 1)
+    workers = checks.whole("workers", workers, 1)
     evaluation = Evaluation(policy, problem, seed, runs, workers, checkpoints)
-    looks = (runs,) if precision is None else looks_for_precision(DEFAULT_RUNS, runs)
     with Workers(workers) as players:
-        for count in looks:
+        if precision is None:
+            return evaluation.extend(runs, players)
+        for count in looks_for_precision(FEWEST_RUNS, runs):
             result = evaluation.extend(count, players)
-            if precision is None or is_precise(result, precision):
-                break
-        else:
-            assert precision is not None
-            caution([short_of_precision(evaluation.label, result, precision)])
-    caution([*players.cautions, *free_talk(evaluation.run_spec)])
+            if is_settled(evaluation.run_spec, result, precision):
+                return result
+    caution([short_of_precision(evaluation.label, result, precision)])
     return result
+
+
+def is_settled(run_spec: playing.RunSpec, result: Result, precision: float) -> bool:
+    """Whether enough runs are played. An oracle's regret of 0 has no precision to reach."""
+    is_oracle = any(declared(policy, "is_oracle") for policy in distinct(run_spec.policies))
+    return is_precise(result, precision) or (is_oracle and not result.regret.any())
 
 
 class Evaluation:
@@ -103,6 +127,8 @@ class Evaluation:
             raise ValueError(f"runs is {most_runs:,}, above the limit of {MAX_RUNS:,}.")
         self._seeds, self._n_played = run_seeds(seed, most_runs).tolist(), 0
         refuse_if_unsuited(policies, problem, self._seeds)
+        refuse_shared_memory(policies, problem)
+        self.directions = directions_of(policies)
         self._parts: list[Result] = []
 
     def extend(
@@ -123,7 +149,7 @@ class Evaluation:
             self._n_played += len(outcome.result.seeds)
             under_way.pop(index, None)
         self._parts = [in_order_of(joined(self._parts), self._seeds[:runs])]
-        return self._parts[0]._named(self.label)
+        return self._parts[0]._named(self.label)._with_directions(self.directions)
 
     def _error_of(self, failure: playing.Failure) -> BaseException:
         error = failure.error or RuntimeError(failure.message)
@@ -134,3 +160,24 @@ class Evaluation:
         if error.__traceback__ is None:
             error.add_note(failure.traceback)
         return error
+
+
+def judging_metric(
+    name: str | None, max_wrong: float, evaluations: Sequence[Evaluation], workers: Workers
+) -> Metric:
+    """The metric that a user names for some evaluations on one problem."""
+    problem = evaluations[0].run_spec.problem
+    max_wrong = checks.real("max_wrong", max_wrong, 0, 1)
+    if name is None:
+        return default_metric(problem._messages_cost)
+    refuse_meaningless_answers([name], problem)
+    if name in (*METRICS, *ANSWER_METRICS):
+        return metric_named(name, (), max_wrong)
+    # It is a record, or a slip that one run is enough to find.
+    return metric_named(name, [each.extend(1, workers) for each in evaluations])
+
+
+def refuse_meaningless_answers(metrics: Sequence[str], problem: Problem) -> None:
+    of_answers = [name for name in ANSWER_METRICS if name in metrics]
+    if of_answers and not all(each._has_answers for each in problem._alternatives):
+        raise ValueError(f"{of_answers[0]} cannot be measured. {NO_BEST_ARM}")

@@ -24,7 +24,7 @@ class Result(Runs):
         return Comparison.of_one(label or getattr(self, "_label", "policy"), self)
 
     def summary(self) -> "pd.DataFrame":
-        """One row: the mean regret with its intervals, the median, the worst, and messages."""
+        """One row: the mean regret with its safe interval, the median, the worst, and messages."""
         return tables.as_frame(tables.summary_rows(self._alone()))
 
     def frame(self) -> "pd.DataFrame":
@@ -42,7 +42,8 @@ class Result(Runs):
     ) -> "Axes":
         """Draw a metric against slots or another metric. Pass one `ax` to several results.
 
-        `band` is "safe", for the safe 95% interval, or "standard_error".
+        `band` is "safe", for the safe 95% interval, or "standard_error". A metric without a
+        plausible limit, such as messages, always has the latter.
         """
         from fccma2b_env.reports.charts import chart
         from fccma2b_env.reports.look import Look
@@ -50,11 +51,13 @@ class Result(Runs):
         return chart(self._alone(label), x, y, ax, Look(band=band))
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_label": getattr(self, "_label", "policy")}
+        beside = {"_label": getattr(self, "_label", "policy"), "_directions": self._directions}
+        return vars(self) | beside
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update({"records": {}} | state)
         self._named(vars(self).pop("_label", "policy"))
+        self._with_directions(vars(self).pop("_directions", {}))
 
     def __repr__(self) -> str:
         return f"Result(runs={len(self.seeds)}, mean regret {self.regret.mean():,.1f})"

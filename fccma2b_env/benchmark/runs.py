@@ -2,15 +2,16 @@
 
 import contextlib
 import traceback
-from collections.abc import Callable, Iterable, Iterator
+import uuid
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from fccma2b_env.benchmark.results import Result
-from fccma2b_env.engine.episode import DispatchingEpisode, Episode, stats_of
-from fccma2b_env.engine.floor import random_regret
+from fccma2b_env.engine.episode import Episode, stats_of
+from fccma2b_env.engine.floor import Floors
 from fccma2b_env.engine.payoff import payoffs_blame
 from fccma2b_env.engine.simulator import Simulator, episode_bytes, require_room
 from fccma2b_env.engine.spec import EpisodeSpec, default_comm_spec
@@ -26,13 +27,13 @@ from fccma2b_env.policy.declarations import (
     declared,
     distinct,
     episode_spec_of,
-    name_of,
     without_sharing,
 )
 from fccma2b_env.policy.rule_agent import numbers_kept
-from fccma2b_env.policy.rules import is_shipped, rule_of
+from fccma2b_env.policy.rules import rule_of
 from fccma2b_env.problem.instance import Instance
 from fccma2b_env.problem.limits import require_memory
+from fccma2b_env.problem.locking import locked_share
 from fccma2b_env.problem.problem import Problem
 
 # A batch is about a third of a second of work: little to lose, and worth sending to a worker.
@@ -50,6 +51,7 @@ class RunSpec:
     problem: Problem
     seeds: list[int]
     checkpoints: Checkpoints = "even"
+    occasion: str = field(default_factory=lambda: uuid.uuid4().hex)  # see `Floors`
 
     def with_seeds(self, seeds: list[int]) -> "RunSpec":
         return replace(self, seeds=seeds)
@@ -90,7 +92,6 @@ class Outcome:
 
     result: Result | None
     failures: list[Failure]
-    cautions: set[str] = field(default_factory=set)
     imported: dict[str, str] = field(default_factory=dict)  # a worker's files, by module name
     worker: Any = None  # equal for the workers that share a machine and its settings
 
@@ -165,63 +166,42 @@ def play_batch(
     """Play each seed. `on_progress` is told how many runs are done, in fractions."""
     if is_one_batched(batch.policies):
         return _play_block(batch, on_progress, stop_at_failure)
-    problem, slots, spare = batch.problem, batch.slots, Simulator()
+    problem, slots = batch.problem, batch.slots
+    floors = Floors(problem, batch.occasion)
     team = Team(batch.policies, slots)
-    rows, failures, cautions = [], [], set[str]()
+    rows, failures = [], []
     for done, seed in enumerate(batch.seeds):
         instance, runner = problem.instance(seed), None
         try:
             runner = team.start(instance)
             runner.advance(problem.horizon, lambda slot: on_progress(done + slot / problem.horizon))  # noqa: B023
             curves = runner.rollout.curves.copy()  # the next run fills the same array
-            rows.append(_measured(runner.episode, instance, curves, runner.records(), spare))
+            rows.append(_measured(runner.episode, instance, curves, runner.records(), floors))
         except (Exception, SystemExit) as error:
             failures.append(
                 _failure(error, seed, 0 if runner is None else runner.episode.clock.slot)
             )
             if stop_at_failure:
                 break
-        else:
-            cautions.update(_untouched_notes(batch.policies, instance.problem, runner.episode))
         on_progress(done + 1)
-    return Outcome(_result_of(rows, slots) if rows else None, failures, cautions)
-
-
-def _untouched_notes(policies: list[Any], problem: Problem, episode: Episode) -> Iterator[str]:
-    """The baselines refuse the problems on which this would flatter them."""
-    if not (problem.noise or problem.malicious) or not isinstance(episode, DispatchingEpisode):
-        return
-    for agent in np.flatnonzero(episode.dispatcher.outbox.has_sent_note).tolist():
-        is_attacked = problem.malicious.get(agent, "own") != "own"
-        if (problem.noise or is_attacked) and not is_shipped(
-            type(without_sharing(policies[agent]))
-        ):
-            trouble = "a malicious agent's attack" if is_attacked else "noise"
-            yield (
-                f"{name_of(policies[agent])} sends notes, which {trouble} leaves untouched. If its "
-                "notes carry observations, it only seems robust. Send those with share."
-            )
+    return Outcome(_result_of(rows, batch) if rows else None, failures)
 
 
 def _play_block(
     batch: RunSpec, on_progress: Callable[[float], None], stop_at_failure: bool
 ) -> Outcome:
-    block, spare = BatchedRuns(batch.problem, batch.seeds), Simulator()
+    block = BatchedRuns(batch.problem, batch.seeds)
+    floors = Floors(batch.problem, batch.occasion)
     try:
         curves = block.play(batch.policies[0], batch.slots, on_progress)
         runs = zip(block.episodes, block.instances, curves, strict=True)
-        rows = [_measured(*run, {}, spare) for run in runs]
-        cautions = {
-            text
-            for episode, instance in zip(block.episodes, block.instances, strict=True)
-            for text in _untouched_notes(batch.policies, instance.problem, episode)
-        }
+        rows = [_measured(*run, {}, floors) for run in runs]
         block.close()
     except (Exception, SystemExit) as error:
         if len(batch.seeds) == 1:
             return Outcome(None, [_failure(error, batch.seeds[0], block.slot)])
     else:
-        return Outcome(_result_of(rows, batch.slots), [], cautions)
+        return Outcome(_result_of(rows, batch), [])
     return _play_halves(batch, on_progress, stop_at_failure)
 
 
@@ -236,11 +216,7 @@ def _play_halves(
     rest = batch.with_seeds(batch.seeds[middle:])
     second = _play_block(rest, lambda runs: on_progress(middle + runs), stop_at_failure)
     results = [half.result for half in (first, second) if half.result is not None]
-    return Outcome(
-        joined(results) if results else None,
-        first.failures + second.failures,
-        {*first.cautions, *second.cautions},
-    )
+    return Outcome(joined(results) if results else None, first.failures + second.failures)
 
 
 def _failure(error: BaseException, seed: int, slot: int) -> Failure:
@@ -253,7 +229,7 @@ def _measured(
     instance: Instance[Problem],
     curves: Any,
     records: dict[str, Any],
-    spare: Simulator,
+    floors: Floors,
 ) -> dict[str, Any]:
     """A finished run's row of each array of a `Result`."""
     stats = stats_of(episode, instance.problem)
@@ -263,20 +239,21 @@ def _measured(
         "regret_curve": curves[0],
         "worst_agent_curve": curves[1],
         "message_curve": curves[2].astype(np.int64),
-        "random_regret": random_regret(episode, instance, spare),
+        "random_regret": floors.of(episode, instance),
         "regret_fell": episode.has_payoff and episode.payoff.regret_fell,
         "records": records,
     }
 
 
-def _result_of(rows: list[dict[str, Any]], slots: Any) -> Result:
-    columns = {name: np.array([row[name] for row in rows]) for name in PER_RUN}
+def _result_of(rows: list[dict[str, Any]], batch: RunSpec) -> Result:
+    columns = {name: np.array([row[name] for row in rows]) for name in PER_RUN if name in rows[0]}
+    columns["locked_share"] = np.full(len(rows), locked_share(batch.problem))
     nobody = np.full(len(rows[0]["agent_regret"]), np.nan)
     records = {
         name: np.array([row["records"].get(name, nobody) for row in rows])
         for name in sorted({name for row in rows for name in row["records"]})
     }
-    return Result(slots=slots, records=records, **columns)
+    return Result(slots=batch.slots, records=records, **columns)
 
 
 def warm_up(policies: Iterable[Any]) -> None:

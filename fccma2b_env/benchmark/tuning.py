@@ -2,19 +2,18 @@
 
 import itertools
 import math
-import numbers
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from fccma2b_env.benchmark.cautions import caution
-from fccma2b_env.benchmark.evaluate import Evaluation
-from fccma2b_env.benchmark.free_talk import free_talk
+from fccma2b_env.benchmark.evaluate import Evaluation, judging_metric
 from fccma2b_env.benchmark.results import Result
 from fccma2b_env.benchmark.workers import Workers
-from fccma2b_env.metrics.definitions import METRICS, Metric, metric_named
+from fccma2b_env.metrics.definitions import MAX_WRONG, Metric
 from fccma2b_env.metrics.ranks import error_among
 from fccma2b_env.metrics.runs import Runs
+from fccma2b_env.metrics.stopping import TUNING_RUNS
 from fccma2b_env.metrics.verdicts import UNDECIDED, Difference
 from fccma2b_env.policy.declarations import name_of, why_unsuited
 from fccma2b_env.policy.parameters import as_text
@@ -26,11 +25,10 @@ from fccma2b_env.problem.lookup import as_problem
 from fccma2b_env.problem.problem import Problem
 from fccma2b_env.problem.seeds import run_seeds, tuning_seed
 from fccma2b_env.reports import formats, sentences, tables
+from fccma2b_env.reports.doubts import grid_ends
 
 if TYPE_CHECKING:
     import pandas as pd
-
-TUNED_METRIC = "regret_with_cost"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -70,6 +68,18 @@ def combinations(grid: Any) -> list[dict[str, Any]]:
     return [dict(zip(grid, values, strict=True)) for values in itertools.product(*lists)]
 
 
+def refuse_without_direction(record: str, better: str | None) -> None:
+    if better is None:
+        raise ValueError(
+            f"Nothing says whether a higher or a lower {record} is better. Give the policy "
+            f'metrics = {{"{record}": "higher"}}, or "lower".'
+        )
+
+
+class NoChoice(ValueError):
+    """The metric can judge no candidate."""
+
+
 class Choice:
     """The first of some candidates with the best mean, and how sure their trials make that."""
 
@@ -77,12 +87,12 @@ class Choice:
         self, candidates: Sequence[dict[str, Any]], trials: Sequence[Runs], metric: Metric
     ) -> None:
         self._candidates, self._trials, self._metric = candidates, trials, metric
-        sign = -1 if metric.is_higher_better else 1
-        losses = [sign * metric.sample(trial).mean for trial in trials]
-        measured = [position for position, loss in enumerate(losses) if not math.isnan(loss)]
-        if not measured:
-            raise ValueError(f"No run has a value of {metric.name}, so it cannot be tuned for.")
-        self.position = min(measured, key=losses.__getitem__)
+        objections = [metric.why_unranked(trial) for trial in trials]
+        if all(objections):
+            raise NoChoice(f"No candidate can be chosen by {metric.name}. {objections[0]}")
+        losses = [metric.sign * metric.sample(trial).mean for trial in trials]
+        eligible = [position for position, reason in enumerate(objections) if not reason]
+        self.position = min(eligible, key=losses.__getitem__)
         self._against_choice = {
             position: Difference(metric, trial, trials[self.position], error_among(len(trials)))
             for position, trial in enumerate(trials)
@@ -91,7 +101,10 @@ class Choice:
 
     def outcomes(self) -> list[dict[str, Any]]:
         """What the tuning table says of each candidate."""
-        verdicts = {position: each.verdict for position, each in self._against_choice.items()}
+        verdicts = {
+            position: "n/a" if any(difference.objections) else difference.verdict
+            for position, difference in self._against_choice.items()
+        }
         return [
             tables.trial_columns(trial, self._metric, verdicts.get(position))
             for position, trial in enumerate(self._trials)
@@ -99,21 +112,15 @@ class Choice:
 
     def doubts(self, name: str) -> Iterator[str]:
         chosen = self._candidates[self.position]
-        for parameter, value in chosen.items():
-            values = [candidate[parameter] for candidate in self._candidates]
-            if (
-                all(map(_is_number, values))
-                and len(set(values)) > 1
-                and value in (min(values), max(values))
-            ):
-                yield (
-                    f"Tuning {name} chose {as_text({parameter: value})}, at an end of the grid. "
-                    "Extend the grid, unless that is the parameter's bound."
-                )
+        for end in grid_ends(chosen, self._candidates):
+            yield (
+                f"Tuning {name} chose {end}, at an end of the grid. "
+                "Extend the grid, unless that is the parameter's bound."
+            )
         close = {
             as_text(self._candidates[position]): difference
             for position, difference in self._against_choice.items()
-            if difference.verdict == UNDECIDED
+            if difference.verdict == UNDECIDED and not any(difference.objections)
         }
         if close:
             runs = len(self._trials[self.position].seeds)
@@ -126,19 +133,16 @@ class Choice:
             )
 
 
-def _is_number(value: Any) -> bool:
-    return isinstance(value, numbers.Real) and not isinstance(value, bool)
-
-
 def tune(
     policy: Any,
     problem: Problem | str | None,
     grid: Mapping[str, Sequence[Any]],
     *,
-    runs: int = 20,
+    runs: int = TUNING_RUNS,
     seed: int = 0,
     workers: int = 1,
-    metric: str = TUNED_METRIC,
+    metric: str | None = None,
+    max_wrong: float = MAX_WRONG,
     **settings: Any,
 ) -> Tuning:
     """Try every combination of some parameters, and score the best on fresh seeds.
@@ -147,18 +151,20 @@ def tune(
     other policies' results. The choice is made on as many others. The first of equals wins.
 
     It warns if the choice is at an end of the grid, or if the runs cannot tell it from another.
-    A sound choice takes about 300 runs.
+    Fewer than 300 runs favour a bold value, whose rare bad run they miss.
 
     Args:
         policy: A policy or a registered name.
         problem: A `Problem` or a scenario's name. Its settings can also be given as keywords.
         grid: The values to try, by parameter.
         metric: Whose mean decides: by default the regret plus the cost of any messages. Lower is
-            better, but for the scores. A record's name will do.
+            better, but for the scores. A record's name will do, if the policy's `metrics` list it.
+        max_wrong: By "last_answer_slot", a candidate is chosen only if its share of wrong answers
+            may be this or less.
 
     Example:
         >>> problem = Problem(n_arms=5, horizon=500)
-        >>> tune("aae-lcb", problem, {"alpha": [0.001, 0.1, 30]}, runs=300).best
+        >>> tune("aae-lcb", problem, {"alpha": [0.001, 0.1, 30]}).best
         {'alpha': 0.1}
     """
     problem, grid_points = as_problem(problem, **settings), combinations(grid)
@@ -171,13 +177,13 @@ def tune(
         Evaluation(each, problem, tuning_seed(seed), runs, workers, ()) for each in policies
     ]
     with Workers(workers) as players:
-        if metric not in METRICS:  # a record, or a slip that one run is enough to find
-            metric_named(metric, [each.extend(1, players) for each in evaluations])
+        judge = judging_metric(metric, max_wrong, evaluations, players)
+        refuse_without_direction(judge.name, judge.better)
         trials = [each.extend(runs, players) for each in evaluations]
-        choice = Choice(candidates, trials, metric_named(metric, trials))
+        choice = Choice(candidates, trials, judge)
         scoring = Evaluation(policies[choice.position], problem, seed, runs, workers, "even")
         result = scoring.extend(runs, players)
     name = policy if isinstance(policy, str) else name_of(policy)
-    caution([*choice.doubts(name), *players.cautions, *free_talk(scoring.run_spec)])
+    caution(choice.doubts(name))
     rows = tables.tried_rows(candidates, choice.outcomes())
     return Tuning(candidates[choice.position], result, tables.as_frame(rows), rows)

@@ -53,7 +53,6 @@ class Workers:
         self._tickets = itertools.count()  # under which tasks report their progress
         self._modules_sent: set[str] = set()
         self._checked: set[Any] = set()
-        self.cautions: dict[str, None] = {}  # that the runs gave, each once
 
     def __enter__(self) -> Self:
         return self
@@ -76,9 +75,7 @@ class Workers:
         starts = self._load >= _LOAD_WORTH_WORKERS and min(self.count, len(batches)) > 1
         uses_pool = starts or self._pool or self._client is not None
         play = self._play_in_pool if uses_pool else _play_here
-        for index, outcome in play(batches, on_progress, stop_at_failure):
-            self.cautions |= dict.fromkeys(sorted(outcome.cautions))
-            yield index, outcome
+        yield from play(batches, on_progress, stop_at_failure)
 
     def _pool_for(self, batches: Sequence[RunSpec]) -> Pool:
         if self._client is not None:

@@ -9,13 +9,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from fccma2b_env.metrics.stopping import MOST_RUNS
 from fccma2b_env.problem import checks
 from fccma2b_env.problem.limits import MAX_SLOTS
 from fccma2b_env.problem.scenarios import SCENARIOS
 from fccma2b_env.studies.sections import policy_section
 from fccma2b_env.studies.store import MANIFEST
-from fccma2b_env.studies.study import BUILT_IN, Study
+from fccma2b_env.studies.study import BUILT_IN, STRONG_RIVALS, Study
 
 _WORDS = {"None": None, "True": True, "False": False}
 
@@ -125,10 +124,12 @@ def chosen_study(
 ) -> Study:
     study = Study(title=file.name) if file and not name else Study.load(name or "quickstart")
     table = policy_section(study.policies)
+    if policies and (name is None or (name in SCENARIOS and name not in BUILT_IN)):
+        table |= STRONG_RIVALS
     for label in policies:
         table.setdefault(label, _policy_table(label))
     if runs is None and precision is not None and study.precision is None:
-        runs = MOST_RUNS
+        study = dataclasses.replace(study, runs=None)  # a fixed count is no limit for a precision
     given = {"runs": runs, "challenger_runs": runs, "seed": seed, "precision": precision}
     changes: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
     return dataclasses.replace(study, policies=table, **changes)

@@ -14,7 +14,10 @@ from fccma2b_env.studies.plan import Plan
 from fccma2b_env.studies.results import StudyResults
 
 _MOST_POINTS_WITH_VERDICTS = 12
-_ONLY_IN_FILES = {"numbers_mean", "hops_mean", "unsuited", "regret_standard_error", "regret_tail"}
+_ONLY_IN_FILES = {
+    *("numbers_mean", "hops_mean", "regret_standard_error", "regret_tail"),
+    *("unsuited", "unranked", "doubt"),
+}
 
 
 def show_plan(plan: Plan) -> None:
@@ -31,9 +34,8 @@ def show_plan(plan: Plan) -> None:
     for label, runs in limits.items():
         console.print(f"{label} plays until its place is decided, or for {runs:,} runs at a point.")
     if plan.archive is None:
-        console.print(
-            f"{sentences.how_many_runs(plan.runs, plan.precision)}, from seed {plan.seed}."
-        )
+        most = max(job.looks[-1] for job in plan.jobs)
+        console.print(f"{sentences.how_many_runs(most, plan.precision)}, from seed {plan.seed}.")
     console.print()
     for text in plan.warnings:
         console.print(f"Warning: {text}", style="yellow")
@@ -44,14 +46,16 @@ def _brief_rows(results: StudyResults, rows: Rows) -> Iterator[dict[Any, Any]]:
     left_out = _ONLY_IN_FILES
     if {row["protocol"] for row in rows} == {"immediate"}:
         left_out = left_out | {"protocol"}
-    metric, whole_rows = rankings.ranked_metrics(results)[0], iter(rows)
+    metric, whole_rows = results._ranked_metrics[0], iter(rows)
     prefix = "" if metric.name == "regret" else f"{metric.name}_"
     for jobs in results._by_point():
         standings = rankings.Standings(jobs, metric)
         places = dict(zip(standings.policies, standings.places, strict=True))
         for job in jobs:
             row = {name: value for name, value in next(whole_rows).items() if name not in left_out}
-            head = {name: row[name] for name in ("policy", "runs", "regret_mean", "regret_low")}
+            head = {
+                name: row[name] for name in ("policy", "runs", "regret_mean", "regret_safe_low")
+            }
             head[f"{prefix}rank_low"] = ""
             if len(places) > 1 and job.policy in places:
                 head |= rankings.rank_range(places[job.policy], prefix)
@@ -72,7 +76,10 @@ def _show_points(results: StudyResults) -> None:
     for policy, reason in dict.fromkeys((row["policy"], row["unsuited"]) for row in rows):
         if reason and policy in policies:
             console.print(f"n/a for {policy}: {reason}")
-    has_several = len(rankings.ranked_metrics(results)) > 1
+    for policy, reason in dict.fromkeys((row["policy"], row.get("unranked")) for row in rows):
+        if reason and policy in policies:
+            console.print(f"{policy} is not ranked. {reason}")
+    has_several = len(results._ranked_metrics) > 1
     if has_several and (ranks := first_rows(rankings.rank_rows(results))):
         show_table(readable(ranks), "Ranks at each point")
 
@@ -82,7 +89,9 @@ def show_results(results: StudyResults) -> None:
     if results.study["ranked"] and (ranking := rankings.ranking_rows(results)):
         show_table(readable(ranking), "Ranking")
         if len(ranking) < len(results.policies):
-            console.print("This leaves out oracles, and policies that lack runs at some point.")
+            console.print(
+                "This leaves out oracles, and policies that are not ranked at some point."
+            )
     if verdicts := sentences.verdicts(results, _MOST_POINTS_WITH_VERDICTS):
         console.print("\n".join(["", *verdicts]))
     if imprecise := sentences.imprecise_jobs(results):

@@ -12,6 +12,7 @@ from fccma2b_env.jit.fields import Ints, as_index
 from fccma2b_env.jit.structs import Struct
 
 NO_ANSWER = -1
+NO_BEST_ARM = "Under this payoff no one arm is the best, so answers have no meaning."
 _ROUNDING = 1e-12  # averages that are equal may differ by this
 
 
@@ -21,23 +22,27 @@ class Answers(Struct):
     arms: Ints
     slots: Ints
     n_arms: int
+    have_meaning: bool
 
     def refuse(self, agent: int, arm: int, slot: int) -> None:
         cause = f"Arms are 0 to {self.n_arms - 1}."
-        if 0 <= arm < self.n_arms:
+        if not self.have_meaning:
+            cause = NO_BEST_ARM
+        elif 0 <= arm < self.n_arms:
             cause = f"Its answer has been arm {self.arms[agent]} since slot {self.slots[agent]}."
         raise ValueError(f"{who_and_when('', agent, slot)} recommended arm {arm}. {cause}")
 
 
-def new_answers(n_agents: int, n_arms: int) -> Answers:
+def new_answers(n_agents: int, n_arms: int, have_meaning: bool = True) -> Answers:
     arms = np.full(n_agents, NO_ANSWER, dtype=np.int64)
-    return Answers(arms=arms, slots=arms.copy(), n_arms=n_arms)
+    return Answers(arms=arms, slots=arms.copy(), n_arms=n_arms, have_meaning=have_meaning)
 
 
 @inlined
 def give_answer(answers: Answers, agent: int, arm: int, slot: int) -> None:
     """Naming the same arm again changes nothing."""
-    if not 0 <= arm < answers.n_arms or answers.arms[agent] not in (NO_ANSWER, arm):
+    is_arm = 0 <= arm < answers.n_arms
+    if not (answers.have_meaning and is_arm) or answers.arms[agent] not in (NO_ANSWER, arm):
         call_method(answers, "refuse", (agent, arm, slot))
     if answers.arms[agent] == NO_ANSWER:
         answers.arms[agent], answers.slots[agent] = arm, slot

@@ -118,6 +118,8 @@ def stats_of(episode: Episode, problem: Problem) -> Stats:
         has_forgotten = ~episode.dispatcher.running_totals & (answers.arms == NO_ANSWER)
         if has_forgotten[episode.arms.clients].any():  # nothing can stand in for its answer
             gap = wrong = np.nan
+    if not answers.have_meaning:
+        gap = wrong = np.nan
     return Stats(
         regret=episode.regret,
         agent_regret=episode.agent_regret.copy(),

@@ -1,29 +1,76 @@
-"""The floor: what uniformly random pulls lose in an episode."""
+"""The floor: what uniformly random pulls lose in an episode, in expectation.
+
+Under a payoff it is exact if the payoff has no `pay`, and so never sees a pull, or if it says what
+random pulls lose. Otherwise it is a mean over some fixed episodes, which all runs share.
+"""
+
+import math
 
 import numpy as np
 
 from fccma2b_env.engine.episode import Episode, begin_slot, settle
+from fccma2b_env.engine.model.arms import gap_of
+from fccma2b_env.engine.model.clock import Clock, new_clock, open_slot, start_clock
 from fccma2b_env.engine.model.knowledge import arms_of
 from fccma2b_env.engine.payoff import blame_payoff
 from fccma2b_env.engine.simulator import Simulator
 from fccma2b_env.engine.spec import CommSpec, EpisodeSpec
 from fccma2b_env.engine.streams import below, in_slot
-from fccma2b_env.jit.compiling import kernel
-from fccma2b_env.jit.fields import Keys, as_index
+from fccma2b_env.jit.compiling import inlined, kernel
+from fccma2b_env.jit.fields import Ints, Keys, as_index
 from fccma2b_env.problem.instance import Instance
 from fccma2b_env.problem.payoff_setting import is_ours
 from fccma2b_env.problem.problem import Problem
-from fccma2b_env.problem.seeds import rule_key
+from fccma2b_env.problem.seeds import reference_seeds, rule_key
 
 _CELLS_PER_CALL = 10**7  # compiled code cannot hear Ctrl-C
+_SLOTS_PER_BLOCK = 100_000
+_FEWEST_EPISODES, _MOST_EPISODES, _SLOTS_FOR_A_MEAN = 16, 100, 20_000
 _MOST_KNOWN = 100_000
-_known: dict[tuple[str, int], float] = {}
+_known: dict[tuple[str, int | None], float] = {}
 
 
-def random_regret(episode: Episode, instance: Instance[Problem], spare: Simulator) -> float:
-    """Of a finished episode: in expectation, or under a payoff by playing in `spare`."""
-    if episode.has_payoff:
-        return _with_payoff(instance, spare)
+class Floors:
+    """Finds the floors of one problem's runs.
+
+    A user's payoff may be edited at any time. So its floors are remembered only under an
+    `occasion`, which names one call's use of this problem.
+    """
+
+    def __init__(self, problem: Problem, occasion: str) -> None:
+        self._problem = problem
+        self._occasion = occasion
+        self._spare = Simulator()
+
+    def of(self, episode: Episode, instance: Instance[Problem]) -> float:
+        """The floor of a finished episode."""
+        if not episode.has_payoff:
+            return _without_payoff(episode, instance)
+        return self.under_payoff(instance)
+
+    def under_payoff(self, instance: Instance[Problem]) -> float:
+        payoff = instance.problem.payoff
+        is_exact = _says_its_floor(payoff) or not hasattr(payoff, "pay")
+        owner = instance.problem._digest if is_ours(payoff) else self._occasion
+        key = owner, instance.seed if is_exact else None
+        if key not in _known:
+            if len(_known) > _MOST_KNOWN:
+                _known.clear()
+            _known[key] = self._of_one(instance) if is_exact else self._shared_mean()
+        return _known[key]
+
+    def _shared_mean(self) -> float:
+        count = _SLOTS_FOR_A_MEAN // self._problem.horizon
+        seeds = reference_seeds(min(max(count, _FEWEST_EPISODES), _MOST_EPISODES))
+        return float(np.mean([self._of_one(self._problem.instance(seed)) for seed in seeds]))
+
+    def _of_one(self, instance: Instance[Problem]) -> float:
+        if _says_its_floor(instance.problem.payoff):
+            return _as_the_payoff_says(instance)
+        return _played_at_random(instance, self._spare)
+
+
+def _without_payoff(episode: Episode, instance: Instance[Problem]) -> float:
     arms, means = episode.arms, episode.arms.segment_means
     if arms.external_pulls and not arms.has_rows and len(means) == 1:  # the same, but quicker
         return float(episode.pulls.sum() * ((means.max() - means[0]).sum() / means.size))
@@ -45,25 +92,48 @@ def random_regret(episode: Episode, instance: Instance[Problem], spare: Simulato
     return float(np.vdot(by_segment, gaps.clip(0)))
 
 
-def _with_payoff(instance: Instance[Problem], spare: Simulator) -> float:
-    """Every policy meets the same floor. A user's payoff may have been edited since, though."""
-    if not is_ours(instance.problem.payoff):
-        return _played_at_random(instance, spare)
-    if len(_known) > _MOST_KNOWN:
-        _known.clear()
-    key = instance.problem._digest, instance.seed
-    floor = _known[key] = _known.get(key) or _played_at_random(instance, spare)
-    return floor
+def _says_its_floor(payoff: object) -> bool:
+    """A subclass that changes the rules does not inherit the floor of the old ones."""
+    for cls in type(payoff).__mro__:
+        if vars(cls).keys() & {"random_regret", "start", "show", "pay"}:
+            return "random_regret" in vars(cls)
+    return False
+
+
+def _as_the_payoff_says(instance: Instance[Problem]) -> float:
+    """It is asked about the slots that have deciders, a block at a time."""
+    problem = instance.problem
+    clock = new_clock(problem)
+    start_clock(clock, instance.seed)
+    slots, n_deciders = np.empty((2, min(problem.horizon, _SLOTS_PER_BLOCK)), dtype=np.int64)
+    floor = 0.0
+    while count := _list_busy_slots(clock, slots, n_deciders):
+        floor += problem.payoff.random_regret(instance, slots[:count], n_deciders[:count])
+    if not math.isfinite(floor):
+        raise ValueError(f"{type(problem.payoff).__name__}.random_regret gave {floor}.")
+    return float(floor)
+
+
+@kernel
+def _list_busy_slots(clock: Clock, slots: Ints, n_deciders: Ints) -> int:
+    """Fill the arrays from the clock's slot on, and return how far."""
+    count = 0
+    while count < len(slots) and clock.slot <= clock.horizon:
+        slots[count] = clock.slot
+        n_deciders[count] = clock.n_deciders
+        count += int(clock.n_deciders > 0)
+        open_slot(clock, min(clock.next_busy_slot, clock.horizon + 1))
+    return count
 
 
 def _played_at_random(instance: Instance[Problem], spare: Simulator) -> float:
-    """With the very pulls of the policy `random`."""
     problem, agents = instance.problem, range(instance.problem.n_agents)
     keys = np.array([rule_key(instance.seed, agent) for agent in agents], dtype=np.uint64)
     again = spare.start(instance, EpisodeSpec(problem, (CommSpec("none"),) * len(agents), False))
+    most_slots = 1 + _CELLS_PER_CALL // again.pulls.size
     try:
         while again.clock.slot <= problem.horizon:
-            _pull_at_random(again, keys, 1 + _CELLS_PER_CALL // again.pulls.size)
+            _pull_at_random(again, keys, most_slots, hasattr(problem.payoff, "pay"))
     except Exception as error:
         blame_payoff(error, [again.payoff])
         error.add_note("That was under random pulls, which give the floor.")
@@ -72,23 +142,39 @@ def _played_at_random(instance: Instance[Problem], spare: Simulator) -> float:
 
 
 @kernel
-def _pull_at_random(episode: Episode, keys: Keys, most_slots: int) -> None:
-    """Nobody observes anything, since no payoff can tell."""
-    clock, n_arms = episode.clock, episode.pulls.shape[1]
-    external_pulls, regret = episode.arms.external_pulls, episode.regret
+def _pull_at_random(episode: Episode, keys: Keys, most_slots: int, has_pay: bool) -> None:
+    """Nobody observes anything, since no payoff can tell. Without `pay`, nobody need pull."""
+    clock = episode.clock
     for _ in range(most_slots):
-        for turn in range(clock.n_deciders):
-            agent = clock.deciders[as_index(turn)]
-            key = in_slot(keys[agent], clock.slot)
-            episode.actions[agent] = below(key, 0, n_arms)
-            if not external_pulls:
-                local = arms_of(episode.observable, agent)
-                if len(local) > 0:
-                    episode.actions[agent] = local[below(key, 0, len(local))]
-        settle(episode)
-        for turn in range(clock.n_deciders):
-            regret += episode.rewards.lost[clock.deciders[as_index(turn)]]
+        deciders = clock.deciders[: clock.n_deciders]
+        if has_pay:
+            for agent in deciders:
+                episode.actions[agent] = _random_arm(episode, agent, keys[agent])
+            settle(episode)
+        for agent in deciders:
+            episode.regret += episode.rewards.lost[agent] if has_pay else _mean_gap(episode, agent)
         begin_slot(episode, min(clock.next_busy_slot, clock.horizon + 1))
         if clock.slot > clock.horizon:
             break
-    episode.regret = regret
+
+
+@inlined
+def _random_arm(episode: Episode, agent: int, agents_key: np.uint64) -> int:
+    """The very pull of the policy `random`."""
+    key = in_slot(agents_key, episode.clock.slot)
+    local = arms_of(episode.observable, agent)
+    if episode.arms.external_pulls or len(local) == 0:
+        return below(key, 0, episode.pulls.shape[1])
+    return local[below(key, 0, len(local))]
+
+
+@inlined
+def _mean_gap(episode: Episode, agent: int) -> float:
+    """Over the arms that pay the agent."""
+    arms, total, count = episode.arms, 0.0, 0
+    for arm in range(arms.local.shape[1]):
+        is_local = arms.local[agent, arm]
+        if arms.external_pulls or is_local:
+            total += gap_of(arms, agent, as_index(arm), is_local)
+            count += 1
+    return total / max(count, 1)

@@ -103,6 +103,8 @@ class Payoff(Struct):
         for name in ("rewards", "regrets", "signals"):
             if not np.isfinite(value := getattr(self.paying, name)[agent]):
                 self._refuse(f"{name}[{agent}]", value, "finite")
+        if np.isinf(known := self.paying.known_rewards[agent]):
+            self._refuse(f"known_rewards[{agent}]", known, "finite, or NaN")
         if (signal := self.paying.signals[agent]) != 0 and not self.has_signal:
             self._refuse(f"signals[{agent}]", signal, "0, unless the payoff has has_signal = True")
         self._refuse(f"observed[{agent}]", self.paying.observed[agent], self._range_in_words())
@@ -158,6 +160,7 @@ def new_payoff(
             regrets=rewards.lost,
             observed=rewards.observed,
             signals=rewards.signals,
+            known_rewards=rewards.known,
         ),
         has_signal=problem._has_signal,
         means_are_fixed=problem._means_are_fixed,
@@ -251,6 +254,7 @@ def _open_paying(payoff: Payoff) -> None:
             gap = gap_of(arms, agent, as_index(arm), is_local)
         payoff.chosen[agent], world.rewards[agent], world.regrets[agent] = arm, reward, gap
         world.observed[agent], world.signals[agent] = reward if is_local else np.nan, 0.0
+        world.known_rewards[agent] = np.nan
     payoff.is_running = True
 
 
@@ -264,6 +268,7 @@ def _take_paid(payoff: Payoff) -> None:
             not abs(world.rewards[agent]) + abs(world.regrets[agent]) + abs(signal) < np.inf
         )
         is_invalid |= (observed < payoff.lowest) | (observed > payoff.highest)
+        is_invalid |= abs(world.known_rewards[agent]) == np.inf
         if is_invalid | ((signal != 0) & (not payoff.has_signal)):
             call_method(payoff, "_refuse_paid", (agent,))
         payoff.rewards.was_observed[agent] = not np.isnan(observed)

@@ -7,7 +7,7 @@ from fccma2b_env.engine.comms.payloads import NUMBERS_PER_ARM, SHARED
 from fccma2b_env.engine.episode import Episode, checkpoint_of, end_slot, pull, settle, take_in
 from fccma2b_env.engine.model.knowledge import row_of
 from fccma2b_env.engine.plans import take_planned_arm
-from fccma2b_env.engine.rewards import charge, pay
+from fccma2b_env.engine.rewards import charge, pay, set_stand_ins
 from fccma2b_env.engine.view import View, show_slot
 from fccma2b_env.jit.calls import call_at
 from fccma2b_env.jit.compiling import inlined, kernel
@@ -108,6 +108,8 @@ def play(episode: Episode, rollout: Rollout, last_slot: int, budget: int) -> int
         n_deciders = clock.n_deciders
         if n_deciders > 0 and not _decide(episode, rollout):
             return INVALID_ARM
+        if rollout.is_paid:
+            set_stand_ins(episode.rewards, episode.observable, clock.deciders[:n_deciders], True)
         settle(episode)
         for turn in range(n_deciders):
             pull(episode, clock.deciders[turn])

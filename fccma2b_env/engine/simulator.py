@@ -39,7 +39,7 @@ from fccma2b_env.problem.instance import Instance, instance_bytes
 from fccma2b_env.problem.limits import require_memory
 from fccma2b_env.problem.problem import Problem
 
-_BYTES_OF_OBJECTS = 120_000
+_BYTES_OF_OBJECTS = 130_000
 _LARGEST_SPARE = 1_000_000  # bytes; a larger episode takes longer to play than to build
 
 Fitting = TypeVar("Fitting", bound=Struct)
@@ -173,18 +173,19 @@ def _new_episode(spec: EpisodeSpec, reward_mode: RewardMode) -> Episode:
     blame, distortion = Blame(spec.comm_specs, clock), new_distortion(problem)
     channel = new_channel(spec, knowledge, clock.presence, blame)
     protocols = new_protocols(spec, channel, observable)
+    actions = np.full(problem.n_agents, -1, dtype=np.int64)
     episode = (DispatchingEpisode if spec.needs_dispatcher else Episode)(
         clock=clock,
         arms=new_arms(problem, observable.local),
         observable=observable,
-        rewards=new_rewards(problem, reward_mode),
-        answers=new_answers(problem.n_agents, problem.n_arms),
+        rewards=new_rewards(problem, reward_mode, actions),
+        answers=new_answers(problem.n_agents, problem.n_arms, problem._has_answers),
         distortion=distortion,
         protocols=protocols,
         channel=channel,
         has_hooks=spec.has_hooks,
         plans=new_plans(problem.n_agents),
-        actions=np.full(problem.n_agents, -1, dtype=np.int64),
+        actions=actions,
         send_choices=np.zeros((problem.n_agents, spec.most_send_choices), dtype=np.int64),
         highest_choices=frozen(np.array([own.n_symbols or 1 for own in spec.comm_specs], np.int64)),
         pulls=np.zeros((problem.n_agents, problem.n_arms), dtype=np.int64),

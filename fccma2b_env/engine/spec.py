@@ -26,6 +26,7 @@ class CommSpec(NamedTuple):
     policy_name: str = ""
     n_symbols: int = 0  # that its action can send
     running_totals: bool = True
+    notes_are_harmless: bool = False  # a baseline vouches that none escapes noise or an attack
 
     @property
     def chooses_to_share(self) -> bool:

@@ -17,7 +17,7 @@ from fccma2b_env.engine.episode import (
     take_in,
 )
 from fccma2b_env.engine.observation_parts import FlatForm, Singles2D, write_exact, write_flat
-from fccma2b_env.engine.rewards import charge, pay
+from fccma2b_env.engine.rewards import charge, pay, set_stand_ins
 from fccma2b_env.jit.calls import struct_at
 from fccma2b_env.jit.compiling import inlined, kernel
 from fccma2b_env.jit.fields import Flags2D, Floats2D, Ints, Ints3D
@@ -42,6 +42,7 @@ def play_turns(episode: Episode, first_turn: int, end_turn: int, latest: int) ->
             return
         first_turn = 0
     if first_turn == 0:
+        set_stand_ins(rewards, episode.observable, clock.deciders[: clock.n_deciders], is_last)
         settle(episode)
     for agent in clock.deciders[first_turn:end_turn]:
         pull(episode, agent)

@@ -4,4 +4,4 @@ Raise it with any change to what a seed plays, which `tests/test_release.py` wou
 a move or a faster path changes no run, and so costs none.
 """
 
-RULES_VERSION = 1
+RULES_VERSION = 2

@@ -73,6 +73,7 @@ class PayWorld(_World):
     regrets: Floats
     observed: Floats
     signals: Floats
+    known_rewards: Floats
 
 
 @inlined
@@ -97,7 +98,7 @@ def _draw(world: Any, is_normal: bool, out: Floats) -> None:
 
 class World:
     """What a payoff's methods are given. In `pay`, an agent that does not decide has the arm −1,
-    NaN in `observed`, and 0 in the other three.
+    NaN in `observed` and `known_rewards`, and 0 in the other three.
 
     Attributes:
         slot: From 1; 0 in `start`.
@@ -113,6 +114,9 @@ class World:
         observed: In `pay`, what each agent learns and shares; NaN is nothing. It arrives as the
             draw, or as NaN for an external arm.
         signals: In `pay`, each agent's `last_signal`. It arrives as 0.
+        known_rewards: In `pay`, what each agent can tell that its pull earned, from what it
+            observes and its signal. The reward "masked" pays that. It arrives as NaN, for which
+            it pays the observed value, or else the stand-in.
     """
 
     slot: int
@@ -129,6 +133,7 @@ class World:
     regrets: NDArray[np.float64]
     observed: NDArray[np.float64]
     signals: NDArray[np.float64]
+    known_rewards: NDArray[np.float64]
 
     def __init__(self, world: _World, method: str, **more: Any) -> None:
         # With the last two, compiled functions such as `random_uniform` take it for the struct.

@@ -9,7 +9,8 @@ from pettingzoo import AECEnv
 
 from fccma2b_env.engine import stepping
 from fccma2b_env.engine.episode import Episode
-from fccma2b_env.envs.base import new_metadata, warn_of_settings_in
+from fccma2b_env.engine.rewards import still_owed
+from fccma2b_env.envs.base import new_metadata, refuse_settings_in
 from fccma2b_env.envs.multi_agent import MultiAgentEnv
 from fccma2b_env.play.actions import set_action
 from fccma2b_env.play.players import Player
@@ -22,7 +23,7 @@ class TurnBasedBandit(MultiAgentEnv, AECEnv):  # type: ignore[misc]
     metadata = new_metadata(is_parallelizable=False)
 
     def reset(self, seed: int | None = None, options: Any = None) -> None:
-        warn_of_settings_in(options)
+        refuse_settings_in(options)
         self._batched: list[Player] = []
         self._after_start(self._reset(seed))
         self._show_if_human()
@@ -101,7 +102,10 @@ class TurnBasedBandit(MultiAgentEnv, AECEnv):  # type: ignore[misc]
         self._cumulative_rewards[self.agent_selection] = 0.0
         if ends_slot:
             paid = self._play(self._skip_empty_slots, episode)
-            self._open_slot(episode, self._ending(episode))
+            ending = self._ending(episode)
+            if any(ending):
+                paid += still_owed(episode.rewards)
+            self._open_slot(episode, ending)
             self._show_if_human()
         else:
             paid, self._turn = episode.rewards.unpaid, turn + 1

@@ -2,7 +2,6 @@
 
 import copy
 import inspect
-import warnings
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
@@ -37,6 +36,7 @@ from fccma2b_env.problem.lookup import as_problem
 from fccma2b_env.problem.problem import Problem
 from fccma2b_env.problem.seeds import episode_seed
 from fccma2b_env.problem.settings import SETTINGS
+from fccma2b_env.problem.tasks import options_of
 
 
 def new_metadata(**more: Any) -> dict[str, Any]:
@@ -61,15 +61,14 @@ def set_once() -> Any:
     return _SetOnce()
 
 
-def warn_of_settings_in(options: Any) -> None:
+def refuse_settings_in(options: Any) -> None:
     """Libraries pass reset options of their own, so only those that look like ours are named."""
     if isinstance(options, Mapping) and (
         named := [name for name in options if name in SETTINGS or name in _KEYWORDS]
     ):
-        warnings.warn(
-            f"reset ignores the option {', '.join(named)}. Settings are fixed when an environment "
-            "is built, so build another.",
-            stacklevel=3,
+        raise ValueError(
+            f"reset cannot take the option {', '.join(named)}. Settings are fixed when an "
+            "environment is built, so build another, or let vary draw them for each episode."
         )
 
 
@@ -80,11 +79,12 @@ class BaseEnv:
         problem: A `Problem` or a scenario's name. Its settings can also be given as keywords.
         observation_mode: "flat" for one float32 Box, "arms" for one with a row for each arm, or
             "dict" for exact values.
-        reward_mode: "earned", "observed" (0 for external pulls), "team" (shared equally) or
-            "regret" (minus the pull's gap).
+        reward_mode: "masked" (what is not observed stays hidden until the last step), "earned",
+            "observed" (0 for external pulls), "team" (shared equally) or "regret" (minus the gap).
         action_mode: "arm"; "broadcast" or "address", to also choose when to share; or "signal", to
-            also send one of `n_symbols` symbols.
+            also send one of `n_symbols` symbols. By default "arm", or what a task's name brings.
         running_totals: If false, counts and means cover only what is new since the last decision.
+            By default true, or what a task's name brings.
         common_reward: Pay every agent the mean of all agents' rewards, with message costs.
         by_sender: Add each sender's counts and means to the observation.
         regret_in_infos: Add each agent's `regret` so far to its infos.
@@ -107,10 +107,10 @@ class BaseEnv:
         problem: Problem | str | None = None,
         *,
         observation_mode: str = "flat",
-        reward_mode: str = "earned",
-        action_mode: str = "arm",
+        reward_mode: str = "masked",
+        action_mode: str | None = None,
         n_symbols: int | None = None,
-        running_totals: bool = True,
+        running_totals: bool | None = None,
         common_reward: bool = False,
         by_sender: bool = False,
         regret_in_infos: bool = False,
@@ -126,6 +126,10 @@ class BaseEnv:
             )
         if unknown := settings.keys() - SETTINGS:
             raise TypeError(checks.unknown("keyword", min(unknown), [*SETTINGS, *_KEYWORDS]))
+        if action_mode is None:
+            action_mode = options_of(problem).action_mode
+        if running_totals is None:
+            running_totals = options_of(problem).running_totals
         if (
             n_symbols is not None
             and settings.get("channel", as_problem(problem).channel) == "symbols"

@@ -9,7 +9,8 @@ from pettingzoo import ParallelEnv
 
 from fccma2b_env.engine import stepping
 from fccma2b_env.engine.episode import Episode
-from fccma2b_env.envs.base import new_metadata, warn_of_settings_in
+from fccma2b_env.engine.rewards import still_owed
+from fccma2b_env.envs.base import new_metadata, refuse_settings_in
 from fccma2b_env.envs.multi_agent import MultiAgentEnv
 from fccma2b_env.play.actions import set_action
 from fccma2b_env.problem import checks
@@ -32,7 +33,7 @@ class ParallelBandit(MultiAgentEnv, ParallelEnv):  # type: ignore[misc]
         self._all_false = dict.fromkeys(self._names, False)
 
     def reset(self, seed: int | None = None, options: Any = None) -> tuple[_ByAgent, _ByAgent]:
-        warn_of_settings_in(options)
+        refuse_settings_in(options)
         episode = self._reset(seed)
         self._show_if_human()
         observations = self._spec.of_each_agent(episode.observable)
@@ -55,14 +56,16 @@ class ParallelBandit(MultiAgentEnv, ParallelEnv):  # type: ignore[misc]
             observations = observations.reshape(-1, *self._spec.shape)
         terminations, truncations = self._all_false.copy(), self._all_false.copy()
         terminated, truncated = self._ending(episode)
+        paid = episode.rewards.unpaid
         if terminated or truncated:
             self.agents = []
+            paid = paid + still_owed(episode.rewards)
             terminations = dict.fromkeys(names, terminated)
             truncations = dict.fromkeys(names, truncated)
         self._show_if_human()
         return (
             dict(zip(names, observations)),  # noqa: B905
-            dict(zip(names, episode.rewards.unpaid.tolist())),  # noqa: B905
+            dict(zip(names, paid.tolist())),  # noqa: B905
             terminations,
             truncations,
             self._infos(episode),
@@ -96,10 +99,11 @@ def parallel_env(problem: Problem | str | None = None, **options: Any) -> Parall
     Args:
         problem: A `Problem` or a scenario's name.
         **options: Any setting of `Problem`, and `observation_mode` ("flat", "arms" or
-            "dict"), `reward_mode` ("earned", "observed", "team" or "regret"), `action_mode` ("arm",
-            "broadcast", "address", or "signal" with `n_symbols`), `running_totals`,
-            `common_reward`, `by_sender`, `regret_in_infos`, `max_cycles` and
-            `render_mode` ("ansi", "rgb_array" or "human").
+            "dict"), `reward_mode` ("masked", "earned", "observed", "team" or "regret"),
+            `action_mode` ("arm", "broadcast", "address", or "signal" with `n_symbols`),
+            `running_totals`, `common_reward`, `by_sender`, `regret_in_infos`, `max_cycles` and
+            `render_mode` ("ansi", "rgb_array" or "human"). A task's name brings the options that
+            the task needs.
 
     Example:
         >>> env = parallel_env(n_arms=5, n_agents=2, horizon=10)

@@ -7,9 +7,10 @@ import gymnasium
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.utils.env_checker import data_equivalence
 
+from fccma2b_env.engine.rewards import still_owed
 from fccma2b_env.engine.spec import EpisodeSpec
 from fccma2b_env.envs import spaces
-from fccma2b_env.envs.base import BaseEnv, new_metadata, warn_of_settings_in
+from fccma2b_env.envs.base import BaseEnv, new_metadata, refuse_settings_in
 from fccma2b_env.envs.specs import as_problem_spec
 from fccma2b_env.play.actions import set_action
 from fccma2b_env.play.players import Player, new_players
@@ -67,7 +68,7 @@ class SingleAgentBandit(BaseEnv, gymnasium.Env[Any, Any]):  # type: ignore[misc]
         vars(self)["spec"] = spec and as_problem_spec(spec)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
-        warn_of_settings_in(options)
+        refuse_settings_in(options)
         is_driven = seed is None and self._np_random_seed == _ASSIGNED
         instance = self._next_instance(int(self.np_random.integers(2**53)) if is_driven else seed)
         if self.problem.vary:
@@ -116,7 +117,10 @@ class SingleAgentBandit(BaseEnv, gymnasium.Env[Any, Any]):  # type: ignore[misc]
         reward = float(episode.rewards.unpaid[self.learner])
         episode.rewards.unpaid[:] = 0
         observation, info = self._observation_and_info()
-        return observation, reward, *self._ending(episode), info
+        terminated, truncated = self._ending(episode)
+        if terminated or truncated:
+            reward += float(still_owed(episode.rewards)[self.learner])
+        return observation, reward, terminated, truncated, info
 
     def _observation(self) -> Any:
         return self._spec.of_agent(self._runner.episode.observable, self.learner)

@@ -9,6 +9,7 @@ from fccma2b_env.problem import payoff_setting
 from fccma2b_env.problem.json_form import as_json
 from fccma2b_env.problem.lookup import as_problem
 from fccma2b_env.problem.settings import SETTINGS
+from fccma2b_env.problem.tasks import options_of
 
 
 class ProblemSpec(EnvSpec):
@@ -34,6 +35,9 @@ class ProblemSpec(EnvSpec):
                     "This spec cannot be written as JSON, which would lose its payoff. Only one "
                     "with a registered name, such as 'collisions', can be made again from that."
                 )
+            # The name goes, and with it the options that it brings.
+            brought = options_of(others.get("problem"))._asdict()
+            others |= {name: own for name, own in brought.items() if others.get(name) is None}
             others["problem"] = as_json(given, None)
         return EnvSpec.to_json(dataclasses.replace(self, kwargs=others))
 

@@ -11,9 +11,10 @@ from gymnasium.vector.utils import batch_space, iterate
 from numpy.typing import NDArray
 
 from fccma2b_env.engine.episode import Stats
+from fccma2b_env.engine.rewards import still_owed
 from fccma2b_env.engine.simulator import Spares
 from fccma2b_env.envs import spaces
-from fccma2b_env.envs.base import BaseEnv, new_metadata, set_once, warn_of_settings_in
+from fccma2b_env.envs.base import BaseEnv, new_metadata, refuse_settings_in, set_once
 from fccma2b_env.play.batched import EpisodeBatch
 from fccma2b_env.problem import checks
 from fccma2b_env.problem.instance import Instance
@@ -85,14 +86,18 @@ class VectorBandit(VectorEnv[Any, Any, Any]):
         return [env.last_episode for env in self._copies if env.last_episode] or None
 
     def reset(self, *, seed: Any = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
-        """Start all copies. Copy i plays run i of `evaluate` with this seed, or `seed[i]`."""
-        warn_of_settings_in(options)
+        """Start all copies. Copy i plays run i of `evaluate` with this seed, or `seed[i]`.
+
+        A copy whose seed is None goes on to its next episode.
+        """
+        refuse_settings_in(options)
         if options and not np.all(options.get("reset_mask", True)):
             raise ValueError("reset_mask is not supported: all copies start and end together.")
         if seed is None:
             seeds: list[Any] = [None] * self.n_copies
         elif checks.is_listing(seed):
-            seeds = [checked_seed(one) for one in checks.listing("seed", seed, "seeds")]
+            listed = checks.listing("seed", seed, "seeds")
+            seeds = [None if one is None else checked_seed(one) for one in listed]
             if len(seeds) != self.n_copies:
                 raise ValueError(
                     f"seed needs one value per copy: {self.n_copies}; got {len(seeds)}."
@@ -130,6 +135,7 @@ class VectorBandit(VectorEnv[Any, Any, Any]):
             if clock.slot > first._last_slot:
                 for env, episode in zip(self._copies, self._batch.episodes, strict=True):
                     ending = env._ending(episode)
+                rewards += np.concatenate([still_owed(own.rewards) for own in self._batch.episodes])
                 if self.metadata["autoreset_mode"] is AutoresetMode.SAME_STEP:
                     observations, infos = self._reset_at_once(observations, infos)
         self._has_stepped = True

@@ -96,10 +96,14 @@ def places_over_points(
         lows, highs = _weighted_means(metric, [own[point] for own in results])
         at_best += np.log(np.maximum(lows + shift, floor))
         at_worst += np.log(np.maximum(highs + shift, floor))
+    if metric.better == "higher":
+        at_best, at_worst = -at_worst, -at_best
     for one in range(len(results)):
-        gaps = sample_of(at_worst[:, one, None] - at_best)
+        draws = at_worst[:, one, None] - at_best
+        gaps = sample_of(draws)
         own_error = error_among(len(results), error) / 2
         beats[one] = upper_quantile(gaps.mean, gaps.variance, gaps.third_moment, own_error) < 0
+        beats[one] &= (draws >= 0).mean(axis=0) <= own_error  # the curve only fits three moments
     return _places(beats)
 
 

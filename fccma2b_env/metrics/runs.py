@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -37,7 +37,11 @@ class Runs:
         wrong: The share of those that are not a best arm.
         last_answer_slot: The slot by which every agent had answered, or else the horizon.
         regret_fell: Whether a payoff made some slot's regret negative.
+        locked_share: What a run on this problem loses if it stays on the second-best arm, as a
+            share of the floor. Safe intervals imagine such a run.
     """
+
+    __slots__ = ("__dict__", "__weakref__", "_declared")  # the last is no part of the runs
 
     seeds: NDArray[np.int64]
     regret: NDArray[np.float64]
@@ -60,6 +64,7 @@ class Runs:
     wrong: NDArray[np.float64] | None = None
     last_answer_slot: NDArray[np.int64] | None = None
     regret_fell: NDArray[np.bool_] | None = None
+    locked_share: NDArray[np.float64] | None = None
 
     @property
     def worst_agent_regret(self) -> NDArray[np.float64]:
@@ -84,6 +89,21 @@ class Runs:
 
     def _scored(self, loss: NDArray[np.float64]) -> NDArray[np.float64]:
         return 1 - loss / np.where(self.random_regret > 0, self.random_regret, np.nan)
+
+    @property
+    def _directions(self) -> dict[str, str]:
+        """By record, whether the policy calls a higher or a lower value better."""
+        return getattr(self, "_declared", {})
+
+    def _with_directions(self, directions: dict[str, str]) -> Self:
+        object.__setattr__(self, "_declared", directions)
+        return self
+
+    def _with_locked_share(self, share: float | None) -> Self:
+        """For runs that were stored without it."""
+        if share is not None:
+            vars(self)["locked_share"] = np.full(len(self.seeds), share)
+        return self
 
     def _has(self, array: str) -> bool:
         """Whether tables and figures can use an array."""
@@ -111,6 +131,7 @@ AnyRuns = TypeVar("AnyRuns", bound=Runs)
 PER_RUN = tuple(
     each.name for each in dataclasses.fields(Runs) if each.name not in ("slots", "records")
 )
+_OF_THE_PROBLEM = ("random_regret", "locked_share")
 
 
 def _recorded(parts: Sequence[Runs]) -> list[str]:
@@ -144,7 +165,8 @@ def in_order_of(runs: AnyRuns, seeds: Any) -> AnyRuns:
 
 
 def are_equal(one: Runs, other: Runs) -> bool:
-    """Bit for bit."""
-    pairs = [(getattr(one, name), getattr(other, name)) for name in _recorded([one, other])]
+    """Bit for bit, in all that the policy has played."""
+    names = [name for name in _recorded([one, other]) if name not in _OF_THE_PROBLEM]
+    pairs = [(getattr(one, name), getattr(other, name)) for name in names]
     pairs += [(_record(one, name), _record(other, name)) for name in one.records | other.records]
     return all(np.array_equal(*pair, equal_nan=True) for pair in pairs)

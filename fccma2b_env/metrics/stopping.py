@@ -13,9 +13,21 @@ from fccma2b_env.metrics.definitions import REGRET, Metric
 from fccma2b_env.metrics.runs import Runs
 from fccma2b_env.metrics.statistics import ERROR, Interval, runs_needed
 from fccma2b_env.problem import checks
+from fccma2b_env.problem.problem import Problem
 
-DEFAULT_RUNS = 20
-MOST_RUNS = 10_000  # by default, where playing stops by itself
+FEWEST_RUNS = 20
+MOST_RUNS = 10_000  # by default, where a verdict or a given precision ends the play
+TUNING_RUNS = 300  # fewer favour a bold candidate, whose rare bad run they miss
+# Where the user gives neither runs nor a precision.
+DEFAULT_PRECISION = 0.25
+DEFAULT_MOST_RUNS = 1_000
+DEFAULT_MOST_DECISIONS = 50_000_000
+
+
+def affordable_runs(problem: Problem, most_decisions: int = DEFAULT_MOST_DECISIONS) -> int:
+    """The most runs that are played unless the user asks for more."""
+    decisions_per_run = max(1.0, float(problem.rates.sum()) * problem.horizon)
+    return min(DEFAULT_MOST_RUNS, max(FEWEST_RUNS, int(most_decisions / decisions_per_run)))
 
 
 def _looks(first: int, most: int, growth: float) -> tuple[int, ...]:
@@ -31,7 +43,7 @@ def looks_for_precision(first: int, most: int) -> tuple[int, ...]:
 
 def looks_for_a_verdict(most: int) -> tuple[int, ...]:
     """They are few, since each takes its share of the error."""
-    return _looks(DEFAULT_RUNS, most, 2)
+    return _looks(FEWEST_RUNS, most, 2)
 
 
 def checked_precision(precision: Any) -> float | None:

@@ -3,7 +3,7 @@ from typing import Any
 import numpy as np
 
 from fccma2b_env import Problem
-from fccma2b_env.policy import Array2D, RuleState, World, compiled_payoff
+from fccma2b_env.policy import Array2D, Instance, RuleState, World, compiled_payoff
 
 
 @compiled_payoff
@@ -62,3 +62,8 @@ class RewardTable:
             world.regrets[agent] = entries[state.best_arm] - entries[arm]
             if world.local[agent, arm]:
                 world.observed[agent] = entries[arm]
+
+    def random_regret(self, instance: Instance, slots: np.ndarray, n_deciders: np.ndarray) -> float:
+        rows = self.table[slots - 1]
+        best_arm = self.table.mean(axis=0).argmax()
+        return float((n_deciders * (rows[:, best_arm] - rows.mean(axis=1))).sum())

@@ -17,7 +17,11 @@ from fccma2b_env.engine.spec import CommSpec, EpisodeSpec, agent_name, may_dispa
 from fccma2b_env.play.actions import invalid_masked_action
 from fccma2b_env.policy.batched import BatchContext, is_batched
 from fccma2b_env.policy.contract import invalid_arm, new_agent
-from fccma2b_env.policy.declarations import comm_spec_of, observation_options
+from fccma2b_env.policy.declarations import (
+    comm_spec_of,
+    observation_options,
+    refuse_late_declarations,
+)
 from fccma2b_env.problem import checks
 from fccma2b_env.problem.instance import Instance
 from fccma2b_env.problem.problem import Problem
@@ -31,6 +35,8 @@ def checked_actions(given: Any, n_rows: int, n_agents: int, action_mode: str) ->
     shape = (
         (n_rows,) if action_mode == "arm" else (n_rows, 1 + n_send_choices(action_mode, n_agents))
     )
+    if action_mode == "arm" and actions.shape == (n_rows, 1):  # a column, as skrl gives
+        actions = actions[:, 0]
     has_flag = checks.lists_a_flag(given)
     if actions.shape != shape or actions.dtype.kind not in "iu" or has_flag:
         raise ValueError(
@@ -150,6 +156,7 @@ class BatchedRuns:
 
     def _start(self, policy: Any, agent: Any) -> EpisodeBatch:
         comm_spec = comm_spec_of(self.problem, policy, type(agent))
+        refuse_late_declarations(policy, agent, comm_spec)
         action_mode, spares = comm_spec.action_mode, _spares_for(self.problem, comm_spec)
         spec = ObservationSpec(self.problem, **observation_options(policy, agent, comm_spec))
         problems = {id(each.problem): each.problem for each in self.instances}
@@ -179,20 +186,6 @@ class BatchedRuns:
                 curves.append(batch.checkpoint())
             on_progress(len(self.episodes) * self.slot / horizon)
         return np.transpose(curves, (2, 1, 0))
-
-    def observations_of_random_play(self, policy: Any, slots: list[int]) -> list[Any]:
-        """In some slots, in the policy's form. No action asks to share."""
-        batch, rng = self._start(policy, self.new_agent(policy)[0]), np.random.default_rng(0)
-        actions = np.zeros(
-            (batch.n_rows, 1 + self.episodes[0].send_choices.shape[1]), dtype=np.int64
-        )
-        seen = []
-        for slot in range(1, slots[-1] + 1):
-            if slot in slots:
-                seen.append(batch.observations())
-            actions[:, 0] = rng.integers(self.problem.n_arms, size=batch.n_rows)
-            batch.step(actions)
-        return seen
 
     def _episode_spec(
         self, drawn: Problem, policy: Any, agent: Any, by_sender: bool

@@ -1,6 +1,5 @@
 """A policy's agent in one episode, with what it has declared."""
 
-import warnings
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 from fccma2b_env.engine.episode import DispatchingEpisode, Episode
 from fccma2b_env.engine.hooks import IN_PYTHON, NO_HOOK, Message
 from fccma2b_env.engine.observation import ObservationSpec
-from fccma2b_env.engine.spec import PROTOCOLS, CommSpec, who_and_when
+from fccma2b_env.engine.spec import CommSpec, who_and_when
 from fccma2b_env.play.batched import BatchedAgents
 from fccma2b_env.policy.batched import is_batched
 from fccma2b_env.policy.compiled import is_compiled
@@ -20,6 +19,7 @@ from fccma2b_env.policy.declarations import (
     distinct,
     name_of,
     observation_options,
+    refuse_late_declarations,
 )
 from fccma2b_env.policy.plans import Plan, checked_plan
 from fccma2b_env.policy.rule_agent import RuleAgent
@@ -32,7 +32,7 @@ HOOKS = ("after_pull", "on_message")
 def new_players(policies: Sequence[Any], instance: Instance[Problem], seed: int) -> list[Any]:
     """A `Player` for each policy that is not None."""
     members = distinct(policy for policy in policies if policy is not None)
-    makers = {id(policy): _Maker(policy, instance, seed) for policy in members}
+    makers = {id(policy): PlayerMaker(policy, instance, seed) for policy in members}
     return [
         None if policy is None else makers[id(policy)].player(index)
         for index, policy in enumerate(policies)
@@ -50,7 +50,7 @@ def can_play_again(policies: Sequence[Any]) -> bool:
     )
 
 
-class _Maker:
+class PlayerMaker:
     """Makes one policy's players for one episode."""
 
     def __init__(self, policy: Any, instance: Instance[Problem], seed: int) -> None:
@@ -77,14 +77,7 @@ class _Maker:
         comm_spec = comm_spec_of(
             self._problem, self._policy, agent.policy if is_rule else type(agent)
         )
-        late = getattr(agent, "__dict__", {}).get("sharing")
-        if isinstance(late, str) and late in PROTOCOLS and late != comm_spec.protocol:
-            warnings.warn(
-                f"{name_of(self._policy)} sets sharing = {late!r} on an agent, where it has no "
-                f"effect: the protocol is {comm_spec.protocol!r}. Set it on the class, or use "
-                "with_sharing.",
-                stacklevel=1,
-            )
+        refuse_late_declarations(self._policy, agent, comm_spec)
         if comm_spec.speaks:
             hook = getattr(agent.policy if is_rule else agent, "on_message", None)
             comm_spec = comm_spec._replace(

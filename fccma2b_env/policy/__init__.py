@@ -30,6 +30,7 @@ from fccma2b_env.policy.posterior import largest_posterior_draw
 from fccma2b_env.policy.speaking import recommend, record, send, share
 from fccma2b_env.policy.state import Array1D, Array2D, Array3D, PerAgent, PerArm, RuleState
 from fccma2b_env.problem.assumptions import Assumption
+from fccma2b_env.problem.instance import Instance
 from fccma2b_env.problem.settings import unmet_assumption
 
 __all__ = [
@@ -42,6 +43,7 @@ __all__ = [
     "Assumption",
     "BatchContext",
     "Context",
+    "Instance",
     "Message",
     "OracleContext",
     "PerAgent",

@@ -3,13 +3,12 @@
 `observation_mode`, `by_sender`, `running_totals`, `action_mode`, `n_symbols` and `batched` shape
 its observations and actions. `sharing` is its protocol, `knows` lists what it is told, `is_oracle`
 tells it everything, and `unsuited(problem)` and `unsuited_team(team)` name what breaks its
-assumptions.
+assumptions. `metrics` says of its records whether higher or lower is better.
 """
 
 import functools
 import inspect
-import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -48,6 +47,7 @@ class WithSharing:
 
 _WRAPPERS = functools.partial, WithSharing
 _LISTINGS = str, tuple, list, set, frozenset
+_LATE = {"sharing", "action_mode", "n_symbols", "running_totals", "batched", "is_oracle", "metrics"}
 
 
 def distinct(policies: Iterable[Any]) -> list[Any]:
@@ -94,6 +94,25 @@ def declared_facts(policy: Any) -> list[str]:
         return []
     names = [knows] if isinstance(knows, str) else knows
     return sorted({checks.choice(f"name in {name_of(policy)}.knows", n, FACTS) for n in names})
+
+
+def directions_of(team: Iterable[Any]) -> dict[str, str]:
+    """By record, whether a team's policies call a higher or a lower value better."""
+    directions: dict[str, str] = {}
+    for policy in distinct(team):
+        metrics = declared(policy, "metrics", None)
+        for record, better in metrics.items() if _lists_directions(metrics) else ():
+            checks.choice(f"{name_of(policy)}.metrics[{record!r}]", better, ("higher", "lower"))
+            if directions.setdefault(record, better) != better:
+                raise ValueError(
+                    f"The team's metrics call both a higher and a lower {record} better."
+                )
+    return directions
+
+
+def _lists_directions(metrics: Any) -> bool:
+    """Anything but a table of words is the policy's own use of the name."""
+    return isinstance(metrics, Mapping) and all(isinstance(own, str) for own in metrics.values())
 
 
 def _objection(policy: Any, method: str, noun: str, cases: Iterable[Any]) -> str | None:
@@ -170,7 +189,11 @@ def comm_spec_of(problem: Problem, policy: Any, maker: Any = None) -> CommSpec:
     hears = speaks and callable(declared(maker, "on_message", None))
     protocol = protocol_in(problem, protocol)
     return default._replace(
-        protocol=protocol, speaks=speaks, hears=hears, policy_name=name_of(policy)
+        protocol=protocol,
+        speaks=speaks,
+        hears=hears,
+        policy_name=name_of(policy),
+        notes_are_harmless=vars(type(maker)).get("_notes_are_harmless", False),
     )
 
 
@@ -182,13 +205,33 @@ def episode_spec_of(problem: Problem, policies: Sequence[Any]) -> EpisodeSpec:
     return EpisodeSpec(problem, tuple(comm_specs[id(policy)] for policy in policies), by_sender)
 
 
-def observation_options(policy: Any, agent: Any, comm_spec: CommSpec) -> dict[str, Any]:
-    if comm_spec.running_totals and _drops_totals(agent):
-        warnings.warn(
-            f"{name_of(policy)} sets running_totals = False on an agent, where it has no effect. "
-            "Set it on the class.",
-            stacklevel=1,
+def refuse_late_declarations(policy: Any, agent: Any, comm_spec: CommSpec) -> None:
+    """Those that an agent makes in its `__init__`, when the episode is already laid out."""
+    late = getattr(agent, "__dict__", {})
+    if _LATE.isdisjoint(late):
+        return
+    sharing = late.get("sharing")
+    protocols = comm_spec.protocol, declared_sharing(policy), declared_sharing(type(agent))
+    is_ignored = {
+        "sharing": isinstance(sharing, str) and sharing in PROTOCOLS and sharing not in protocols,
+        "action_mode": str(late.get("action_mode")) in {*ACTION_MODES} - {comm_spec.action_mode},
+        "n_symbols": comm_spec.n_symbols not in (0, late.get("n_symbols", comm_spec.n_symbols)),
+        "running_totals": comm_spec.running_totals and _drops_totals(agent),
+        "batched": late.get("batched") is True and not declared(policy, "batched"),
+        "is_oracle": late.get("is_oracle") is True and not declared(policy, "is_oracle"),
+        "metrics": _lists_directions(late.get("metrics"))
+        and {"higher", "lower"} >= {*late["metrics"].values()}
+        and not late["metrics"].items() <= directions_of([policy]).items(),
+    }
+    for name in (name for name, flag in is_ignored.items() if flag and name in late):
+        other_way = ", or use with_sharing" if name == "sharing" else ""
+        raise TypeError(
+            f"{name_of(policy)} sets {name} = {checks.shown(late[name])} on an agent, where it "
+            f"comes too late. Set it on the class{other_way}."
         )
+
+
+def observation_options(policy: Any, agent: Any, comm_spec: CommSpec) -> dict[str, Any]:
     return {
         "mode": declared(policy, "observation_mode", declared(agent, "observation_mode", "dict")),
         "by_sender": bool(declared(policy, "by_sender") or declared(agent, "by_sender")),

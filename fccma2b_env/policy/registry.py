@@ -55,6 +55,8 @@ def _refuse_shadow() -> None:
 
 def _is_factory(policy: Any) -> bool:
     """Whether this is a class whose instances are policies, rather than agents."""
+    while isinstance(policy, functools.partial):
+        policy = policy.func
     return inspect.isclass(policy) and not hasattr(policy, "act") and "__call__" in dir(policy)
 
 

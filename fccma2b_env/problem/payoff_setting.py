@@ -73,6 +73,7 @@ def built(given: Any) -> Any:
         payoff = _new(cls, _parameters_to_keep(use, parameters) | parameters)
     checks.whole(f"{cls.__name__}.n_features", getattr(payoff, "n_features", 0), 0, MAX_FEATURES)
     checks.flag(f"{cls.__name__}.has_signal", getattr(payoff, "has_signal", False))
+    checks.flag(f"{cls.__name__}.has_best_arm", getattr(payoff, "has_best_arm", True))
     return payoff
 
 

@@ -85,6 +85,10 @@ class Problem(Settings):
         """Problems without `vary`, among which each value that it can draw is found."""
         return vars(self).get("_options", (self,))
 
+    @property
+    def _messages_cost(self) -> bool:
+        return any(each.message_cost > 0 for each in self._alternatives)
+
     def _alternative(self, values: dict[str, Any]) -> "Problem":
         try:
             other = Problem(**self._given | values)

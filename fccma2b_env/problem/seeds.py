@@ -33,6 +33,7 @@ class Stream(enum.IntEnum):
     TUNING = 12
     MEANS_SPREAD = 13
     PAYOFF = 14
+    REFERENCE = 15
 
 
 def checked_seed(seed: Any) -> int:
@@ -104,6 +105,11 @@ def _as_seeds(words: Any) -> Any:
 def run_seeds(seed: int, runs: int) -> NDArray[np.int64]:
     """The episode seeds of the first runs. Neighbouring seeds share none."""
     return _as_seeds(keys(checked_seed(seed), Stream.RUNS, runs)).astype(np.int64)
+
+
+def reference_seeds(count: int) -> list[int]:
+    """The fixed episodes over which a property of a whole problem is averaged."""
+    return _as_seeds(keys(0, Stream.REFERENCE, count)).tolist()
 
 
 def tuning_seed(seed: int) -> int:

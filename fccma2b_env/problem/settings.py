@@ -400,6 +400,11 @@ class Settings(Declared):
     def _has_signal(self) -> bool:
         return bool(getattr(self.payoff, "has_signal", False))
 
+    @property
+    def _has_answers(self) -> bool:
+        """Whether an agent has a best arm of its own, which it could name."""
+        return bool(getattr(self.payoff, "has_best_arm", True))
+
     @cached_property
     def _clients(self) -> NDArray[np.int64]:
         """The agents that are not servers."""

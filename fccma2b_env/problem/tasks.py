@@ -4,6 +4,7 @@ Each episode draws its means, its local sets, its periods, and its delay if it h
 """
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 from fccma2b_env.problem.problem import Problem
 
@@ -84,3 +85,22 @@ TASKS: dict[str, Callable[[], Problem]] = {
     "collide-v0": collide,
     "drift-v0": drift,
 }
+
+
+class TaskOptions(NamedTuple):
+    """The options of an environment that a task's name brings."""
+
+    action_mode: str = "arm"
+    running_totals: bool = True
+
+
+_OPTIONS = {
+    "talk-v0": TaskOptions(action_mode="broadcast"),
+    "signal-v0": TaskOptions(action_mode="signal"),
+    "drift-v0": TaskOptions(running_totals=False),
+}
+
+
+def options_of(problem: object) -> TaskOptions:
+    """Anything but a task's name brings the usual ones."""
+    return _OPTIONS.get(problem, TaskOptions()) if isinstance(problem, str) else TaskOptions()

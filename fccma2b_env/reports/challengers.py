@@ -7,7 +7,7 @@ from fccma2b_env.metrics.ranks import Place
 from fccma2b_env.metrics.stopping import MOST_RUNS
 from fccma2b_env.reports.comparison import Comparison, point_name
 from fccma2b_env.reports.formats import number, span_text
-from fccma2b_env.reports.rankings import Standings, ranked_metrics, ranking_of
+from fccma2b_env.reports.rankings import Standings, ranking_of
 from fccma2b_env.reports.sentences import listed
 
 _MOST_NAMED = 8
@@ -15,7 +15,7 @@ _MOST_NAMED = 8
 
 def decided_jobs(results: Comparison, indices: list[int], error: float) -> list[int]:
     """Those whose policy has one possible rank at their point, and one in the whole ranking."""
-    metric, by_point, decided = ranked_metrics(results)[0], results._by_point(), []
+    metric, by_point, decided = results._ranked_metrics[0], results._by_point(), []
     for index in indices:
         job = results._jobs[index]
         standings = Standings(by_point[job.point], metric, error)
@@ -30,14 +30,14 @@ def decided_jobs(results: Comparison, indices: list[int], error: float) -> list[
 
 
 def labels(results: Comparison) -> list[str]:
-    return [*dict.fromkeys(job.policy for job in results._jobs if job.stored.get("is_challenger"))]
+    return [*dict.fromkeys(job.policy for job in results._jobs if job.stored["is_challenger"])]
 
 
 def outcomes(results: Comparison) -> Iterator[str]:
     """Lines on each challenger: at each point, and then over all."""
     if not labels(results):
         return
-    metric, ranking = ranked_metrics(results)[0], ranking_of(results)
+    metric, ranking = results._ranked_metrics[0], ranking_of(results)
     by_point = [Standings(jobs, metric) for jobs in results._by_point()]
     for label in labels(results):
         yield f"\n{label} among the others, by mean {metric.in_words}:"
@@ -49,7 +49,7 @@ def outcomes(results: Comparison) -> Iterator[str]:
             yield f"Over all points: {_rank(place, ranking.policies)}."
             yield from _rivals(place, ranking.policies)
         elif label not in ranking.policies:
-            yield "It has no rank over all points: it is an oracle, or lacks runs at some."
+            yield "It has no rank over all points: it is an oracle, or is not ranked at some."
     yield "These verdicts are corrected for one policy's pairs; differences() corrects for all."
 
 
@@ -59,6 +59,10 @@ def _at_a_point(standings: Standings, one: int) -> Iterator[str]:
     point = point_name(job.values) or "Here"
     yield f"{point}: {_rank(place, standings.policies)}, with {mean} in {job.runs:,} runs."
     yield from _rivals(place, standings.policies)
+    if doubted := [
+        standings.policies[rival] for rival in place.beats if standings.jobs[rival].doubt
+    ]:
+        yield f"  Of those that it beats, tuning was in doubt about {listed(doubted, 3)}."
     needed = {
         rival: standings.difference(one, rival).runs_needed_alone or math.inf
         for rival in place.undecided

@@ -49,9 +49,9 @@ def draw_curves(
     for series, job in enumerate(jobs, first_series):
         if job.result and job.result._has(metric.curve or ""):
             band = metric.curve_band(job.result, look.band)
-            if job.stored.get("is_oracle"):  # on a log scale, the band above its 0 hides the rest
+            if job.stored["is_oracle"]:  # on a log scale, the band above its 0 hides the rest
                 band = band._replace(low=band.mean, high=band.mean)
-            label, stands_out = _label(job, keys, look.names), bool(job.stored.get("is_challenger"))
+            label, stands_out = _label(job, keys, look.names), bool(job.stored["is_challenger"])
             drawing.draw_curve(plot, job.result.slots, band, label, series, stands_out)
             heights += [*band.mean[[0, -1]]] if is_log else [band.mean[-1]]
     drawing.scale(plot, "x", slots, chosen="log" if is_log else "linear")
@@ -109,16 +109,16 @@ def draw_points(
         keys = _differing(distinct)
         for job in distinct:
             across, up = x.sample(job.result).mean, y.band(job.result, look.band)
-            if np.isfinite([across, up.mean]).all() and not job.stored.get("is_oracle"):
+            if np.isfinite([across, up.mean]).all() and not job.stored["is_oracle"]:
                 in_legend = drawing.as_text(label) if is_swept else None
                 plot.plot(across, up.mean, label=in_legend, **style)
                 plot.vlines(across, up.low, up.high, color=style["color"], linewidth=0.8)
                 name = ", ".join(ticks.named_value(job.values[key], look.names) for key in keys)
                 points.append(Named(across, up.mean, name or look.names(policy), style["color"]))
                 label = ""
-    if len(points) > 1 and not (x.is_record or y.is_record):
+    if len(points) > 1 and x.better and y.better:
         places = np.array([point[:2] for point in points])
-        best = places[unbeaten(places * [-1 if each.is_higher_better else 1 for each in (x, y)])]
+        best = places[unbeaten(places * [x.sign, y.sign])]
         ring: dict[str, Any] = {"mfc": "none", "mec": plot.xaxis.label.get_color(), "mew": 0.7}
         size = 2.6 * plot.lines[-1].get_markersize()
         plot.plot(*best.T, "o", markersize=size, label=FRONT, **ring)
@@ -142,7 +142,7 @@ def draw_standings(plot: Axes, standings: Standings, look: Look) -> None:
     plot.set_yticks(rows, names, fontsize="small")
     plot.set_ylim(len(rows) - 0.4, -0.6)
     drawing.scale(plot, "x", means, 10, look.xscale)
-    plot.set_xlabel(look.names.of_metric(standings.metric))
+    plot.set_xlabel(look.axis_title(standings.metric))
     drawing.name_the_scale(plot.xaxis)
     plot.set_xlabel(drawing.as_text(plot.get_xlabel(), 24))  # the names leave the plot narrow
 
@@ -175,7 +175,7 @@ def chart(
         points = draw_points(plot, jobs, metrics[x], metric, look, len(plot.texts))
         drawing.scale(plot, "x", [point.x for point in points])
         drawing.scale(plot, "y", [point.y for point in points])
-    plot.set_ylabel(drawing.as_text(look.names.of_metric(metric)))
+    plot.set_ylabel(drawing.as_text(look.axis_title(metric)))
     if plot.get_legend_handles_labels()[0]:
         plot.legend()
     if points:

@@ -4,21 +4,12 @@ In a row, our columns have plain names, and a user's has a key of its own. So no
 another, and names are settled only when a table is shown.
 """
 
-import warnings
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
-
-from fccma2b_env.metrics.definitions import SINCE_0_2
 
 Rows = list[dict[Any, Any]]
 
 _PREFIX = "param_"
-# Users' names had these to themselves in version 0.2, so here ours gives way.
-_SINCE_0_2 = {
-    *("regret_safe_low", "regret_safe_high", "regret_standard_error", "regret_tail"),
-    *("safe_low", "safe_high", "share_ahead", "verdict", "rank_low", "rank_high"),
-    *SINCE_0_2,
-}
 
 
 class UsersColumn(NamedTuple):
@@ -46,16 +37,15 @@ def named(rows: Rows, title: Callable[[str], str] = str) -> list[dict[str, Any]]
     users = [column for column in columns if isinstance(column, UsersColumn)]
     users_names = {column.name for column in users}
     names: dict[Any, str] = {column: title(column) for column in columns if column not in users}
-    for column in _SINCE_0_2 & names.keys():
-        if names[column] in users_names:
-            names[column] += "_"
-            warnings.warn(
-                f"{column} is your parameter in this table. Our column is {names[column]}.",
-                stacklevel=4,
-            )
     for own in sorted(users, key=lambda column: column.is_tuned):
         name = own.name
         while name in names.values() or (name != own.name and name in users_names):
             name = _PREFIX + name
         names[own] = name
     return [{names[column]: value for column, value in row.items()} for row in rows]
+
+
+def without_blank(rows: Rows, *columns: str) -> Rows:
+    """Some columns of remarks are there only if a row has one."""
+    blank = [column for column in columns if not any(row[column] for row in rows)]
+    return [{name: value for name, value in row.items() if name not in blank} for row in rows]

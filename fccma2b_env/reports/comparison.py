@@ -5,8 +5,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from fccma2b_env.metrics.definitions import Metric, metric_named, metrics_of
+from fccma2b_env.metrics.definitions import (
+    MAX_WRONG,
+    Metric,
+    agreed_directions,
+    default_metric,
+    metric_named,
+    metrics_of,
+    ranked_metric,
+)
 from fccma2b_env.metrics.runs import Runs, in_order_of, joined
+from fccma2b_env.reports.doubts import doubt_about
 
 
 def point_name(values: Mapping[str, Any]) -> str:
@@ -47,7 +56,12 @@ class JobResult:
     @property
     def unsuited(self) -> str | None:
         """Why the policy is not played here, if it is not."""
-        return self.stored.get("unsuited")
+        return self.stored["unsuited"]
+
+    @property
+    def doubt(self) -> str:
+        """What tuning doubted of its choice, if anything."""
+        return doubt_about(self.stored["trials"])
 
 
 class Comparison:
@@ -57,11 +71,13 @@ class Comparison:
         self.study = study
         self._jobs = []
         for job in study["cells"]:
-            saved = None if job.get("unsuited") else parts.get(job["key"])
-            planned = job.get("runs", study["runs"])
+            saved = None if job["unsuited"] else parts.get(job["key"])
+            planned, point = job["runs"], study["points"][job["point"]]
             result = in_order_of(joined(saved), study["seeds"][:planned]) if saved else None
             result = result if result is not None and len(result.seeds) else None
-            values = study["points"][job["point"]]["values"]
+            if result is not None:
+                result._with_directions(job["metrics"])._with_locked_share(point["locked_share"])
+            values = point["values"]
             self._jobs.append(JobResult(job["policy"], job["point"], values, result, job, planned))
 
     @staticmethod
@@ -71,11 +87,16 @@ class Comparison:
             "message_cost": runs.cost.any(),
             "malicious": (runs.honest_regret != runs.regret).any(),
         }
+        job = {"policy": label, "point": 0, "key": label, "runs": len(runs.seeds)}
+        job |= {"unsuited": None, "trials": [], "metrics": runs._directions}
+        job |= {"is_oracle": False, "is_challenger": False}
         study = {
+            "ranked": False,
+            "max_wrong": MAX_WRONG,
             "runs": len(runs.seeds),
             "seeds": runs.seeds,
-            "points": [{"values": {}, "problem": shown}],
-            "cells": [{"policy": label, "point": 0, "key": label}],
+            "points": [{"values": {}, "problem": shown, "locked_share": None}],
+            "cells": [job],
         }
         return Comparison(study, {label: [runs]})
 
@@ -84,7 +105,19 @@ class Comparison:
         return metrics_of(job.result for job in self._jobs)
 
     def _metric(self, name: Any) -> Metric:
-        return metric_named(name, (job.result for job in self._jobs))
+        """None is the default."""
+        if name is None:
+            return default_metric(self._uses("message_cost"))
+        return metric_named(name, (job.result for job in self._jobs), self.study["max_wrong"])
+
+    @property
+    def _ranked_metrics(self) -> list[Metric]:
+        """The first one decides the order."""
+        ranked = self.study["ranked"]
+        if isinstance(ranked, bool) or not ranked:
+            return [self._metric(None)]
+        directions = agreed_directions(job["metrics"] for job in self.study["cells"])
+        return [ranked_metric(name, directions, self.study["max_wrong"]) for name in ranked]
 
     @property
     def _has_answers(self) -> bool:

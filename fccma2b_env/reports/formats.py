@@ -10,6 +10,7 @@ from typing import Any
 from fccma2b_env.reports.columns import Rows, UsersColumn, columns_of, named
 
 _NOT_RECORDED = "not recorded"
+_NOT_IN_EVERY_VERSION = ("numbers_mean", "hops_mean")
 _TITLES = {
     "regret_worst": "worst run",
     "regret_median": "median",
@@ -17,15 +18,16 @@ _TITLES = {
     "regret_standard_error": "standard error",
     "worst_agent_regret_mean": "worst agent",
     "rank_by_worst_agent_regret": "rank by worst agent",
-    "regret_low": "safe 95% interval",
-    "regret_with_cost_low": "95% interval",
+    "regret_safe_low": "safe 95% interval",
+    "regret_with_cost_safe_low": "safe interval with cost",
     "its_mean": "its mean",
-    "value_low": "safe 95% interval",
-    "honest_regret_low": "honest safe interval",
-    "simple_regret_low": "its safe interval",
-    "wrong_low": "safe interval of wrong",
-    "last_answer_slot_low": "safe interval of the slot",
-    "difference_low": "safe interval",
+    "value_standard_error": "standard error",
+    "honest_regret_safe_low": "honest safe interval",
+    "simple_regret_safe_low": "its safe interval",
+    "wrong_safe_low": "safe interval of wrong",
+    "last_answer_slot_safe_low": "safe interval of the slot",
+    "safe_low": "safe interval",
+    "difference_standard_error": "standard error",
     "rank_low": "possible ranks",
     "worst_agent_regret_rank_low": "possible ranks by worst agent",
 }
@@ -50,7 +52,7 @@ def span_text(first: int, last: int) -> str:
 def readable(rows: Rows) -> list[dict[str, str]]:
     """Rows as text, with each pair of limits in one column and without columns that are empty.
 
-    The users' columns lead, unrounded. A safe interval stands in place of Student's.
+    The users' columns lead, unrounded.
     """
     columns = sorted(columns_of(rows), key=lambda column: not _is_swept(column))
     texts = {
@@ -67,7 +69,7 @@ def _is_swept(column: Any) -> bool:
 
 
 def _is_shown(column: Any) -> bool:
-    return isinstance(column, UsersColumn) or not column.endswith(("_high", "safe_low"))
+    return isinstance(column, UsersColumn) or not column.endswith("_high")
 
 
 def _title(column: str) -> str:
@@ -86,17 +88,15 @@ def _text(row: dict[Any, Any], column: Any) -> str:
         return "yes" if value else ""
     if not isinstance(value, float):
         return str(value)
-    was_played = row.get("runs") and column.endswith("_mean")
+    was_played = row.get("runs") and column in _NOT_IN_EVERY_VERSION
     return _NOT_RECORDED if was_played and math.isnan(value) else number(value)
 
 
 def _limits(row: dict[Any, Any], stem: str) -> str:
-    safe = "safe_" if stem == "difference_" else f"{stem}safe_"
-    stem = safe if f"{safe}low" in row else stem
     low, high = row[f"{stem}low"], row[f"{stem}high"]
-    if stem.endswith("rank_"):
-        return span_text(low, high)
-    return "n/a" if math.isnan(low) else f"{number(low)} to {number(high)}"
+    if math.isnan(low):
+        return "n/a"
+    return span_text(low, high) if stem.endswith("rank_") else f"{number(low)} to {number(high)}"
 
 
 def is_numeric(rows: list[dict[str, str]], column: str) -> bool:

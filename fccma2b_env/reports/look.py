@@ -11,7 +11,7 @@ import matplotlib
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
-from fccma2b_env.metrics.definitions import BANDS
+from fccma2b_env.metrics.definitions import BAND_WORDS, BANDS, Metric
 from fccma2b_env.problem import checks
 from fccma2b_env.reports.naming import Names
 
@@ -52,9 +52,13 @@ class Look:
     x: str | None = None
     names: Names = field(default_factory=Names)
 
-    @property
-    def band_words(self) -> str:
-        return "safe 95% intervals" if self.band == "safe" else "standard errors"
+    def band_words(self, metric: Metric) -> str:
+        return f"{BAND_WORDS[metric.kind_of_band(self.band)]}s"
+
+    def axis_title(self, metric: Metric) -> str:
+        """It names a band that is not the one asked for."""
+        title = self.names.of_metric(metric)
+        return title if metric.kind_of_band(self.band) == self.band else f"{title} ± standard error"
 
     def __post_init__(self) -> None:
         checks.choice("band", self.band, BANDS)

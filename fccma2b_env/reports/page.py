@@ -31,7 +31,7 @@ def report_files(results: Comparison, look: Look) -> Iterator[tuple[str, bytes |
         "ranking": rankings.ranking_rows(results) if results.study["ranked"] else [],
         "ranks": rankings.rank_rows(results),
         "summary": tables.summary_rows(results),
-        "differences": tables.difference_rows(results),
+        "differences": tables.difference_rows(results, results._metric(None)),
         "agents": tables.agent_rows(results),
         "tuning": tables.tuning_rows(results),
         "records": tables.record_rows(results),
@@ -50,9 +50,8 @@ def report_files(results: Comparison, look: Look) -> Iterator[tuple[str, bytes |
     page = template.render(
         study=results.study,
         is_complete=results.is_complete,
-        how_many_runs=sentences.how_many_runs(
-            results.study["runs"], results.study.get("precision")
-        ),
+        how_many_runs=sentences.how_many_runs(results.study["runs"], results.study["precision"]),
+        default_metric=results._metric(None).in_words,
         verdicts=sentences.verdicts(results, _MOST_POINTS_WITH_VERDICTS),
         figures=figures,
         tables=shown,

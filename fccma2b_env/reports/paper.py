@@ -2,10 +2,10 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-from fccma2b_env.metrics.definitions import Metric
+from fccma2b_env.metrics.definitions import BAND_WORDS, STANDARD_ERROR, Metric
 from fccma2b_env.metrics.statistics import standard_error
 from fccma2b_env.problem import checks
 from fccma2b_env.reports.comparison import Comparison, JobResult
@@ -33,14 +33,13 @@ class PaperTable:
         self,
         results: Comparison,
         jobs: Sequence[JobResult],
-        metrics: str | Sequence[str],
+        metrics: str | Sequence[str] | None,
         rows: str,
         columns: str | None,
         names: Names,
     ) -> None:
-        listed = (
-            [metrics] if isinstance(metrics, str) else checks.listing("metrics", metrics, "names")
-        )
+        is_one = isinstance(metrics, str | None)
+        listed = [metrics] if is_one else checks.listing("metrics", metrics, "names")
         if not listed or rows == columns:
             raise ValueError("A table needs a metric, and different keys for rows and columns.")
         self.metrics, self.names = [results._metric(name) for name in listed], names
@@ -102,10 +101,23 @@ class PaperTable:
             packages_line("".join(texts)),
             rf"\begin{{tabular}}{{@{{}}{_GAP.join(sides)}@{{}}}}",
         ]
-        beside = "its safe 95% interval" if band == "safe" else "its standard error"
-        lines.insert(1, f"% Each mean has {beside}. Bold: the best, and all that it does not beat.")
+        lines[1:1] = [f"% {' '.join(remark.splitlines())}" for remark in self._remarks(band)]
         lines += [r"\toprule", *head, r"\midrule", *body, r"\bottomrule", r"\end{tabular}"]
         return "\n".join(lines) + "\n"
+
+    def _remarks(self, band: str) -> Iterator[str]:
+        """What the cells' marks mean, and why some are empty."""
+        kinds = {metric.in_words: BAND_WORDS[metric.kind_of_band(band)] for metric in self.metrics}
+        beside = ", ".join(f"its {kind} for {name}" for name, kind in kinds.items())
+        if len(set(kinds.values())) == 1:
+            beside = f"its {BAND_WORDS[self.metrics[0].kind_of_band(band)]}"
+        yield f"Each mean has {beside}. Bold: the best, and all that it does not beat."
+        for job in self.jobs.values():
+            if job.doubt:
+                yield f"Dagger: tuning was in doubt about {job.name}: {job.doubt}."
+            for metric in self.metrics if job.result else ():
+                if reason := metric.why_unranked(job.played):
+                    yield f"{job.name} is not ranked by {metric.in_words}. {reason}"
 
     def _head(self) -> list[str]:
         names, width = self.names, len(self.columns)
@@ -129,10 +141,9 @@ class PaperTable:
         found: list[JobResult] = []
         for point in {job.point for job in self.jobs.values()}:
             there = [job for job in self.jobs.values() if job.point == point]
-            standings = Standings([job for job in there if metric.sample(job.result).size], metric)
-            if len(standings.jobs) > 1:
-                best = len(standings.jobs) - 1 if metric.is_higher_better else 0
-                found += [standings.jobs[own] for own in (best, *standings.place(best).undecided)]
+            standings = Standings(there, metric)
+            if len(standings.jobs) > 1 and metric.better:
+                found += [standings.jobs[own] for own in (0, *standings.place(0).undecided)]
         return found
 
 
@@ -157,9 +168,11 @@ def _cell(metric: Metric, job: JobResult | None, band: str, is_bold: bool) -> st
     if job is None or math.isnan(sample.mean):
         return "n/a"
     mean = rf"\textbf{{{_figure(sample.mean)}}}" if is_bold else _figure(sample.mean)
+    if job.doubt:
+        mean += r"$^\dagger$"
     if sample.size < 2 or standard_error(sample) == 0:
         return mean
-    if band == "standard_error":
+    if metric.kind_of_band(band) == STANDARD_ERROR:
         return rf"{mean}{{\scriptsize$\,\pm$\,{_figure(standard_error(sample), sample.mean)}}}"
     low, high = (_figure(end, sample.mean) for end in metric.safe_interval(job.result)[1:])
     to = " to " if low.startswith("$-$") else "--"  # a dash is narrower, but reads as a minus there

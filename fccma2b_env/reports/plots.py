@@ -18,7 +18,7 @@ from fccma2b_env.reports.labels import name_points
 from fccma2b_env.reports.look import Look
 from fccma2b_env.reports.overlays import draw_theory
 from fccma2b_env.reports.point_settings import along
-from fccma2b_env.reports.rankings import Standings, ranked_metrics
+from fccma2b_env.reports.rankings import Standings
 from fccma2b_env.reports.ticks import short_name
 
 _MOST_PANELS = 48  # of one kind; the tables hold every point
@@ -104,11 +104,11 @@ def curve_plots(results: Comparison, look: Look, name: str = "regret") -> Iterat
     is_recorded = any(job.result and job.result._has(metric.curve or "") for job in results._jobs)
     if not is_recorded and metric is not REGRET:
         return
-    caption = f"{metric.title} so far: means, with {look.band_words}."
+    caption = f"{metric.title} so far: means, with {look.band_words(metric)}."
     panels = _panels_by(results, look, [*results.points[0]])
     tall = _tallness(len(results.policies))
     for plot, parts in _figures(
-        name, caption, panels, look, "Slot", look.names.of_metric(metric), tall=tall
+        name, caption, panels, look, "Slot", look.axis_title(metric), tall=tall
     ):
         heights = []
         for axes, jobs in parts.items():
@@ -123,11 +123,11 @@ def _sweep_plots(
     results: Comparison, look: Look, position: int, key: str, metric: Metric
 ) -> Iterator[Plot]:
     name = f"sweep-{position + 1}-{file_name(key)}"
-    caption = f"{metric.title} at the horizon by {key}, with {look.band_words}."
+    caption = f"{metric.title} at the horizon by {key}, with {look.band_words(metric)}."
     panels = _panels_by(results, look, [other for other in results._jobs[0].values if other != key])
     tall = 1.15 * _tallness(len(results.policies))
     for plot, parts in _figures(
-        name, caption, panels, look, "", look.names.of_metric(metric), tall=tall
+        name, caption, panels, look, "", look.axis_title(metric), tall=tall
     ):
         means = [charts.draw_sweep(*part, key, metric, look) for part in parts.items()]
         drawing.scale_heights([*parts], np.concatenate(means), chosen=look.yscale)
@@ -140,7 +140,7 @@ def _agent_plots(results: Comparison, look: Look) -> Iterator[Plot]:
     if not with_agents:
         return
     results = results._only([job.policy for job in with_agents])
-    caption = f"Each agent's regret at the horizon, with {look.band_words}."
+    caption = f"Each agent's regret at the horizon, with {look.band_words(REGRET)}."
     panels = _panels_by(results, look, [*results.points[0]])
     tall = 1.1 * _tallness(len(results.policies))
     for plot, parts in _figures(
@@ -183,7 +183,7 @@ def _message_plots(results: Comparison, look: Look, metric: Metric) -> Iterator[
         panels,
         look,
         look.names("messages", "Messages"),
-        look.names.of_metric(metric),
+        look.axis_title(metric),
         tall=tall,
     ):
         points = {
@@ -205,11 +205,12 @@ def _message_plots(results: Comparison, look: Look, metric: Metric) -> Iterator[
 def _rank_plots(results: Comparison, look: Look) -> Iterator[Plot]:
     if len(results.policies) < 2:
         return
-    metric, panels = ranked_metrics(results)[0], _panels_by(results, look, [*results.points[0]])
-    caption = f"{metric.title}, with {look.band_words}. In brackets: the ranks that the runs allow."
+    metric, panels = results._ranked_metrics[0], _panels_by(results, look, [*results.points[0]])
+    caption = f"{metric.title}, with {look.band_words(metric)}."
+    caption += " In brackets: the ranks that the runs allow."
     tall = max(0.6, 0.25 + len(results.policies) / 20)
     for plot, parts in _figures(
-        "ranks", caption, panels, look, look.names.of_metric(metric), "", tall=tall, shares=False
+        "ranks", caption, panels, look, look.axis_title(metric), "", tall=tall, shares=False
     ):
         for axes, jobs in parts.items():
             charts.draw_standings(axes, Standings(jobs, metric), look)

@@ -11,28 +11,23 @@ from fccma2b_env.metrics.definitions import (
     ANSWER_METRICS,
     METRICS,
     REGRET,
+    REGRET_WITH_COST,
+    SAFE,
     Metric,
     agent_bands,
     records_of,
 )
 from fccma2b_env.metrics.runs import Runs
-from fccma2b_env.metrics.statistics import (
-    ERROR,
-    Interval,
-    standard_error,
-    student_interval,
-    tail_mean,
-)
-from fccma2b_env.metrics.verdicts import Difference
-from fccma2b_env.policy.parameters import as_text
-from fccma2b_env.reports.columns import Rows, named, swept, tuned
+from fccma2b_env.metrics.statistics import ERROR, Interval, standard_error, tail_mean
+from fccma2b_env.metrics.verdicts import BETTER, WORSE, Difference
+from fccma2b_env.reports.columns import Rows, named, swept, tuned, without_blank
 from fccma2b_env.reports.comparison import Comparison, JobResult
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _HONEST = METRICS["honest_regret"]
-_TRIAL_COLUMNS_OF_0_2 = ("regret_mean", "regret_low", "regret_high", "cost_mean", "chosen")
+_WITHOUT_DIRECTION = {BETTER: "lower", WORSE: "higher"}
 
 
 def as_frame(rows: Rows) -> "pd.DataFrame":
@@ -41,16 +36,16 @@ def as_frame(rows: Rows) -> "pd.DataFrame":
     return pd.DataFrame(named(rows))
 
 
-def _with_limits(name: str, limits: Interval) -> dict[str, float]:
-    return {f"{name}_{part}": float(value) for part, value in limits._asdict().items()}
+def with_safe_limits(name: str, interval: Interval) -> dict[str, float]:
+    return {
+        f"{name}_mean": float(interval.mean),
+        f"{name}_safe_low": float(interval.low),
+        f"{name}_safe_high": float(interval.high),
+    }
 
 
-def _student(metric: Metric, runs: Runs | None) -> dict[str, float]:
-    return _with_limits(metric.name, metric.student_interval(metric.of(runs)))
-
-
-def _safe(prefix: str, limits: Interval) -> dict[str, float]:
-    return {f"{prefix}safe_low": float(limits.low), f"{prefix}safe_high": float(limits.high)}
+def _safe(metric: Metric, runs: Runs | None) -> dict[str, float]:
+    return with_safe_limits(metric.name, metric.safe_interval(runs))
 
 
 def _mean(runs: Runs | None, metric: str) -> dict[str, float]:
@@ -61,45 +56,49 @@ def _answer_metrics(results: Comparison) -> dict[str, Metric]:
     return ANSWER_METRICS if results._has_answers else {}
 
 
-def summary_rows(results: Comparison, worst_last: bool = False) -> Rows:
-    """Programs read these columns, so new ones go at the end. The worst run is new to the CSV."""
-    has_costs, has_liars = results._uses("message_cost"), results._uses("malicious")
-    rows, of_answers = [], _answer_metrics(results)
+def summary_rows(results: Comparison) -> Rows:
+    has_costs = results._uses("message_cost")
+    has_liars = results._uses("malicious")
+    of_answers = [*_answer_metrics(results).values()]
+    judges = [*results._ranked_metrics, *of_answers]
+    rows = []
     for job in results._jobs:
         runs, regret = job.result, REGRET.of(job.result)
-        worst = {"regret_worst": float(regret.max()) if runs else math.nan}
-        row = {"policy": job.policy, "runs": job.runs, **_student(REGRET, runs)}
-        row |= ({} if worst_last else worst) | _mean(runs, "messages")
+        row: dict[Any, Any] = {"policy": job.policy, "runs": job.runs, **_safe(REGRET, runs)}
+        row["regret_worst"] = float(regret.max()) if runs else math.nan
+        row |= _mean(runs, "messages")
         if has_costs:
-            row |= _mean(runs, "cost")
+            row |= _mean(runs, "cost") | _safe(REGRET_WITH_COST, runs)
         if has_liars:
-            row |= _student(_HONEST, runs)
-        row |= swept(job.values) | worst
+            row |= _safe(_HONEST, runs)
+        row |= swept(job.values)
         row["regret_median"] = float(np.median(regret)) if runs else math.nan
-        for metric in ("worst_agent_regret", "numbers", "hops"):
-            row |= _mean(runs, metric)
-        if has_costs:
-            row |= _mean(runs, "regret_with_cost")
-        row |= _declarations(results, job) | _safe("regret_", REGRET.safe_interval(runs))
+        for name in ("worst_agent_regret", "numbers", "hops"):
+            row |= _mean(runs, name)
+        row |= _declarations(job)
         row["regret_standard_error"] = float(standard_error(REGRET.sample(runs)))
         row["regret_tail"] = tail_mean(regret)
-        if has_liars:
-            row |= _safe("honest_regret_", _HONEST.safe_interval(runs))
-        for name, own in of_answers.items():
-            row |= _student(own, runs) | _safe(f"{name}_", own.safe_interval(runs))
-        rows.append(row)
-    return rows
+        for metric in of_answers:
+            row |= _safe(metric, runs)
+        rows.append(row | {"unranked": _why_unranked(job, judges), "doubt": job.doubt})
+    return without_blank(rows, "unranked", "doubt")
 
 
-def _declarations(results: Comparison, job: JobResult) -> dict[str, str]:
-    """Version 0.1 stored only the parameters, and every policy followed the problem's protocol."""
-    if "parameters" not in (stored := job.stored):
+def _why_unranked(job: JobResult, metrics: Sequence[Metric]) -> str:
+    if job.result is None:
+        return ""
+    recorded = [metric for metric in metrics if metric.is_record or job.result._has(metric.name)]
+    reasons = (metric.why_unranked(job.result) for metric in recorded)
+    return next(filter(None, reasons), "")
+
+
+def _declarations(job: JobResult) -> dict[str, str]:
+    if "parameters" not in job.stored:  # the runs of `evaluate`
         return {}
-    sharing = results.study["points"][job.point]["problem"].get("sharing", "immediate")
     return {
-        "parameters": stored.get("parameters_text", as_text(stored["parameters"])),
-        "protocol": ", ".join(stored.get("protocols", [sharing])),
-        "knows": ", ".join(stored.get("knows", ())),
+        "parameters": job.stored["parameters_text"],
+        "protocol": ", ".join(job.stored["protocols"]),
+        "knows": ", ".join(job.stored["knows"]),
         "unsuited": job.unsuited or "",
     }
 
@@ -107,7 +106,7 @@ def _declarations(results: Comparison, job: JobResult) -> dict[str, str]:
 def run_rows(results: Comparison) -> Rows:
     records = records_of(job.result for job in results._jobs)
     metrics = METRICS | {f"record_{name}": metric for name, metric in records.items()}
-    metrics |= {"score_with_cost": metrics.pop("score_with_cost")} | _answer_metrics(results)
+    metrics |= _answer_metrics(results)
     rows = []
     for job in results._jobs:
         if job.result:
@@ -121,23 +120,24 @@ def run_rows(results: Comparison) -> Rows:
 
 
 def record_rows(results: Comparison) -> Rows:
-    """Each record's mean over the agents and the runs that have it."""
+    """Each record's mean over the runs. In a run it is the mean of the agents that have it."""
     rows = []
     for job in results._jobs:
         for name, metric in records_of([job.result]).items():
-            values = metric.of(job.result)
-            values = values[~np.isnan(values)]
-            row = {"policy": job.policy, "record": name, "runs": len(values)}
-            row |= _with_limits("value", metric.student_interval(values)) | swept(job.values)
-            rows.append(row | _safe("value_", metric.safe_interval(job.result)))
-    return rows
+            sample = metric.sample(job.result)
+            row: dict[Any, Any] = {"policy": job.policy, "record": name, "runs": job.runs}
+            row["value_mean"] = float(sample.mean)
+            row["value_standard_error"] = float(standard_error(sample))
+            row |= swept(job.values)
+            rows.append(row | {"unranked": metric.why_missing(job.played) or ""})
+    return without_blank(rows, "unranked")
 
 
 def trial_columns(trial: Runs, metric: Metric, verdict: str | None) -> dict[str, Any]:
     """Of one candidate of a tuning. The chosen one has no verdict against itself."""
-    columns: dict[str, Any] = _student(REGRET, trial) | _mean(trial, "cost")
-    columns |= {"chosen": verdict is None} | _safe("regret_", REGRET.safe_interval(trial))
-    if metric.name != "regret_with_cost":
+    columns: dict[str, Any] = _safe(REGRET, trial) | _mean(trial, "cost")
+    columns["chosen"] = verdict is None
+    if metric not in (REGRET, REGRET_WITH_COST):
         name = f"record_{metric.name}" if metric.is_record else metric.name
         columns[f"{name}_mean"] = float(metric.sample(trial).mean)
     return columns | {"verdict": verdict or ""}
@@ -147,49 +147,63 @@ def tried_rows(candidates: Sequence[dict[str, Any]], outcomes: Sequence[dict[str
     return [tuned(own) | outcome for own, outcome in zip(candidates, outcomes, strict=True)]
 
 
-def _stored_trials(job: JobResult) -> Rows:
-    """Version 0.2 kept a candidate's parameters and its outcome in one table."""
-    if "trials" in job.stored:
-        return [tuned(own["parameters"]) | own["outcome"] for own in job.stored["trials"]]
+def tuning_rows(results: Comparison) -> Rows:
+    """A column for each parameter of any policy, before those of the outcome."""
+    tried = [(job, trial) for job in results._jobs for trial in job.stored["trials"]]
+    blank = {column: math.nan for _, trial in tried for column in tuned(trial["parameters"])}
     return [
-        tuned({name: value for name, value in row.items() if name not in _TRIAL_COLUMNS_OF_0_2})
-        | {name: row[name] for name in _TRIAL_COLUMNS_OF_0_2}
-        for row in job.stored.get("tried", ())
+        {"policy": job.policy}
+        | blank
+        | tuned(trial["parameters"])
+        | trial["outcome"]
+        | swept(job.values)
+        for job, trial in tried
     ]
 
 
-def tuning_rows(results: Comparison) -> Rows:
-    """A column for each parameter of any policy, before those of the outcome."""
-    tried = [(job, row) for job in results._jobs for row in _stored_trials(job)]
-    blank = {column: math.nan for _, row in tried for column in row if not isinstance(column, str)}
-    head = blank | dict.fromkeys(_TRIAL_COLUMNS_OF_0_2)
-    return [{"policy": job.policy} | head | swept(job.values) | row for job, row in tried]
-
-
-def difference_rows(results: Comparison, metric: Metric = REGRET) -> Rows:
+def difference_rows(results: Comparison, metric: Metric) -> Rows:
     rows = []
     for jobs in results._by_point():
         pairs = [*itertools.combinations([job for job in jobs if job.result], 2)]
         for one, other in pairs:
             difference = Difference(metric, one.played, other.played, ERROR / len(pairs))
-            row = {"policy": one.policy, "minus": other.policy, "runs": difference.runs}
-            row |= _with_limits("difference", student_interval(difference.values))
-            row |= swept(one.values) | _safe("", difference.safe)
-            row["share_ahead"] = (
-                difference.n_ahead / difference.runs if difference.runs else math.nan
+            row: dict[Any, Any] = {"policy": one.policy, "minus": other.policy}
+            row["runs"] = difference.runs
+            row["difference_mean"] = (
+                float(difference.values.mean()) if difference.runs else math.nan
             )
-            rows.append(row | {"verdict": difference.verdict})
-    return rows
+            row |= swept(one.values) | _spread(difference) | _outcome(difference)
+            row["unranked"] = _remarks([one, other], difference.objections)
+            row["doubt"] = _remarks([one, other], [one.doubt, other.doubt])
+            rows.append(row)
+    return without_blank(rows, "unranked", "doubt")
+
+
+def _spread(difference: Difference) -> dict[str, float]:
+    if difference.metric.kind_of_band(SAFE) != SAFE:
+        return {"difference_standard_error": difference.standard_error}
+    return {"safe_low": float(difference.safe.low), "safe_high": float(difference.safe.high)}
+
+
+def _outcome(difference: Difference) -> dict[str, Any]:
+    verdict = "n/a" if any(difference.objections) else difference.verdict
+    if difference.metric.better is None:
+        verdict = _WITHOUT_DIRECTION.get(verdict, verdict)
+        return {"share_lower": difference.share_ahead, "verdict": verdict}
+    return {"share_ahead": difference.share_ahead, "verdict": verdict}
+
+
+def _remarks(jobs: Sequence[JobResult], remarks: Sequence[str | None]) -> str:
+    pairs = zip(jobs, remarks, strict=True)
+    return " ".join(f"{job.policy}: {remark.removesuffix('.')}." for job, remark in pairs if remark)
 
 
 def agent_rows(results: Comparison) -> Rows:
     rows = []
     for job in results._jobs:
         if job.result and job.result._has("agent_regret"):
-            bands = agent_bands(job.result, "safe")
+            bands = agent_bands(job.result, SAFE)
             for agent, label in results._clients(job.point).items():
-                student = REGRET.student_interval(job.result.agent_regret[:, agent])
                 row = {"policy": job.policy, "agent": label, "runs": job.runs}
-                row |= _with_limits("regret", student) | swept(job.values)
-                rows.append(row | _safe("regret_", bands[agent]))
+                rows.append(row | with_safe_limits("regret", bands[agent]) | swept(job.values))
     return rows

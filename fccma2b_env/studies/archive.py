@@ -147,7 +147,7 @@ class ArchivedResult(Result):
     def _holds(self, runs: Runs) -> bool:
         rows = {seed: row for row, seed in enumerate(self.seeds.tolist())}
         order = [rows[seed] for seed in runs.seeds.tolist()]
-        theirs = {name: getattr(runs, name) for name in _EXACT}
+        theirs = {name: getattr(runs, name) for name in _EXACT if name != "random_regret"}
         theirs[_WORST_AGENT] = runs.worst_agent_regret.astype(np.float32)
         return all(
             np.array_equal(self._entry.arrays[name][order], own) for name, own in theirs.items()

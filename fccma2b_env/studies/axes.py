@@ -12,15 +12,18 @@ from fccma2b_env.studies.policy_specs import PolicySpec
 from fccma2b_env.studies.sources import PROBLEM_KEYS, RIVALS, is_problem_key
 
 PolicySpecs = Mapping[str, PolicySpec]
-# Policies' parameters had these names to themselves in version 0.2, so here the setting gives way.
-_SINCE_0_2 = ("means_spread", "personal", "servers", "payoff", "channel", "n_symbols")
+_OF_PROBLEM = "problem."  # as in problem.delay, where a policy has a delay too
 
 
-def is_setting(key: str, policy_specs: PolicySpecs) -> bool:
+def setting_of(key: str) -> str:
+    """The name of the setting that a key stands for. Any other key stays as it is."""
+    name = key.removeprefix(_OF_PROBLEM)
+    return name if is_problem_key(name) else key
+
+
+def is_setting(key: str) -> bool:
     """Whether a key goes to the problem."""
-    if key.partition(".")[0] in _SINCE_0_2 and _parameters_named(key, policy_specs):
-        return False
-    return is_problem_key(key)
+    return is_problem_key(setting_of(key))
 
 
 def _parameters_named(key: str, policy_specs: PolicySpecs) -> list[tuple[str, str]]:
@@ -45,12 +48,13 @@ def flattened(section: Mapping[str, Any], policy_specs: PolicySpecs) -> dict[str
 
 
 def _is_label(key: str, policy_specs: PolicySpecs) -> bool:
-    return key in policy_specs and (key in _SINCE_0_2 or key not in PROBLEM_KEYS)
+    return f"{key}." == _OF_PROBLEM or (key in policy_specs and key not in PROBLEM_KEYS)
 
 
 def targets(key: str, policy_specs: PolicySpecs) -> list[tuple[str, str]]:
     """The (label, parameter) pairs that a key stands for; none if it is a problem's setting."""
-    if is_setting(key, policy_specs):
+    if is_setting(key):
+        _refuse_two_meanings(key, policy_specs)
         return []
     pairs, named = _parameters(policy_specs), _parameters_named(key, policy_specs)
     if not named:
@@ -59,24 +63,19 @@ def targets(key: str, policy_specs: PolicySpecs) -> list[tuple[str, str]]:
     return named
 
 
-def clashes(keys: Iterable[str], policy_specs: PolicySpecs) -> Iterator[str]:
-    for key in dict.fromkeys(key for key in keys if key in PROBLEM_KEYS):
-        for label in (
-            label for label, policy_spec in policy_specs.items() if key in policy_spec.own_names()
-        ):
-            outcome = f"the setting alone. For the parameter, write {label}.{key}"
-            if key in _SINCE_0_2:
-                outcome = "the parameter alone. For the setting, give the parameter another name"
-            yield (
-                f"{key} names both a setting of the problem and a parameter of {label}. It goes to "
-                f"{outcome}."
+def _refuse_two_meanings(key: str, policy_specs: PolicySpecs) -> None:
+    for label, policy_spec in policy_specs.items():
+        if key in policy_spec.own_names():
+            raise ValueError(
+                f"{key} names both a setting of the problem and a parameter of {label}. Write "
+                f"{_OF_PROBLEM}{key} for the setting, or {label}.{key} for the parameter."
             )
 
 
 def unplayed(
     axes: Iterable[str], cases: Mapping[str, Any], policy_specs: PolicySpecs
 ) -> Iterator[str]:
-    """What a study asks for, and a swept key or a policy's own signature takes from it."""
+    """What a study asks for, and a swept key takes from it."""
     for key in axes:
         reach = _reach(key, policy_specs)
         for name, case in cases.items():
@@ -85,17 +84,12 @@ def unplayed(
         for label, name in targets(key, policy_specs):
             if name in policy_specs[label].grid:
                 yield f"The sweep of {key} fixes {name}, so {label} is not tuned over it."
-    for label, policy_spec in policy_specs.items():
-        if "sharing" in policy_spec.parameters and policy_spec.takes_any_name():
-            yield (
-                f"{label} takes any keyword, so it gets sharing as a parameter and keeps its "
-                "protocol. To change the protocol, name its parameters in its signature."
-            )
 
 
 def _reach(key: str, policy_specs: PolicySpecs) -> set[Any]:
     """All that setting a key would replace."""
-    return {*targets(key, policy_specs)} or {*next((each for each in RIVALS if key in each), [key])}
+    name = setting_of(key)
+    return {*targets(key, policy_specs)} or {*next((own for own in RIVALS if name in own), [name])}
 
 
 def free_axes(

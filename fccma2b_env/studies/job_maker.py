@@ -9,8 +9,10 @@ from typing import Any, NamedTuple
 
 from fccma2b_env.benchmark.replays import are_shipped
 from fccma2b_env.benchmark.runs import RunSpec
+from fccma2b_env.benchmark.shared_memory import refuse_shared_memory
 from fccma2b_env.benchmark.tuning import combinations
 from fccma2b_env.metrics.checkpoints import Checkpoints
+from fccma2b_env.metrics.stopping import affordable_runs
 from fccma2b_env.policy.compiled import is_compiled
 from fccma2b_env.policy.declarations import why_unsuited, without_sharing
 from fccma2b_env.policy.registry import as_team
@@ -30,6 +32,13 @@ class _Purpose(NamedTuple):
     seed: int
     checkpoints: Checkpoints
     looks: tuple[int, ...]
+    most_decisions: int | None = None
+
+    def looks_on(self, problem: Problem) -> tuple[int, ...]:
+        if self.most_decisions is None:
+            return self.looks
+        most = max(self.looks[0], affordable_runs(problem, self.most_decisions))
+        return tuple(dict.fromkeys(min(look, most) for look in self.looks))
 
 
 @functools.lru_cache(maxsize=4)
@@ -43,6 +52,8 @@ class _JobMaker:
     def __init__(self, tuning: _Purpose, scoring: Mapping[str, _Purpose]) -> None:
         self._tuning, self._scoring = tuning, scoring  # the second is by label
         self._ready: dict[Any, tuple[Any, str | None, str, Any]] = {}
+        self._tried_alone: set[Any] = set()
+        self._occasion = uuid.uuid4().hex
 
     def job(
         self,
@@ -96,14 +107,19 @@ class _JobMaker:
         policy, source, one_off, recipes = self._ready[choice]
         if is_compiled(policy):
             parameters = asdict(without_sharing(policy))
-        (index, problem), (seed, checkpoints, looks) = point, purpose
-        run_spec = RunSpec(as_team(policy, problem.n_agents), problem, [], checkpoints)
+        index, problem = point
+        seed, looks = purpose.seed, purpose.looks_on(problem)
+        team = as_team(policy, problem.n_agents)
+        run_spec = RunSpec(team, problem, [], purpose.checkpoints, f"{self._occasion} {index}")
         if problem.payoff is not None and not is_ours(problem.payoff):
             # The problem's digest cannot see into a payoff's functions and objects.
             of_payoff, one_off = policy_digest([problem.payoff]), f"{one_off} {index}"
             source = source and of_payoff and f"{source} {of_payoff}"
         key = run_key(run_spec, source or one_off, seed)
         unsuited = why_unsuited(run_spec.policies, problem, _seeds(seed, looks[-1]))
+        if not unsuited and (choice, index) not in self._tried_alone:
+            self._tried_alone.add((choice, index))
+            refuse_shared_memory(team, problem)
         return Job(label, index, run_spec, parameters, recipes, key, bool(source), looks, unsuited)
 
 
@@ -120,7 +136,10 @@ def jobs_at(
     seed, jobs = terms["seed"], []
     maker = _JobMaker(
         _Purpose(tuning_seed(seed), (), (tuning_runs,)),
-        {label: _Purpose(seed, terms["checkpoints"], own) for label, own in looks.items()},
+        {
+            label: _Purpose(seed, terms["checkpoints"], own, terms.get("most_decisions"))
+            for label, own in looks.items()
+        },
     )
     keys = {key for point in points for key in point.parameters}
     names = {key: dict(targets(key, policy_specs)) for key in keys}

@@ -8,12 +8,14 @@ from fccma2b_env.engine.spec import OWN
 from fccma2b_env.policy.declarations import (
     declared,
     declared_facts,
+    directions_of,
     distinct,
     episode_spec_of,
     name_of,
 )
 from fccma2b_env.policy.parameters import parameters_text
 from fccma2b_env.problem.json_form import as_json
+from fccma2b_env.problem.locking import locked_share
 from fccma2b_env.studies.jobs import Job
 from fccma2b_env.studies.plan import Plan
 
@@ -27,12 +29,14 @@ def manifest_of(plan: Plan, seeds: list[int]) -> dict[str, Any]:
             "parameters": point.parameters,
             "description": point.problem.describe(),
             "agent_labels": point.problem.agent_labels,
+            "locked_share": locked_share(point.problem),
         }
         for point in plan.points
     ]
     return {
         "title": plan.title,
         "ranked": plan.ranked,
+        "max_wrong": plan.max_wrong,
         "runs": plan.runs,
         "tuning_runs": plan.tuning_runs,
         "precision": plan.precision,
@@ -69,6 +73,7 @@ def _described(job: Job) -> dict[str, Any]:
         "is_oracle": any(declared(policy, "is_oracle") for policy in members),
         "protocols": list(dict.fromkeys(protocols)),
         "knows": sorted({name for policy in members for name in declared_facts(policy)}),
+        "metrics": directions_of(members),
         "unsuited": job.unsuited,
         "is_challenger": job.is_challenger,
         "trials": job.trials,

@@ -8,9 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fccma2b_env.benchmark.cautions import caution
 from fccma2b_env.benchmark.evaluate import Evaluation
-from fccma2b_env.benchmark.free_talk import free_talk
 from fccma2b_env.benchmark.results import Result
 from fccma2b_env.benchmark.workers import Workers
 from fccma2b_env.metrics.definitions import METRICS
@@ -21,6 +19,7 @@ from fccma2b_env.metrics.statistics import (
     sample_of,
     student_interval,
 )
+from fccma2b_env.metrics.stopping import MOST_RUNS
 from fccma2b_env.problem import checks
 from fccma2b_env.problem.lookup import as_problem
 from fccma2b_env.reports.columns import Rows
@@ -53,7 +52,10 @@ def score_method(
     tasks = [
         checks.choice("task", task, study.cases) for task in dict.fromkeys(tasks or study.cases)
     ]
-    runs, seeds = checks.whole("runs", runs, 2, study.runs), checks.labels("--seeds", seeds)
+    runs, seeds = (
+        checks.whole("runs", runs, 2, study.runs or MOST_RUNS),
+        checks.labels("--seeds", seeds),
+    )
     if len(seeds) < 2:
         raise ValueError("One training seed says nothing of how much they vary. Give two or more.")
     evaluations = {}
@@ -66,7 +68,6 @@ def score_method(
     with Workers(workers, may_use_fewer=True) as players:
         for task, jobs in zip(tasks, baselines._by_point(), strict=True):
             by_seed = {seed: evaluations[task, seed].extend(runs, players) for seed in seeds}
-            caution([*players.cautions, *free_talk(evaluations[task, seeds[0]].run_spec)])
             yield TaskScore(task, by_seed, Standings(jobs, _LOSS).jobs[0])
 
 
@@ -94,10 +95,10 @@ def score_rows(scores: Sequence[TaskScore]) -> Rows:
                 "task": task,
                 "runs": losses.shape[1],
                 "regret_with_cost_mean": loss.mean,
-                "regret_with_cost_low": max(loss.low, 0.0) if imagined.low >= 0 else loss.low,
-                "regret_with_cost_high": loss.high,
+                "regret_with_cost_safe_low": max(loss.low, 0.0) if imagined.low >= 0 else loss.low,
+                "regret_with_cost_safe_high": loss.high,
                 "by_training_seed": ", ".join(f"{own:.1f}" for own in losses.mean(axis=1)),
-                "score_with_cost_mean": float(np.nanmean([*map(_SCORE.of, results)])),
+                "score_with_cost_mean": float(np.mean([*map(_SCORE.of, results)])),
                 "best_baseline": best.policy,
                 "its_mean": float(_LOSS.of(best.result)[:shared].mean()),
                 "verdict": "better" if high < 0 else "worse" if low > 0 else "undecided",

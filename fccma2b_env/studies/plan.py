@@ -7,18 +7,35 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from fccma2b_env.benchmark.evaluate import refuse_meaningless_answers
 from fccma2b_env.metrics.checkpoints import checked_checkpoints
-from fccma2b_env.metrics.definitions import ANSWER_METRICS, METRICS
-from fccma2b_env.metrics.stopping import checked_precision, looks_for_a_verdict, looks_for_precision
+from fccma2b_env.metrics.definitions import (
+    ANSWER_METRICS,
+    Metric,
+    agreed_directions,
+    default_metric,
+    ranked_metric,
+)
+from fccma2b_env.metrics.stopping import (
+    DEFAULT_MOST_DECISIONS,
+    DEFAULT_MOST_RUNS,
+    DEFAULT_PRECISION,
+    MOST_RUNS,
+    TUNING_RUNS,
+    checked_precision,
+    looks_for_a_verdict,
+    looks_for_precision,
+)
+from fccma2b_env.policy.declarations import directions_of
 from fccma2b_env.problem import checks
 from fccma2b_env.problem.limits import MAX_RUNS, MAX_SWEEP_POINTS, size_text
 from fccma2b_env.reports.comparison import point_name
 from fccma2b_env.studies.archive import Archive
 from fccma2b_env.studies.axes import (
     PolicySpecs,
-    clashes,
     free_axes,
     is_setting,
+    setting_of,
     shown_values,
     targets,
     unplayed,
@@ -36,7 +53,6 @@ from fccma2b_env.studies.sources import SOURCES, ProblemBuilder, overlaid
 from fccma2b_env.studies.study import BUILT_IN, BUILT_IN_FOLDER, Study
 
 _BYTES_PER_STORED_RUN = 6_000
-_SOUND_TUNING_RUNS = 300
 
 
 @dataclass(frozen=True)
@@ -54,6 +70,7 @@ class Plan:
 
     title: str
     ranked: bool | list[str]
+    max_wrong: float
     runs: int
     tuning_runs: int
     precision: float | None
@@ -69,6 +86,17 @@ class Plan:
     keep_source: bool = True
     archive_copy: str | None = None
 
+    @property
+    def judge(self) -> Metric:
+        """The metric by which it ranks and tunes."""
+        return self.ranked_metrics()[0]
+
+    def ranked_metrics(self) -> list[Metric]:
+        if isinstance(self.ranked, bool) or not self.ranked:
+            return [default_metric(any(point.problem._messages_cost for point in self.points))]
+        directions = agreed_directions(directions_of(job.run_spec.policies) for job in self.jobs)
+        return [ranked_metric(name, directions, self.max_wrong) for name in self.ranked]
+
 
 def _refuse_if_too_large(n_points: int, runs_per_point: int) -> None:
     total = n_points * runs_per_point
@@ -83,15 +111,13 @@ def _refuse_if_too_large(n_points: int, runs_per_point: int) -> None:
 def _ranked(given: Any) -> bool | list[str]:
     if not checks.is_listing(given):
         return checks.flag("ranked", given)
-    lower_is_better = [name for name, metric in METRICS.items() if not metric.is_higher_better]
-    lower_is_better += ANSWER_METRICS
-    return [checks.choice("ranked metric", name, lower_is_better) for name in given]
+    return [str(name) for name in given]
 
 
-def _tuning_runs(study: Study, runs: int) -> int:
-    if study.tuning_runs is not None:
-        return checks.whole("tuning_runs", study.tuning_runs, 1)
-    return runs if study.precision is None else min(runs, _SOUND_TUNING_RUNS)
+def _most_runs(study: Study) -> int:
+    if study.runs is not None:
+        return checks.whole("runs", study.runs, 1)
+    return DEFAULT_MOST_RUNS if study.precision is None else MOST_RUNS
 
 
 def _archive(study: Study, ranked: bool | list[str]) -> tuple[Path, Archive] | None:
@@ -108,7 +134,12 @@ def _archive(study: Study, ranked: bool | list[str]) -> tuple[Path, Archive] | N
 
 
 def _looks(
-    study: Study, runs: int, policy_specs: PolicySpecs, shipped: set[str], challengers: set[str]
+    study: Study,
+    runs: int,
+    precision: float | None,
+    policy_specs: PolicySpecs,
+    shipped: set[str],
+    challengers: set[str],
 ) -> dict[str, tuple[int, ...]]:
     """By label, the numbers of runs at which a policy may stop."""
     most, fewest = dict.fromkeys(policy_specs, runs), checks.whole("min_runs", study.min_runs, 2)
@@ -118,7 +149,7 @@ def _looks(
         elif label not in shipped:  # a user may keep only some of those
             raise ValueError(f"[run_caps]: {checks.unknown('policy', label, policy_specs)}")
     looks = {
-        label: (own,) if study.precision is None else looks_for_precision(fewest, own)
+        label: (own,) if precision is None else looks_for_precision(fewest, own)
         for label, own in most.items()
     }
     limit = checks.whole("challenger_runs", study.challenger_runs, 1)
@@ -139,12 +170,13 @@ def _points(
         swept, shown = (
             {key: pick[part] for key, pick in zip(axes, picked, strict=True)} for part in (0, 1)
         )
+        shown = {setting_of(key): text for key, text in shown.items()}
         values, section = ({"case": case} if cases else {}) | shown, base
         parameters: dict[str, Any] = {}
         for changes in (cases.get(case, {}), swept, overrides):
-            settings = {key: own for key, own in changes.items() if is_setting(key, policy_specs)}
+            settings = {setting_of(key): own for key, own in changes.items() if is_setting(key)}
             section = overlaid(section, settings)
-            for key in (key for key in changes if key not in settings):
+            for key in (key for key in changes if not is_setting(key)):
                 parameters.pop(key, None)  # so that the later one also comes later
                 parameters[key] = changes[key]
         with mistakes_at(point_name(values)):
@@ -155,8 +187,13 @@ def _points(
 def make_plan(study: Study, overrides: Mapping[str, Any] | None = None) -> Plan:
     """Resolve a study. `overrides` fixes settings or parameters everywhere, even swept ones."""
     overrides = dict(overrides or {})
-    runs, seed = checks.whole("runs", study.runs, 1), checks.whole("seed", study.seed, 0)
-    tuning_runs, precision = _tuning_runs(study, runs), checked_precision(study.precision)
+    runs, precision = _most_runs(study), checked_precision(study.precision)
+    is_capped = study.runs is None and precision is None
+    if is_capped:
+        precision = DEFAULT_PRECISION
+    seed = checks.whole("seed", study.seed, 0)
+    tuning_runs = TUNING_RUNS if study.tuning_runs is None else study.tuning_runs
+    tuning_runs = checks.whole("tuning_runs", tuning_runs, 1)
     ranked, policy_specs = _ranked(study.ranked), policy_specs_of(study)
     cases, sweep = cases_of(study, policy_specs), section_of("[sweep]", study.sweep)
     for key in overrides:
@@ -172,14 +209,17 @@ def make_plan(study: Study, overrides: Mapping[str, Any] | None = None) -> Plan:
     archive = _archive(study, ranked)
     shipped = set() if archive is None else set(archive[1].labels)
     challengers = set() if archive is None else policy_specs.keys() - shipped
-    looks = _looks(study, runs, policy_specs, shipped, challengers)
-    _refuse_if_too_large(n_points, sum(own[-1] for own in looks.values()) + n_tried * tuning_runs)
+    looks = _looks(study, runs, precision, policy_specs, shipped, challengers)
+    n_scored = sum(own[0 if is_capped else -1] for own in looks.values())
+    _refuse_if_too_large(n_points, n_scored + n_tried * tuning_runs)
 
     points = [*_points(study, cases, axes, overrides, policy_specs)]
     longest = max(point.problem.horizon for point in points)
     checkpoints = checked_checkpoints(study.checkpoints, longest)
     terms: dict[str, Any] = {"seed": seed, "checkpoints": checkpoints, "tuning_runs": tuning_runs}
     terms |= {"precision": precision, "min_runs": study.min_runs}
+    if is_capped:
+        terms["most_decisions"] = DEFAULT_MOST_DECISIONS
     if archive is not None:  # there `runs` limits all that is played
         tuning_runs = min(tuning_runs, runs)
     jobs = jobs_at(points, cases, policy_specs, looks, challengers, terms, tuning_runs)
@@ -187,18 +227,17 @@ def make_plan(study: Study, overrides: Mapping[str, Any] | None = None) -> Plan:
         f"{key} = {checks.shown(value)}" for key, value in overrides.items() if key not in SOURCES
     ]
     title = f"{study.title} ({', '.join(fixed)})" if fixed else str(study.title)
-    keys = [*axes, *overrides, *(key for case in cases.values() for key in case)]
-    warnings = [*clashes(keys, policy_specs), *unplayed(axes, cases, policy_specs)]
-    return Plan(
+    plan = Plan(
         title=title,
         ranked=ranked,
+        max_wrong=checks.real("max_wrong", study.max_wrong, 0, 1),
         runs=runs,
         tuning_runs=tuning_runs,
         precision=precision,
         seed=seed,
         points=points,
         jobs=jobs,
-        warnings=warnings,
+        warnings=[*unplayed(axes, cases, policy_specs)],
         terms=terms,
         archive=archive,
         policies={label: spec.table() for label, spec in policy_specs.items()},
@@ -206,3 +245,8 @@ def make_plan(study: Study, overrides: Mapping[str, Any] | None = None) -> Plan:
         file=None if study.file in BUILT_IN.values() else study.file,
         keep_source=checks.flag("keep_source", study.keep_source),
     )
+    ranked_names = [metric.name for metric in plan.ranked_metrics()]
+    for point in points:
+        with mistakes_at(point_name(point.values)):
+            refuse_meaningless_answers(ranked_names, point.problem)
+    return plan

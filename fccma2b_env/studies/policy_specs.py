@@ -37,9 +37,6 @@ class PolicySpec:
         given = [*self.parameters, *self.grid]
         return [name for own in by_member for name in (given if own is None else own)]
 
-    def takes_any_name(self) -> bool:
-        return any(parameter_names(member) is None for member in self.members)
-
     def takes(self) -> list[str]:
         return list(dict.fromkeys([*self.own_names(), "sharing"]))
 
@@ -81,6 +78,11 @@ def _has_parameter(member: Any, name: str) -> bool:
 
 def _ready(member: Any, parameters: dict[str, Any]) -> Any:
     names = parameter_names(member) if "sharing" in parameters else None
+    if "sharing" in parameters and names is None:
+        raise ValueError(
+            "It takes any keyword, so sharing may be its parameter or its protocol. Name its "
+            "parameters in its signature."
+        )
     if names is None or "sharing" in names:
         return as_policy(member, parameters)
     others = {name: value for name, value in parameters.items() if name != "sharing"}

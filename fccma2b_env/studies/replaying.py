@@ -18,7 +18,7 @@ from fccma2b_env.studies.source_copy import FolderCode, require_stored
 
 
 def stored_plan(folder: Path, study: dict[str, Any], say: Callable[[str], Any]) -> Plan:
-    if "policies" not in study:
+    if study["policies"] is None:
         raise ValueError(
             f"{folder} is from a version that did not store the whole study. Run its study file."
         )
@@ -44,7 +44,7 @@ def stored_plan(folder: Path, study: dict[str, Any], say: Callable[[str], Any]) 
     return Plan(
         **{
             key: study[key]
-            for key in ("title", "ranked", "runs", "tuning_runs", "precision", "seed")
+            for key in ("title", "ranked", "max_wrong", "runs", "tuning_runs", "precision", "seed")
         },
         points=points,
         jobs=jobs_at(points, cases, specs, looks, challengers, terms, study["tuning_runs"]),

@@ -16,7 +16,8 @@ from fccma2b_env.reports.naming import Names
 from fccma2b_env.reports.paper import PaperTable
 from fccma2b_env.studies.axes import shown_values
 from fccma2b_env.studies.shipped import shipped_parts
-from fccma2b_env.studies.store import load_runs, read_manifest, write_atomically
+from fccma2b_env.studies.store import load_runs, write_atomically
+from fccma2b_env.studies.upgrade import read_upgraded
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -122,7 +123,7 @@ class StudyResults(Comparison):
 
     def table(
         self,
-        metrics: str | Sequence[str] = "regret",
+        metrics: str | Sequence[str] | None = None,
         rows: str = "policy",
         columns: str | None = None,
         *,
@@ -133,7 +134,7 @@ class StudyResults(Comparison):
         """The means of some metrics, with one key down and another across.
 
         Args:
-            metrics: Names of metrics or records.
+            metrics: Names of metrics or records; by default the regret plus any cost of messages.
             rows: "policy", "case", a swept key, or a numeric setting in which the points differ.
             columns: Likewise; by default the first other key. Any further key adds to the rows.
             labels: New names for policies, keys, cases and metrics.
@@ -145,7 +146,7 @@ class StudyResults(Comparison):
 
     def latex(
         self,
-        metrics: str | Sequence[str] = "regret",
+        metrics: str | Sequence[str] | None = None,
         rows: str = "policy",
         columns: str | None = None,
         *,
@@ -157,7 +158,8 @@ class StudyResults(Comparison):
         """The same as a `tabular`. In bold at each point are the best, and all it does not beat.
 
         `labels` may hold `$math$`, and all other text stays text. With `band="safe"`, each mean has
-        its safe 95% interval in place of its standard error.
+        its safe 95% interval in place of its standard error, if the metric has one. A dagger marks
+        a choice that its tuning doubted.
         """
         jobs = self._chosen(policies, point)
         table = PaperTable(self, jobs, metrics, rows, columns, self._names(labels))
@@ -168,19 +170,21 @@ class StudyResults(Comparison):
         return tables.as_frame(tables.run_rows(self))
 
     def summary(self) -> "pd.DataFrame":
-        """Regret with its intervals, median and worst; messages; and the parameters."""
+        """Regret with its safe interval, median and worst; messages; and the parameters."""
         return tables.as_frame(tables.summary_rows(self))
 
-    def differences(self, metric: str = "regret") -> "pd.DataFrame":
+    def differences(self, metric: str | None = None) -> "pd.DataFrame":
         """Each pair of policies at each point, on the seeds that both have played.
 
         `verdict` says whether `policy` is "better" or "worse" than `minus`, or is "undecided". It
         follows from `safe_low` and `safe_high`, which are corrected for the number of pairs at that
         point, and may draw on one policy's further runs. `share_ahead` is the share of the runs in
-        which `policy` does better.
+        which `policy` does better. A metric without a plausible limit has its standard error in
+        place of the interval, and a record without a direction is "lower" or "higher".
 
         Args:
-            metric: Any metric, or a record's name. Lower is better, but for the scores.
+            metric: Any metric, or a record's name; by default the regret plus any cost of
+                messages. Lower is better, but for the scores.
         """
         chosen = self._metric(metric)
         return tables.as_frame(tables.difference_rows(self, chosen))
@@ -218,7 +222,7 @@ class StudyResults(Comparison):
             band: "safe", for safe 95% intervals in figures and `table.tex`, or "standard_error".
             x: A numeric setting against which to draw the cases.
             labels: New names in the figures and in `table.tex`.
-            metrics: Those of `table.tex`; by default `metric`, or the regret.
+            metrics: Those of `table.tex`; by default `metric`, or the regret plus any cost.
             rows: Its rows, as for `latex`.
             columns: Its columns.
             policies: Its policies.
@@ -236,7 +240,7 @@ class StudyResults(Comparison):
             raise ValueError(
                 f"No run in {self.folder} has finished, so there is nothing to report."
             )
-        chosen = metrics or metric or "regret"
+        chosen = metrics or metric
         table = self.latex(chosen, rows, columns, labels=labels, policies=policies, band=band)
         for name, content in itertools.chain(report_files(self, look), [("table.tex", table)]):
             write_atomically(Path(out, name), content)
@@ -259,7 +263,7 @@ class StudyResults(Comparison):
 def load_results(folder: str | Path) -> StudyResults:
     """Open a result folder, finished or not. Nothing in it is changed."""
     folder = Path(folder)
-    study, parts = read_manifest(folder), {}
+    study, parts = read_upgraded(folder), {}
     for key in dict.fromkeys(job["key"] for job in study["cells"]):
         parts[key], damaged = load_runs(folder, key)
         for path in damaged:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from fccma2b_env.benchmark import replays
 from fccma2b_env.benchmark.runs import RunSpec
 from fccma2b_env.benchmark.tracing import Trace, trace
-from fccma2b_env.policy.registry import as_team, shipped_names
+from fccma2b_env.policy.registry import as_team
 from fccma2b_env.problem import checks
 from fccma2b_env.reports.comparison import JobResult
 from fccma2b_env.studies.results import StudyResults
@@ -46,23 +46,15 @@ def chosen_run(
     return max(runs, key=lambda run: run.regret)
 
 
-def _recipes(job: JobResult) -> list[dict[str, Any]]:
-    """Version 0.1 stored only the classes' names, and the label, which may name a module."""
-    if "recipes" in job.stored:
-        return job.stored["recipes"]
-    if len(job.stored["uses"]) > 1:
-        raise ValueError("Version 0.1 did not store which agent of a team played which policy.")
-    use = shipped_names().get(job.stored["uses"][0], job.policy.partition(",")[0])
-    return [{"use": use} | job.stored["parameters"]]
-
-
 def retrace(
     folder: Path, results: StudyResults, run: StoredRun, say: Callable[[str], Any], **narrowing: Any
 ) -> Trace:
     job, point = run.job, results.study["points"][run.job.point]
     in_python = f"In Python, call trace(policy, problem, seed={run.seed})."
     try:
-        code, recipes = FolderCode(folder, [job.stored["key"]]), _recipes(job)
+        code, recipes = FolderCode(folder, [job.stored["key"]]), job.stored["recipes"]
+        if recipes is None:
+            raise ValueError("The folder does not say which agent of the team played which policy.")
         if notice := code.notice([*recipes, point["problem"].get("payoff", {})]):
             say(notice)
         problem = code.problem(point)

@@ -222,7 +222,6 @@ class Reuse:
         # Another release may differ, since it promises the same runs. An edit promises nothing.
         self._package = {f"fccma2b_env {metadata.version('fccma2b_env')}": ["", SOURCE_DIGEST]}
         self._script = {_SCRIPT: ["", None if _is_the_command else _script_digest()]}
-        self.cautions: dict[str, None] = {}  # that the replays gave
 
     def usable_key(self, job: Job) -> tuple[str, bool]:
         """The key for a job's runs, and whether stored runs had to be passed over."""
@@ -241,9 +240,7 @@ class Reuse:
         return key, number > 1
 
     def _replayed(self, job: Job, seed: int) -> Any:
-        outcome = replays.replay(job.run_spec, seed)
-        self.cautions |= dict.fromkeys(outcome.cautions)
-        return outcome.result
+        return replays.replay(job.run_spec, seed).result
 
     def _plays_the_same(self, job: Job, key: str, recorded: Sources | None, replayed: Any) -> bool:
         is_same_code = job.is_baseline and recorded is not None and _holds(recorded, self._package)

@@ -10,14 +10,12 @@ from typing import Any
 
 from fccma2b_env.benchmark import runs as playing
 from fccma2b_env.benchmark.cautions import caution
-from fccma2b_env.benchmark.free_talk import free_talk
+from fccma2b_env.benchmark.evaluate import is_settled
 from fccma2b_env.benchmark.runs import Failure
-from fccma2b_env.benchmark.tuning import TUNED_METRIC, Choice
+from fccma2b_env.benchmark.tuning import Choice, NoChoice
 from fccma2b_env.benchmark.user_code import importing_afresh
 from fccma2b_env.benchmark.workers import Workers
-from fccma2b_env.metrics.definitions import METRICS
 from fccma2b_env.metrics.statistics import ERROR
-from fccma2b_env.metrics.stopping import is_precise
 from fccma2b_env.problem import checks
 from fccma2b_env.problem.description import counted
 from fccma2b_env.problem.seeds import run_seeds, tuning_seed
@@ -133,10 +131,6 @@ def run_plan(
         seeds = run_seeds(plan.seed, max(job.looks[-1] for job in plan.jobs)).tolist()
         scoring = ResumedRuns(reuse, _tuned(plan, tuning), seeds, progress)
         results = _score(dataclasses.replace(plan, jobs=scoring.jobs), scoring, players, progress)
-        talking = (
-            text for job in scoring.jobs if not job.unsuited for text in free_talk(job.run_spec)
-        )
-        caution([*reuse.cautions, *players.cautions, *talking])
         return results, _record_failures(plan, tuning, scoring)
 
 
@@ -147,13 +141,18 @@ def _trials(plan: Plan) -> list[Job]:
 def _tuned(plan: Plan, tuning: ResumedRuns) -> list[Job]:
     """Each job with its best candidate. One that raised in any run is never chosen."""
     indices, jobs, doubts = itertools.count(), [], list[str]()
+    judge = plan.judge
     for job in plan.jobs:
         played = [(each, next(indices)) for each in job.candidates]
         finished = [pair for pair in played if tuning.jobs[pair[1]].key not in tuning.failures]
         if finished:
             parameters = [each.parameters for each, _ in finished]
             results = [tuning.result(index) for _, index in finished]
-            choice = Choice(parameters, results, METRICS[TUNED_METRIC])
+            try:
+                choice = Choice(parameters, results, judge)
+            except NoChoice as error:
+                jobs.append(dataclasses.replace(job, unsuited=str(error)))
+                continue
             outcomes = zip(parameters, choice.outcomes(), strict=True)
             trials = [{"parameters": own, "outcome": outcome} for own, outcome in outcomes]
             chosen = finished[choice.position][0].scored
@@ -183,12 +182,14 @@ def _score(plan: Plan, scoring: ResumedRuns, players: Workers, progress: Progres
 
     def write_summary() -> StudyResults:
         results = results_so_far()
-        store.write_atomically(folder / SUMMARY, as_csv(summary_rows(results, worst_last=True)))
+        store.write_atomically(folder / SUMMARY, as_csv(summary_rows(results)))
         return results
 
     def precise(indices: list[int]) -> list[int]:
         return [
-            index for index in indices if is_precise(scoring.result(index), plan.precision or 0)
+            index
+            for index in indices
+            if is_settled(plan.jobs[index].run_spec, scoring.result(index), plan.precision or 0)
         ]
 
     def placed(indices: list[int]) -> list[int]:

@@ -20,6 +20,7 @@ from fccma2b_env.benchmark.results import Result
 from fccma2b_env.benchmark.user_code import baselines_digest
 from fccma2b_env.benchmark.workers import Workers
 from fccma2b_env.jit.cache import SOURCE_DIGEST
+from fccma2b_env.metrics.definitions import REGRET, REGRET_WITH_COST
 from fccma2b_env.policy.registry import shipped_names
 from fccma2b_env.problem import checks
 from fccma2b_env.problem.problem import Problem
@@ -31,6 +32,7 @@ from fccma2b_env.studies.plan import Plan
 from fccma2b_env.studies.policy_specs import new_policy_spec
 from fccma2b_env.studies.resume import Progress
 from fccma2b_env.studies.study import DEFAULT_POLICIES
+from fccma2b_env.studies.upgrade import upgraded_trials
 
 _FOLDER = "shipped"
 _AFRESH = "Those baselines are played afresh; --runs limits how long."
@@ -44,12 +46,17 @@ def entry_key(plan: Plan, job: Job) -> str:
     """Of all that a study says of a job before it is tuned, but for the limits on its runs."""
     recipes = [each.scored.recipes for each in job.candidates] or job.recipes
     terms = plan.terms | ({} if job.candidates else {"tuning_runs": None})
+    losses = (
+        (REGRET_WITH_COST,) if job.run_spec.problem._messages_cost else (REGRET, REGRET_WITH_COST)
+    )
+    if job.candidates and plan.judge not in losses:
+        terms["tuned_by"] = plan.judge.name
     text = json.dumps([job.run_spec.problem._digest, recipes, terms], sort_keys=True, default=repr)
     return "shipped-" + hashlib.sha256(text.encode()).hexdigest()[:24]
 
 
 def _as_shipped(job: Job, key: str, entry: Entry) -> Job:
-    trials = entry.facts["trials"]
+    trials = upgraded_trials(entry.facts["trials"])
     for trial in trials:
         if trial["outcome"]["chosen"]:
             by_parameters = (
@@ -80,8 +87,15 @@ def differing(jobs: list[Job], archive: Archive, workers: Workers) -> Iterator[J
         job.run_spec.with_seeds(telling_seeds(own)) for job, own in zip(jobs, results, strict=True)
     ]
     for index, outcome in workers.play(batches, stop_at_failure=True):
-        if outcome.failures or outcome.result is None or not results[index]._holds(outcome.result):
+        if outcome.failures or outcome.result is None or not _has(results[index], outcome.result):
             yield jobs[index]
+
+
+def _has(archived: Result, played: Result) -> bool:
+    """With their floors, since new runs will stand beside them."""
+    rows = {seed: row for row, seed in enumerate(archived.seeds.tolist())}
+    floors = archived.random_regret[[rows[seed] for seed in played.seeds.tolist()]]
+    return archived._holds(played) and bool((floors == played.random_regret).all())
 
 
 def with_shipped_runs(plan: Plan, folder: Path, workers: Workers, progress: Progress) -> Plan:
@@ -148,7 +162,7 @@ def _a_few(jobs: list[Job]) -> list[Job]:
 
 def archive_of(folder: Path, study: Mapping[str, Any]) -> Path | None:
     """The folder's copy, if its study took runs from one."""
-    name = study.get("archive")
+    name = study["archive"]
     return store.home_of(folder) / _FOLDER / Path(name).name if name else None
 
 

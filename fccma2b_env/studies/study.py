@@ -10,7 +10,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
-from fccma2b_env.metrics.stopping import DEFAULT_RUNS, MOST_RUNS
+from fccma2b_env.metrics.definitions import MAX_WRONG
+from fccma2b_env.metrics.stopping import FEWEST_RUNS, TUNING_RUNS
 from fccma2b_env.problem import checks
 from fccma2b_env.problem.limits import MAX_STUDY_BYTES, MAX_STUDY_DEPTH, size_text
 from fccma2b_env.readers.files import encoding_of
@@ -19,7 +20,12 @@ from fccma2b_env.readers.notes import Notes
 BUILT_IN_FOLDER = Path(__file__).with_name("builtin")
 BUILT_IN = {path.stem: path for path in sorted(BUILT_IN_FOLDER.glob("*.toml"))}
 DEFAULT_POLICIES = ("aae-lcb", "aae-aae", "co-ucb", "random")
-_NOT_GIVEN: Any = None
+# Those are cautious, so a policy that is added to them on the command line meets these too.
+STRONG_RIVALS: dict[str, Any] = {
+    "aae-lcb-tuned": {"use": "aae-lcb", "tune": {"alpha": [0.001, 0.005, 0.02, 0.06, 0.2, 0.6, 2]}},
+    "thompson": {},
+    "local-first": {},
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,15 +39,18 @@ class Study:
             A list stands for its members under their own names.
         cases: By name: settings and parameters that are changed together, or a whole problem.
         sweep: Lists of values, by problem setting, by parameter, or by "label.parameter".
-        runs: Episodes for each policy at each point, on the same seeds; 20 by default. With a
-            `precision` it is the most, and 10,000 by default.
+        runs: Episodes for each policy at each point, on the same seeds. With a `precision` it is
+            the most, and 10,000 by default. With neither, each plays to a precision of 0.25: at
+            least 20 runs, and at most 1,000 or about 50 million decisions.
         seed: The seed from which those are derived.
         title: The heading of the report.
-        ranked: Also rank the policies by their geometric mean regret over the points. With a
-            list of metrics, by the first of those, and at each point by all.
+        ranked: Also rank the policies by their geometric mean over the points, of the regret plus
+            any cost of messages. With a list of metrics, by the first of those, and at each point
+            by all. Tuning goes by the same metric.
+        max_wrong: By "last_answer_slot", a policy is ranked only if its share of wrong answers may
+            be this or less.
         checkpoints: Where the curves are read, as for `evaluate`.
-        tuning_runs: Episodes for each candidate of a `tune`, on other seeds; by default `runs`,
-            and with a `precision` at most 300.
+        tuning_runs: Episodes for each candidate of a `tune`, on other seeds.
         precision: Each policy at each point stops once the safe interval of its regret is within
             this share of its mean, as in 0.25.
         min_runs: With a `precision`, none stops before this many runs.
@@ -58,24 +67,21 @@ class Study:
     policies: Any = DEFAULT_POLICIES
     cases: Mapping[str, Any] = field(default_factory=dict)
     sweep: Mapping[str, Any] = field(default_factory=dict)
-    runs: int = _NOT_GIVEN
+    runs: int | None = None
     seed: int = 0
     title: str = "Study"
     ranked: bool | Sequence[str] = False
+    max_wrong: float = MAX_WRONG
     checkpoints: Any = "even"
-    tuning_runs: int | None = None
+    tuning_runs: int = TUNING_RUNS
     precision: float | None = None
-    min_runs: int = DEFAULT_RUNS
+    min_runs: int = FEWEST_RUNS
     run_caps: Mapping[str, int] = field(default_factory=dict)
     archive: str | None = None
     challenger_runs: int = 1_000
     keep_source: bool = True
     folder: Path = Path()
     file: Path | None = field(default=None, compare=False, repr=False)
-
-    def __post_init__(self) -> None:
-        if self.runs is _NOT_GIVEN:
-            object.__setattr__(self, "runs", DEFAULT_RUNS if self.precision is None else MOST_RUNS)
 
     @classmethod
     def load(cls, source: str | Path) -> Self:

@@ -29,7 +29,8 @@ class Outbox(Struct):
     observable: Observable
     distortion: Distortion
     is_muted: Flags  # a protocol sends in this agent's place
-    has_sent_note: Flags
+    is_attacked: Flags  # the engine makes this agent lie
+    escapes_noise: Flags  # with any value in a note
     # Lists of deliveries: one for each agent's `act`, and a last one for whichever hook is running.
     first: Indices
     last: Indices
@@ -66,12 +67,24 @@ class Outbox(Struct):
             )
         raise ValueError(f"{self.blame(sender)} sent a message, but the channel carries {carried}.")
 
+    def refuse_liars_note(self, sender: int) -> None:
+        raise ValueError(
+            f"{self.blame(sender)} sent a note, but it is malicious, and its attack cannot change "
+            'one. Send observations with share, or give it the attack "own" and let it lie itself.'
+        )
+
+    def refuse_values(self, sender: int) -> None:
+        raise ValueError(
+            f"{self.blame(sender)} sent a note with values, which would escape the noise. "
+            "Send observations with share, or set noise=0 and add your own."
+        )
+
     def refuse_kind(self, sender: int, kind: int) -> None:
         raise ValueError(f"{self.blame(sender)} sent kind {kind}. A note's kind is at least 0.")
 
 
 def outbox_bytes(spec: EpisodeSpec) -> int:
-    return 41 * spec.problem.n_agents + 8 * spec.problem.n_arms if spec.needs_dispatcher else 0
+    return 42 * spec.problem.n_agents + 8 * spec.problem.n_arms if spec.needs_dispatcher else 0
 
 
 def new_outbox(
@@ -83,12 +96,15 @@ def new_outbox(
 ) -> Outbox:
     n_agents, n_arms = spec.problem.n_agents, spec.problem.n_arms
     has_symbols = spec.has_inboxes or spec.problem.n_symbols
+    attacks = [spec.problem.malicious.get(agent, "own") for agent in range(n_agents)]
+    is_suspect = np.array([not own.notes_are_harmless for own in spec.comm_specs])
     return Outbox(
         channel=channel,
         observable=observable,
         distortion=distortion,
         is_muted=np.array([comm_spec.protocol != OWN for comm_spec in spec.comm_specs]),
-        has_sent_note=np.zeros(n_agents, dtype=np.bool_),
+        is_attacked=is_suspect & [attack != "own" for attack in attacks],
+        escapes_noise=is_suspect & (spec.problem.noise > 0),
         first=np.zeros(n_agents + 1, dtype=np.uint32),
         last=np.zeros(n_agents + 1, dtype=np.uint32),
         is_restricted=spec.problem.channel != "any",
@@ -139,7 +155,10 @@ def queue_note(outbox: Outbox, sender: int, kind: int, arm: int, values: Any, to
         if len(as_sequence(values)) > 0 or not _is_symbol(outbox, sender, kind, arm, to):
             call_method(outbox, "refuse_content", (sender,))
         outbox.may_signal = False
-    outbox.has_sent_note[sender] = True
+    if outbox.is_attacked[sender]:
+        call_method(outbox, "refuse_liars_note", (sender,))
+    if outbox.escapes_noise[sender] and len(as_sequence(values)) > 0:
+        call_method(outbox, "refuse_values", (sender,))
     payload = last = new_payload(outbox.channel.payloads, sender, kind, arm)
     for value in as_sequence(values):
         last = add_entry(outbox.channel.payloads, payload, last, arm, 0, float(value))

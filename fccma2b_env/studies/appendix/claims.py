@@ -14,6 +14,7 @@ from fccma2b_env.problem import theory
 from fccma2b_env.problem.instance import Instance
 from fccma2b_env.problem.problem import Problem
 from fccma2b_env.reports import drawing
+from fccma2b_env.reports.tables import with_safe_limits
 from fccma2b_env.studies.results import StudyResults
 
 
@@ -61,12 +62,7 @@ def figure_3(results: StudyResults) -> Finding:
     rows = []
     for series, (label, result) in enumerate(curves.items()):
         drawing.draw_curve(plot, result.slots, REGRET.curve_band(result, "safe"), label, series)
-        limits = {
-            f"regret_{part}": float(v)
-            for part, v in REGRET.student_interval(result.regret)._asdict().items()
-        }
-        _, low, high = REGRET.safe_interval(result)
-        limits |= {"regret_safe_low": float(low), "regret_safe_high": float(high)}
+        limits = with_safe_limits("regret", REGRET.safe_interval(result))
         rows.append({"curve": label, "runs": len(result.seeds)} | limits)
     drawing.scale(plot, "x", [])
     drawing.scale(plot, "y", [])

@@ -22,6 +22,12 @@ from fccma2b_env.policy import (
     unmet_assumption,
 )
 
+_LEAST_PIVOT = 1e-13  # of its diagonal entry; a smaller one is mostly rounding
+_TOO_LARGE = (
+    "The features are so large and so alike that V cannot be factorised in floating point. "
+    "Centre and scale them, as to unit variance."
+)
+
 
 @dataclass(frozen=True)
 class LinearBound:
@@ -74,6 +80,8 @@ def factorise(table: Any, root: Any) -> float:
             for inner in range(column):
                 rest -= root[row, inner] * root[column, inner]
             if row == column:
+                if rest < _LEAST_PIVOT * table[row, row]:
+                    raise ValueError(_TOO_LARGE)
                 log_determinant += math.log(rest)
             root[row, column] = math.sqrt(rest) if row == column else rest / root[column, column]
     return log_determinant

@@ -227,6 +227,8 @@ def payoff_problems(draw):
     elif payoff["use"] == "linear":
         payoff |= draw(st.sampled_from([{"dimension": 3}, {"dimension": 2, "theta": [4, -1]}]))
         settings["reward_distribution"], refused = "gaussian", refused | {"personal"}
+        liars = settings.get("malicious", {}).items()
+        settings["malicious"] = {agent: lie.replace("promote", "flip") for agent, lie in liars}
     elif payoff["use"] == "reward-table":
         rng = np.random.default_rng(draw(st.integers(0, 9)))
         payoff["table"] = rng.random((settings["horizon"], settings["n_arms"])).tolist()

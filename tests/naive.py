@@ -253,6 +253,10 @@ class Naive:
         self.signals, self.answers = [0 for _ in self.agents], {}
         self.payoff = twin_of(settings["payoff"], self) if "payoff" in settings else None
         self.show()
+        self.worst_arms = [
+            min(self.local[agent], key=self.means_now(agent).__getitem__, default=0)
+            for agent in self.agents
+        ]
 
     def deciders(self):
         return [agent for agent in self.agents if self.decides(agent)]
@@ -408,7 +412,7 @@ class Naive:
         if attack == "random":
             value = float(self.draw(Stream.ATTACKS, agent, self.slot) < 0.5)
         if attack == "promote":
-            arm, value = min(self.local[agent], key=self.means.__getitem__, default=0), 1.0
+            arm, value = self.worst_arms[agent], 1.0
         return arm, value + self.get("noise", 0) * self.normal(Stream.NOISE, agent)
 
     def follow_protocol(self, agent, arm, value):
@@ -465,7 +469,7 @@ class Naive:
         told = self.told[sender]
         arms = {arm for _, arm, _ in told} if arms is None else set(listed(arms))
         if arms and self.get("malicious", {}).get(sender) == "promote":
-            arms = {min(self.local[sender], key=self.means.__getitem__, default=0)}
+            arms = {self.worst_arms[sender]}
             self.unshared[sender].clear()
         for arm in arms:
             self.unshared[sender][arm] = 0

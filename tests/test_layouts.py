@@ -13,7 +13,7 @@ import openpyxl
 import pandas as pd
 import pytest
 from test_networks import EXPECTED, OPTIONS, diamond
-from test_tables import EVENTS, means
+from test_tables import COUNTS, EVENTS, means
 from typer.testing import CliRunner
 
 from fccma2b_env import Problem, Study, cli, from_network, from_table
@@ -128,12 +128,12 @@ def test_graphml_defaults_and_its_declared_encoding(read):
     assert problem.arm_labels[0] == "a > Łódź > c" and problem.agent_labels == ("east", "west")
 
 
-def test_what_may_be_misread_is_pointed_out(read):
-    with pytest.warns(UserWarning, match="row 3.*looks like data.*header=False"):
+def test_what_may_be_misread_is_refused(read):
+    with pytest.raises(ValueError, match="header="):
         read("table", FILES / "numbers_like_names.tsv", arm="2", outcome="3", rescale=[1, 5])
-    with pytest.warns(UserWarning, match="Row 1.*counts of nodes and links"):
+    with pytest.raises(ValueError, match=r"counts of nodes and links.*skip_rows="):
         read("graph", FILES / "count_line_unweighted.txt", source=4, target=3)
-    with pytest.warns(UserWarning, match="'BERGEN', 'Bergen' look alike"):
+    with pytest.raises(ValueError, match=r"'BERGEN' and 'Bergen' look alike.*merge"):
         read("graph", FILES / "lookalike_nodes.csv", source="Oslo", target="Rome")
 
 
@@ -192,10 +192,16 @@ def test_weights_count_graded_outcomes_and_units_must_agree(save):
 
 
 @pytest.mark.parametrize("ids", [(1, 2, 3), (101, 107, 250)])
-def test_a_column_that_numbers_the_rows_is_no_arm(save, ids):
-    text = "user,p,q\n{},5,1\n{},,3\n{},5,2\n".format(*ids)
-    with pytest.warns(UserWarning, match="Left out 'user'"):
-        assert means(from_table(save(text), wide=True, rescale=True)) == {"p": 1, "q": 0.25}
+def test_a_column_that_may_number_the_rows_is_no_arm(save, ids):
+    path = save("user,p,q\n{},5,1\n{},,3\n{},5,2\n".format(*ids))
+    with pytest.raises(ValueError, match=r"'user' may number the rows.*arm="):
+        from_table(path, wide=True, rescale=True)
+    assert means(from_table(path, wide=True, rescale=True, arm=["p", "q"])) == {"p": 1, "q": 0.25}
+
+
+def test_row_numbers_that_cannot_be_results_need_no_keyword(save):
+    path = save("user,p,q\n1,1,0\n2,1,1\n3,0,0\n4,1,0\n")
+    assert means(from_table(path, wide=True)) == {"p": 0.75, "q": 0.25}
 
 
 def test_totals_are_no_arm_where_each_row_is_one(read):
@@ -205,25 +211,30 @@ def test_totals_are_no_arm_where_each_row_is_one(read):
 
 
 @pytest.mark.parametrize(
-    ("rows", "options"),
-    [
-        ("x,1,10\ny,3,10\nz,4,20\n", {}),
-        ("x,1,10\ny,3,10\nboth,4,20\n", {"arm": "a"}),
-        ("Total,4,20\nx,1,10\ny,3,10\n", {}),
-        ("x,1,10\nSubtotal,1,10\ny,3,10\n", {}),
-    ],
+    ("rows", "row"),
+    [("x,1,10\ny,3,10\nboth,4,20\n", 4), ("x,1,10\nSubtotal,1,10\ny,3,10\nz,5,10\n", 3)],
 )
-def test_a_row_that_may_be_a_total_is_kept_and_pointed_out(save, rows, options):
-    with pytest.warns(UserWarning, match="A row of table.csv looks like totals"):
-        assert from_table(save("a,s,n\n" + rows), successes="s", trials="n", **options).n_arms == 3
+def test_a_row_that_may_be_a_total_needs_skip_rows(save, rows, row):
+    path = save("a,s,n\n" + rows)
+    with pytest.raises(ValueError, match=rf"may be a total.*skip_rows=\[{row}\]"):
+        from_table(path, **COUNTS)
+    assert from_table(path, skip_rows=[], **COUNTS).n_arms == rows.count("\n")
+    assert from_table(path, skip_rows=[row], **COUNTS).n_arms == rows.count("\n") - 1
+
+
+def test_a_total_on_top_that_adds_up_is_left_out(save):
+    with pytest.warns(UserWarning, match="a total of the others"):
+        problem = from_table(save("a,s,n\nTotal,4,20\nx,1,10\ny,3,10\n"), **COUNTS)
+    assert means(problem) == {"x": 0.1, "y": 0.3}
 
 
 def test_a_wide_table_loses_its_names_of_rows_and_its_totals(save):
-    with pytest.warns(UserWarning, match="Left out 'who'"):
-        problem = from_table(save("who,p,q\nx,up,up\ny,up,no\nz,up,\n"), wide=True, success="up")
+    problem = from_table(save("who,p,q\nx,up,up\ny,up,no\nz,up,\n"), wide=True, success="up")
     assert means(problem) == {"p": 1, "q": 0.5}
-    with pytest.warns(UserWarning, match="a total of the others.*row 4"):
-        problem = from_table(save("p,q\n5,1\n5,3\n10,4\n"), wide=True, rescale=True)
+    path = save("p,q\n5,1\n5,3\n10,4\n")
+    with pytest.raises(ValueError, match=r"skip_rows=\[4\]"):
+        from_table(path, wide=True, rescale=True, arm=["p", "q"])
+    problem = from_table(path, wide=True, rescale=True, skip_rows=[4])
     assert means(problem) == {"p": 1, "q": 0.25}
     assert means(from_table(save("p,q\n0,1\n1,0\n1,1\n0,0\n"), wide=True)) == {"p": 0.5, "q": 0.5}
 
@@ -241,7 +252,7 @@ def test_a_first_row_that_may_be_no_header_gets_the_keyword(read):
         read("table", FILES / "two_comments.tsv", **ratings)
     problem = read("table", FILES / "two_comments.tsv", **RATINGS[0])
     assert means(problem) == {"10": 0.75, "20": 0}
-    with pytest.raises(ValueError, match=r"2 columns named '0\.2'.*header=False"):
+    with pytest.raises(ValueError, match="header=True or False"):
         read("table", FILES / "wide_no_header.csv", wide=True)
     problem = read("table", FILES / "wide_no_header.csv", wide=True, header=False)
     assert problem.means == pytest.approx([0.4, 0.3, 0.8])
@@ -250,7 +261,7 @@ def test_a_first_row_that_may_be_no_header_gets_the_keyword(read):
 def test_no_row_without_a_header_is_lost_in_silence(save):
     options = {"header": False, "wide": True}
     assert means(from_table(save("1,\n0,1\n0,0\n1,0\n"), **options))["0"] == 0.5
-    with pytest.warns(UserWarning, match="row 2.*left out"):
+    with pytest.raises(ValueError, match=r"skip_rows=\[1\]"):
         from_table(save("1\n0,1\n0,0\n1,0\n"), **options)
 
 
@@ -339,29 +350,163 @@ def test_each_limit_names_the_file(save, monkeypatch):
     assert Study.load(save(f'title = "{"[." * 99}"', "flat.toml")).title == "[." * 99
 
 
-def test_a_cell_too_many_and_a_unit_are_pointed_out(save):
-    with pytest.warns(UserWarning, match="such as 'A', are left out as row names"):
+def test_a_cell_too_many_and_a_unit_are_refused(save):
+    with pytest.raises(ValueError, match="row 2 has 3 cells and the header has 2"):
         from_table(save("a\ty\nA\t10\t1\nB\t30\t0\n"), **EVENTS)
-    with pytest.raises(ValueError, match="have the unit 'percent'"):
+    with pytest.raises(ValueError, match="unit 'percent'"):
         from_table(save("a,y\nA,0.5 percent\nB,1 percent\n"), **EVENTS)
     problem = from_table(save("a,y\nA,5k\nB,1k\n"), rescale=[0, 10], **EVENTS)
-    assert "in units of 'k'" in problem.describe()
+    assert means(problem) == {"A": 0.5, "B": 0.1}
 
 
 @pytest.mark.parametrize(
-    ("text", "warning"),
+    ("text", "keyword"),
     [
-        ("source,a\na,target\nsource,target\nsource,b\nb,target\n", "looks like links"),
-        ("from,to\nsource,#1\n#1,target\nsource,target\n", "node '#1' is left out"),
-        ("Source,Target,Type\nsource,target,Directed\n", "directed=True"),
+        ("source,a\na,target\nsource,target\nsource,b\nb,target\n", "skip_rows="),
+        ("from,to\nsource,#1\n#1,target\nsource,target\n", "skip_rows="),
+        ("Source,Target,Type\nsource,target,Directed\n", "undirected="),
     ],
 )
-def test_links_that_are_lost_or_turned_are_pointed_out(save, text, warning):
-    with pytest.warns(UserWarning, match=warning):
+def test_links_that_may_be_lost_or_turned_are_refused(save, text, keyword):
+    with pytest.raises(ValueError, match=keyword):
         from_network(save(text), source="source", target="target")
 
 
 def test_an_edge_list_that_ends_in_one_nodes_links_is_no_matrix(save):
     rows = "A,C,7,1\nC,E,1,1\nA,B,1,1\nB,C,2,1\nB,D,3,1\nB,E,9,1\n"
-    problem = from_network(save("source,target,weight,ms\n" + rows), source="A", target="E")
-    assert problem.n_arms == 4 and "'weight', not 'ms'" in problem.describe()
+    path = save("source,target,weight,ms\n" + rows)
+    assert from_network(path, source="A", target="E", length="weight").n_arms == 4
+
+
+def test_a_log_of_pings_must_say_what_its_repeats_mean(read):
+    options = {"source": "ash", "target": "elm", "deadline": 1000}
+    with pytest.raises(ValueError, match="repeats="):
+        read("graph", FILES / "ping_log.csv", **options)
+    assert lengths(read("graph", FILES / "ping_log.csv", repeats="mean", **options)) == [20, 40]
+    assert lengths(read("graph", FILES / "ping_log.csv", repeats="min", **options)) == [2, 19]
+
+
+def test_a_second_table_is_not_joined_to_the_first(read):
+    with pytest.raises(ValueError, match=r"second table.*row 6"):
+        read("table", FILES / "two_tables.csv", wide=True)
+
+
+def test_each_site_can_have_its_own_means(read):
+    options = {"arm": "drug", "outcome": "cured", "agent": "site", "personal": 1}
+    with pytest.raises(ValueError, match=r"by.agent"):
+        read("table", FILES / "sites_differ.csv", **options)
+    problem = read("table", FILES / "sites_differ.csv", by_agent=True, **options)
+    assert problem.agent_labels == ("north", "south")
+    assert problem.means.tolist() == [[1, 0.5], [0, 1]]
+
+
+def test_a_column_of_dates_names_the_rows(read):
+    expected = pytest.approx({"ferry": 0.7, "tram": 0.3})
+    assert means(read("table", FILES / "wide_dates.csv", wide=True)) == expected
+    frame = pd.read_csv(FILES / "wide_dates.csv", index_col="day", parse_dates=True)
+    assert means(from_table(frame, wide=True)) == expected
+
+
+def test_counts_side_by_side_are_named_after_their_columns(read):
+    columns = {"successes": ["cured_drug", "cured_placebo"], "trials": ["n_drug", "n_placebo"]}
+    problem = read("table", FILES / "counts_side_by_side.csv", **columns)
+    assert means(problem) == {"cured_drug": 0.6, "cured_placebo": 0.3}
+
+
+def test_the_rows_of_a_wide_table_can_be_replayed(read):
+    problem = read("table", FILES / "wide_dates.csv", wide=True, replay=True)
+    assert (problem.horizon, problem.arm_labels) == (3, ("ferry", "tram"))
+    assert problem.payoff.table.tolist() == [[0.6, 0.2], [0.8, 0.4], [0.7, 0.3]]
+
+
+@pytest.mark.parametrize(
+    ("words", "expected"),
+    [
+        (["wide_dates.csv", "--wide", "--replay"], [0.7, 0.3]),
+        (
+            ["sites_differ.csv", "--arm=drug", "--outcome=cured", "--agent=site", "--by-agent"],
+            [[1, 0.5], [0, 1]],
+        ),
+    ],
+)
+def test_replay_and_by_agent_have_flags(tmp_path, words, expected):
+    command = ["run", "--data", str(FILES / words[0]), *words[1:], "--set", "horizon=3"]
+    command += ["--runs", "2", "--workers", "1", "--out", str(tmp_path)]
+    CliRunner().invoke(cli.app, command, catch_exceptions=False)
+    stored = json.loads((tmp_path / "study.json").read_text())["points"][0]["problem"]
+    assert np.allclose(Problem(**stored).means, expected)
+
+
+CLICKS = {"arm": "item", "outcome": "click"}
+BLANKS = "item,click\n" + "a,1\n" * 2 + "a,\n" * 98 + "b,1\n" * 30 + "b,\n" * 70
+ONE_OSLO = "item,click\n" + "Oslo,0\n" * 3 + "OSLO,1\n" + "Bergen,1\nBergen,0\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "settling", "expected"),
+    [
+        (
+            "item,click\na,0.5%\nb,0.8\n",
+            CLICKS,
+            {"merge": {"click": {"0.8": "0.8%"}}},
+            [0.005, 0.008],
+        ),
+        (
+            "item,CTR %\na,0.5\nb,0.8\n",
+            {"arm": "item", "outcome": "CTR %"},
+            {"rescale": [0, 100]},
+            [0.005, 0.008],
+        ),
+        (BLANKS, CLICKS, {"merge": {"click": {"": 0}}}, [0.02, 0.3]),
+        (ONE_OSLO, CLICKS, {"merge": {"item": {"OSLO": "Oslo"}}}, [0.5, 0.25]),
+        (ONE_OSLO, CLICKS, {"merge": {"item": {}}}, [0.5, 1, 0]),
+        (
+            "item,s,n\nnone,1,4\ntotal,5,10\n",
+            COUNTS | {"arm": "item"},
+            {"skip_rows": []},
+            [0.25, 0.5],
+        ),
+        ("item,s,n\na,1,4\na,,4\n", COUNTS | {"arm": "item"}, {"merge": {"s": {"": 0}}}, [0.125]),
+    ],
+)
+def test_a_table_with_two_readings_names_the_keyword(save, text, options, settling, expected):
+    with pytest.raises(ValueError, match=f"{next(iter(settling))}="):
+        from_table(save(text), **options)
+    assert from_table(save(text), **options, **settling).means == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("text", "ends", "settling", "expected"),
+    [
+        ("from,to,rtt_ms,cost\nA,B,50,1\nA,C,5,9\nC,B,5,9\n", "AB", {"length": "rtt_ms"}, [10, 50]),
+        ("from,to,length\n1,2,10\n2,3,10\n1,NA,1\n3,NA,1\n", "13", {"skip_rows": [4, 5]}, [20]),
+        ("5 4\n1 2\n2 3\n3 5\n3 4\n", "14", {"skip_rows": [1]}, [3]),
+        (
+            ",A,B,D,Total\nA,0,5,0,5\nB,5,0,7,12\nD,0,7,0,7\nTotal,5,12,7,24\n",
+            "AD",
+            {"skip_rows": [5]},
+            [12],
+        ),
+    ],
+)
+def test_a_network_with_two_readings_names_the_keyword(save, text, ends, settling, expected):
+    options = {"source": ends[0], "target": ends[1], "deadline": 1000}
+    with pytest.raises(ValueError, match=f"{next(iter(settling))}="):
+        from_network(save(text), **options)
+    assert lengths(from_network(save(text), **options, **settling)) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "advice"),
+    [("a -> b\nb -> c\n", "arrows"), ("a b c d\nb c\nc d e\n", "read_adjlist")],
+)
+def test_arrows_and_adjacency_lists_get_advice_that_fits(save, text, advice):
+    with pytest.raises(ValueError, match=advice):
+        from_network(save(text), source="a", target="c")
+
+
+def test_the_note_names_every_column_that_was_rescaled():
+    frame = pd.DataFrame({"red": [4.0, 5.0, 4.5], "green": [1.0, 2.5, 2.0], "blue": [9.0, 7.5, 8]})
+    notes = from_table(frame, wide=True, rescale=True).notes
+    (note,) = (note for note in notes if "[1, 9]" in note)
+    assert all(name in note for name in frame)

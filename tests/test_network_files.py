@@ -40,39 +40,36 @@ def test_a_first_column_that_numbers_the_links_is_not_taken_for_nodes(save):
     with pytest.raises(ValueError, match=r"'cableNum', 'near', 'far', 'km'.*ends="):
         lengths(FILES / "link_number_first.csv", 1, 3)
     rows = "1,2,3,6\n2,3,1,5\n3,1,2,40\n"
-    with pytest.warns(UserWarning, match="first two columns for nodes, but others fit.*ends="):
-        assert lengths(save("u,v,lanes,km\n" + rows), 1, 3) == [11, 40]
+    with pytest.raises(ValueError, match="ends="):
+        lengths(save("u,v,lanes,km\n" + rows), 1, 3)
+    assert lengths(save("u,v,lanes,km\n" + rows), 1, 3, ends=["u", "v"]) == [11, 40]
     assert lengths(save("node_id,peer,mbit,km\n1,2,100,6\n2,3,100,5\n"), 1, 3) == [11]
     with pytest.raises(ValueError, match=r"'km', 'u', 'v'.*ends="):
         lengths(save("km,u,v\n6,a,b\n5,b,c\n"), "a", "c")
 
 
-def test_a_gap_among_numbered_nodes_is_pointed_out(save):
-    with pytest.warns(UserWarning, match="'NA' is read as a node"):
+def test_a_gap_among_numbered_nodes_is_refused(save):
+    with pytest.raises(ValueError, match="'NA' may be a node or a gap"):
         lengths(save("from,to\n1,NA\n3,NA\n1,3\n"), 1, 3)
     assert lengths(save("from,to\nZA,NA\nAO,NA\n"), "ZA", "AO") == [2]
 
 
 @pytest.mark.parametrize(
-    ("name", "source", "target", "row", "n_nodes"),
-    [("count_line_off.txt", 0, 2, 1, 4), ("type_row.csv", 1, 3, 2, 3)],
+    ("name", "source", "target", "row"),
+    [("count_line_off.txt", 0, 2, 1), ("type_row.csv", 1, 3, 2)],
 )
-def test_a_row_that_may_be_no_link_is_pointed_out(name, source, target, row, n_nodes):
-    def read(**options):
-        return from_network(FILES / name, source=source, target=target, **options).describe()
-
-    with pytest.warns(UserWarning, match=rf"Row {row} .*skip_rows=\[{row}\]"):
-        read()
-    assert f"Read {n_nodes} nodes" in read(skip_rows=[row])
-    assert f"Read {n_nodes} nodes" not in read(skip_rows=[])
+def test_a_doubtful_row_that_no_path_uses_needs_no_keyword(name, source, target, row):
+    without = lengths(FILES / name, source, target, skip_rows=[row])
+    assert lengths(FILES / name, source, target) == without
 
 
 def test_rows_and_columns_of_other_sites_are_named():
     path = FILES / "matrix_names_differ.csv"
     with pytest.raises(ValueError, match=r"rows 'pine' are not among the columns .*'yew'"):
         lengths(path, "elm", "oak")
-    with pytest.warns(UserWarning, match="Left out the columns 'yew'"):
-        assert lengths(path, "elm", "oak", skip_rows=[5]) == [25, 50]
+    with pytest.raises(ValueError, match=r"'yew'.*layout="):
+        lengths(path, "elm", "oak", skip_rows=[5])
+    assert lengths(path, "elm", "oak", skip_rows=[5], layout="matrix") == [25, 50]
 
 
 def test_zero_may_be_spelt_in_two_ways(save):
@@ -91,10 +88,11 @@ def test_zero_may_be_spelt_in_two_ways(save):
     ],
 )
 def test_two_layouts_that_fit_are_both_named(save, text, ends, first, second):
-    with pytest.warns(UserWarning, match=f"layout='{first[0]}', but layout='{second[0]}' fits"):
-        assert lengths(save(text), *ends, paths=1) == [first[1]]
+    with pytest.raises(ValueError, match="two ways") as refusal:
+        lengths(save(text), *ends, paths=1)
     for layout, shortest in (first, second):
-        assert lengths(save(text), *ends, paths=1, layout=layout) == [shortest]
+        assert layout in str(refusal.value)
+        assert lengths(save(text), *ends, paths=1, layout=layout, repeats="min") == [shortest]
 
 
 def test_nodes_that_are_floats_throughout_keep_their_names(save):
@@ -103,13 +101,13 @@ def test_nodes_that_are_floats_throughout_keep_their_names(save):
     assert from_network(save("1 1.1\n1.1 1.10\n"), source=1, target="1.10").n_arms == 1
 
 
-def test_two_sheets_that_fit_are_pointed_out(tmp_path):
+def test_two_sheets_that_fit_are_refused(tmp_path):
     book, path = openpyxl.Workbook(), tmp_path / "links.xlsx"
     book.active.append(["a", "b", 3])
     book.create_sheet("new").append(["a", "b", 4])
     book.save(path)
-    with pytest.warns(UserWarning, match="another sheet fits too.*sheet="):
-        assert lengths(path, "a", "b") == [3]
+    with pytest.raises(ValueError, match="sheet="):
+        lengths(path, "a", "b")
     assert lengths(path, "a", "b", sheet="new") == [4]
 
 
@@ -168,7 +166,7 @@ def test_one_way_links_are_used_both_ways_on_request():
         lengths(FILES / "drawn_as_directed.graphml", "a", "c")
     graph = nx.DiGraph([(1, 2, {"km": 3}), (2, 1, {"km": 8})])
     assert lengths(graph, 2, 1) == [8]
-    assert lengths(graph, 2, 1, undirected=True) == [3]
+    assert lengths(graph, 2, 1, undirected=True, repeats="min") == [3]
     with pytest.raises(ValueError, match="directed or undirected, not both"):
         lengths(graph, 2, 1, directed=True, undirected=True)
 

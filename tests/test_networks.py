@@ -56,11 +56,11 @@ def test_every_format_gives_the_same_problem(tmp_path, name):
     assert from_network(tmp_path / name, **OPTIONS) == EXPECTED
 
 
-def test_the_shortest_of_repeated_links_counts_and_the_graph_is_untouched():
+def test_the_shortest_of_repeated_links_can_count_and_the_graph_is_untouched():
     graph = diamond(nx.MultiGraph)
     graph.add_edges_from([("D", "Bø", {"length": 9}), ("A", "A", {})])
     before = graph.copy()
-    assert from_network(graph, **OPTIONS) == EXPECTED
+    assert from_network(graph, repeats="min", **OPTIONS) == EXPECTED
     assert nx.utils.graphs_equal(graph, before)
 
 
@@ -112,11 +112,11 @@ def test_repeated_labels_in_gml_stay_different_nodes(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["latency (ms)", "Distance_km"])
-def test_a_cost_that_is_taken_over_a_length_with_a_unit_warns(name):
+def test_a_cost_beside_a_length_with_a_unit_is_refused(name):
     graph = diamond(name="cost")
     nx.set_edge_attributes(graph, 1.0, name)
-    with pytest.warns(UserWarning, match="Took cost for lengths, not .* in length="):
-        assert from_network(graph, **OPTIONS) == EXPECTED
+    with pytest.raises(ValueError, match=r"'cost'.*length="):
+        from_network(graph, **OPTIONS)
     assert from_network(graph, length="cost", **OPTIONS) == EXPECTED
 
 

@@ -102,4 +102,4 @@ def test_geant_names_its_nodes_without_coordinates_in_both_formats():
 def test_att_has_one_repeated_link():
     problem = from_network(DATA / "topology/zoo_AttMpls.gml", source="NY54", target="LA03")
     assert "25 nodes" in problem.describe()
-    assert "1 repeated link;" in problem.describe()
+    assert "1 repeated link" in problem.describe()

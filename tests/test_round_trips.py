@@ -3,7 +3,6 @@
 import io
 import json
 import random
-import warnings
 from collections import Counter
 from itertools import pairwise, permutations
 
@@ -152,23 +151,19 @@ GEXF = ["1.1draft", "1.2draft", "1.3"]
 
 
 def outcome(graph, path, **options):
-    """How a file is read: "same", "different", "warned" or "refused"."""
+    """How a file is read: "same", "different" or "refused"."""
     ends = {end: graph.graph[end] for end in ("source", "target")}
-    with warnings.catch_warnings(record=True, action="always") as caught:
-        try:
-            problem = from_network(path, **ends, paths=99, deadline=1000, groups=1, **options)
-        except ValueError:
-            return "refused"
-    if caught:
-        return "warned"
+    try:
+        problem = from_network(path, **ends, paths=99, deadline=1000, groups=1, **options)
+    except ValueError:
+        return "refused"
     expected = {
         " > ".join(map(str, nodes)): nx.path_weight(graph, nodes, "weight")
         for nodes in nx.all_simple_paths(graph, *ends.values())
     }
     names = [label.replace(".0", "").replace(",0", "") for label in problem.arm_labels]
     found = dict(zip(names, ((1 - problem.means) * 1000).round(6).tolist(), strict=True))
-    has_nodes = f"Read {len(graph)} nodes" in problem.describe()
-    return "same" if has_nodes and found == expected else "different"
+    return "same" if found == expected else "different"
 
 
 @pytest.mark.parametrize("n_files", [100, pytest.param(3000, marks=pytest.mark.slow)])

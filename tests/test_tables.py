@@ -57,7 +57,10 @@ SAVED = {
     "header case": LOG.replace("site,drug,score", "Site ,DRUG, Score"),
     "title": "Table of site drug score\nExported:,today\n\n" + LOG,
     "blank rows": LOG.replace("0.5\n", "0.5\n\n,,\n  \n") + "\n\n",
-    "percentages": LOG.replace("0.25", "25%").replace("0.125", "12.5 %"),
+    "percentages": LOG.replace("0.25", "25%")
+    .replace("0.125", "12.5 %")
+    .replace("0.5", "50%")
+    .replace("B,1", "B,100%"),
     "decomposed accent": LOG.replace("é", "e\u0301", 1),
     "other row order": "\n".join([LOG.splitlines()[0], *LOG.splitlines()[:0:-1]]),
 }
@@ -85,7 +88,7 @@ def test_a_workbook_is_read_from_the_sheet_that_has_the_columns(tmp_path):
     book, path = openpyxl.Workbook(), tmp_path / "trial.XLSX"
     book.active.append(["Notes on the trial"])
     sheet = book.create_sheet("May")
-    for row in (["Results"], [], [None, "a", "y"], [None, 7, 0.5], [None, 7, "25%"], [None, 7, 1]):
+    for row in (["Results"], [], [None, "a", "y"], [None, 7, 0.5], [None, 7, "0.25"], [None, 7, 1]):
         sheet.append(row)
     sheet["B6"].number_format = "000"
     book.save(path)
@@ -183,7 +186,7 @@ def test_a_table_of_rates_gives_noisy_rewards(save):
 @pytest.mark.parametrize(
     ("rows", "sentence"),
     [
-        ("A,,5\nA,NA,5\n", r"Skipped 2 rows .*no value in 's'.*row 4"),
+        ("A,1,\nA,1,NA\n", r"Skipped 2 rows .*no value in 'n'.*row 4"),
         (",1,5\n", r"Skipped 1 row .*no value in 'a'"),
         ("A,0,0\n", "0 trials"),
         ("a,s,n\n", "the header again"),
@@ -202,13 +205,11 @@ def test_skipped_rows_are_counted_and_reported(save, rows, sentence):
 @pytest.mark.parametrize(
     ("text", "sentence", "n_arms"),
     [
-        ("a,s,n\nnone,1,4\npartial,3,10\ntotal,5,9\n", "'total' is read as an arm", 3),
-        ("a,s,n\nDrug,1,4\ndrug,3,10\n", "'Drug', 'drug' look alike", 2),
-        ("a,s,n\nA,1,4\nB,,10\n", "No row is left for 'B'", 1),
+        ("a,s,n\nA,1,4\nB,,10\nC,0,5\n", "No row is left for 'B'", 2),
         ("a,s,n,year\nA,1,4,2020\nB,10,2021\n", "shorter than the header, from row 3", 2),
     ],
 )
-def test_doubtful_arms_are_pointed_out(save, text, sentence, n_arms):
+def test_lost_arms_and_short_rows_are_pointed_out(save, text, sentence, n_arms):
     with pytest.warns(UserWarning) as caught:
         assert from_table(save(text), **COUNTS).n_arms == n_arms
     assert sentence in str(caught[-1].message)
@@ -256,8 +257,7 @@ def test_answers_without_gold_and_columns_of_ids_are_left_out(save):
     path = save("id,Al,gold\nq1,cat,cat\nq2,dog,dog\nq3,cat,\n")
     with pytest.warns(UserWarning) as caught:
         assert means(from_table(path, wide=True, gold="gold")) == {"Al": 1}
-    assert "Left out the columns 'id'" in str(caught[0].message)
-    assert "Skipped 1 answer" in str(caught[1].message)
+    assert "Skipped 1 answer" in str(caught[0].message)
 
 
 def test_settings_override_what_was_derived(save):
@@ -307,7 +307,7 @@ ANSWERS = {"arm": "w", "answer": "said", "gold": "g"}
         (b"PK\x03\x04cut short", EVENTS, "not a readable .xlsx"),
         (gzip.compress(LOG.encode(), mtime=0)[:-9], EVENTS, "damaged gzip"),
         (b"a,y\n\xe9,1\n", EVENTS | {"encoding": "utf-8"}, "not utf-8 text"),
-        ("w,said,g\nAl,Y,1\nAl,N,0\n", ANSWERS, "different codes"),
+        ("w,said,g\nAl,Y,1\nAl,N,0\n", ANSWERS, "merge="),
         ("w,i,said,g\nAl,1,1,1\nBo,1,1,0\n", ANSWERS | {"item": "i"}, "row 3.*item '1'"),
         ("w,said\nAl,1\n", ANSWERS | {"gold_file": "gold.csv"}, "needs item"),
     ],
@@ -329,8 +329,9 @@ def test_a_short_windows_1252_file_keeps_its_labels(save, name):
 
 
 @pytest.mark.parametrize("name", ["Ñ", "5 µg"])
-def test_a_doubtful_encoding_is_pointed_out(save, name):
+def test_a_doubtful_encoding_is_noted(save, name):
     path = save(f"a;y\n{name};1\n{name};0\nC;1\n".encode("cp1252"))
-    with pytest.warns(UserWarning, match="If labels look wrong, give encoding="):
-        assert sorted(from_table(path, **EVENTS).means) == [0.5, 1]
+    problem = from_table(path, **EVENTS)
+    assert sorted(problem.means) == [0.5, 1]
+    assert "encoding=" in problem.describe()
     assert means(from_table(path, encoding="cp1252", **EVENTS)) == {name: 0.5, "C": 1}

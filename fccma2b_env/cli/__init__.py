@@ -74,10 +74,12 @@ def run(
     gold: Annotated[str | None, _option("The column of right answers.", "COL")] = None,
     gold_file: Annotated[Path | None, _option("A second table, of right answers.", "FILE")] = None,
     item: Annotated[str | None, _option("The column that joins the two tables.", "COL")] = None,
-    wide: Annotated[bool, _option("Each worker has a column of answers.", "", "--wide")] = False,
+    wide: Annotated[bool, _option("Each arm or worker has a column.", "", "--wide")] = False,
     agent: Annotated[
         str | None, _option("The column of sites, which become agents.", "COL")
     ] = None,
+    by_agent: Annotated[bool, _option("Each site has its own means.", "", "--by-agent")] = False,
+    replay: Annotated[bool, _option("With --wide, slot t pays row t.", "", "--replay")] = False,
     minimize: Annotated[bool, _option("The outcome is a bad one.", "", "--minimize")] = False,
     merge: Annotated[
         list[str] | None, _option("Read one code as another. Repeatable.", "COL:FROM=TO")
@@ -106,6 +108,8 @@ def run(
         "item": item,
         "wide": wide,
         "agent": agent,
+        "by_agent": by_agent,
+        "replay": replay,
         "minimize": minimize,
         "merge": arguments.merges(merge or []),
         "rescale": rescale,

@@ -19,7 +19,7 @@ from fccma2b_env.engine.rewards import Rewards
 from fccma2b_env.engine.world import PayWorld, ShowWorld, World, open_world
 from fccma2b_env.jit.calls import call_method
 from fccma2b_env.jit.compiling import inlined, kernel
-from fccma2b_env.jit.fields import InPython, Ints, Keys, ReadInts, as_index
+from fccma2b_env.jit.fields import Floats2D, InPython, Ints, Keys, ReadInts, as_index
 from fccma2b_env.jit.states import State, n_words, state_in, write_state
 from fccma2b_env.jit.structs import Struct
 from fccma2b_env.jit.templates import address_of, method, state_of
@@ -57,14 +57,18 @@ class Payoff(Struct):
     is_running: bool  # so an error is the payoff's
     regret_fell: bool
 
+    # The means before `pay`, if that is plain Python and so could write an array that it has kept.
+    shown_means: Floats2D
+
     played: InPython[Any]
+    rule: InPython[Any]  # which owns the parameters
     seed: InPython[int]
     takers_of_state: InPython[set[str]]
 
     def link(self) -> None:
         """The addresses are this process's."""
         played, kinds = self.played, (self._numba_type_,) * 2
-        rule = played._compiled() if hasattr(played, "_compiled") else None
+        rule = self.rule = played._compiled() if hasattr(played, "_compiled") else None
         self.parameters = rule.parameters.address if rule else self.address
         self.pays_in_python = hasattr(played, "pay") and not rule
         if rule and hasattr(played, "pay"):
@@ -73,6 +77,10 @@ class Payoff(Struct):
             self.pay = address_of(_pay_in_python, kinds)
         if hasattr(played, "show"):
             self.show = rule.address("show") if rule else address_of(_show_in_python, kinds)
+
+    def __reduce__(self) -> Any:
+        new, arguments, state = super().__reduce__()
+        return new, arguments, state | {"rule": None}  # it holds addresses
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
@@ -97,6 +105,12 @@ class Payoff(Struct):
         raise ValueError(
             f"{self._who_and_when()} wrote world.means, which the problem's changes or outcomes "
             "fix. Give one or the other."
+        )
+
+    def _refuse_kept_means(self) -> None:
+        raise ValueError(
+            f"{self._who_and_when()} changed the means in pay, through an array that it has kept. "
+            "Keep world.means.copy(), and write world.means in show."
         )
 
     def _refuse_paid(self, agent: int) -> None:
@@ -126,7 +140,7 @@ class Payoff(Struct):
 
 
 def payoff_bytes(problem: Problem) -> int:
-    return 0 if problem.payoff is None else problem.n_agents * 64
+    return 0 if problem.payoff is None else problem.n_agents * (64 + 8 * problem.n_arms)
 
 
 def new_payoff(
@@ -138,6 +152,7 @@ def new_payoff(
     actions: Ints,
 ) -> Payoff:
     chosen, largest = actions.copy(), sys.float_info.max
+    pays_in_python = hasattr(problem.payoff, "pay") and not hasattr(problem.payoff, "_compiled")
     shown = {
         "local": observable.local,
         "means": arms.means,
@@ -162,6 +177,7 @@ def new_payoff(
             signals=rewards.signals,
             known_rewards=rewards.known,
         ),
+        shown_means=np.zeros(arms.means.shape if pays_in_python else (0, 0)),
         has_signal=problem._has_signal,
         means_are_fixed=problem._means_are_fixed,
         lowest=-largest if problem._gaussian_sd else 0.0,
@@ -177,8 +193,8 @@ def start_payoff(payoff: Payoff, instance: Instance[Problem]) -> None:
     payoff.seed, payoff.keys = instance.seed, keys(instance.seed, Stream.PAYOFF, 3)
     state = _new_state(played, problem)
     payoff.takers_of_state = set() if state is None else _takers_of_state(type(played))
-    payoff.link()
     payoff.is_running = True
+    payoff.link()
     if hasattr(played, "start"):
         payoff.showing._key = payoff.keys[_START]
         states = [state] if "start" in payoff.takers_of_state else []
@@ -224,14 +240,21 @@ def _open_showing(payoff: Payoff) -> None:
 
 @kernel
 def take_shown(payoff: Payoff, agents: ReadInts) -> None:
-    """Check some agents' means and features, and measure their gaps anew."""
+    """Check all means, since a sleeping agent's count too. Then check some agents' features, and
+    measure their gaps anew."""
     arms, features = payoff.arms, payoff.showing.features
+    lowest, highest = payoff.lowest, payoff.highest
+    for agent in arms.clients:
+        is_valid, means = True, arms.means[agent]
+        for arm in range(len(means)):
+            is_valid &= (lowest <= means[arm]) & (means[arm] <= highest)
+        for arm in range(len(means) if payoff.means_are_fixed else 0):
+            is_valid &= means[arm] == arms.segment_means[arms.segment, arm]
+        if not is_valid:
+            call_method(payoff, "_refuse_shown", (agent,))
     for agent in agents:
         is_valid = True
         for arm in range(arms.means.shape[1]):
-            mean = arms.means[agent, arm]
-            is_valid &= payoff.lowest <= mean <= payoff.highest
-            is_valid &= not payoff.means_are_fixed or mean == arms.segment_means[arms.segment, arm]
             for feature in range(features.shape[2]):
                 is_valid &= np.isfinite(features[agent, arm, feature])
         if not is_valid:
@@ -289,7 +312,15 @@ def _show_in_python(_: Payoff, payoff: Payoff) -> int:
 def _pay_in_python(_: Payoff, payoff: Payoff) -> int:
     _open_paying(payoff)
     if payoff.pays_in_python:
+        means, shown = payoff.arms.means.reshape(-1), payoff.shown_means.reshape(-1)
+        for cell in range(len(shown)):
+            shown[cell] = means[cell]
         call_method(payoff, "_call_pay", ())
+        is_same = True
+        for cell in range(len(shown)):
+            is_same &= shown[cell] == means[cell]
+        if not is_same:
+            call_method(payoff, "_refuse_kept_means", ())
     _take_paid(payoff)
     return 0
 

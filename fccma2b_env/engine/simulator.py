@@ -133,7 +133,6 @@ def _started(episode: Episode, instance: Instance[Problem], spec: EpisodeSpec) -
     start_clock(episode.clock, instance.seed)
     set_local_arms(episode.observable, instance.local)
     start_arms(episode.arms, instance)
-    start_distortion(episode.distortion, instance)
     if spec.has_traffic:
         start_routes(episode.channel.routes, instance)
     if episode.has_payoff:
@@ -143,6 +142,7 @@ def _started(episode: Episode, instance: Instance[Problem], spec: EpisodeSpec) -
         except Exception as error:
             blame_payoff(error, [episode.payoff])
             raise
+    start_distortion(episode.distortion, instance, episode.arms.means)
     return episode
 
 

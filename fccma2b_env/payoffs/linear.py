@@ -1,10 +1,8 @@
 import math
 from typing import Any
 
-import numpy as np
-
 from fccma2b_env import Problem
-from fccma2b_env.policy import Array1D, RuleState, World, compiled_payoff, random_uniform
+from fccma2b_env.policy import Array1D, RuleState, World, array_of, compiled_payoff, random_uniform
 
 
 @compiled_payoff
@@ -33,8 +31,8 @@ class Linear:
         if self.dimension < 1:
             raise ValueError(f"dimension must be at least 1; got {self.dimension}.")
         if self.theta is not None:
-            theta = np.array(self.theta, dtype=float)
-            if theta.shape != (self.dimension,) or not np.isfinite(theta).all():
+            theta = array_of("theta", self.theta, 1)
+            if theta.shape != (self.dimension,):
                 raise ValueError(f"theta must be {self.dimension} numbers; got {theta}.")
             object.__setattr__(self, "theta", tuple(theta.tolist()))
 
@@ -49,6 +47,8 @@ class Linear:
             return "It writes the means, so give no means, means_spread or changes."
         if problem.personal < 1:
             return "Agents see different vectors, so it needs personal=1."
+        if "promote" in problem.malicious.values():
+            return "An arm's vector is fresh in each slot, so a liar has no worst arm to promote."
         return None
 
     def start(self, world: World, state: State) -> None:

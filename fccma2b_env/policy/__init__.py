@@ -4,6 +4,7 @@ from fccma2b_env.engine.comms.payloads import SHARED
 from fccma2b_env.engine.hooks import Message
 from fccma2b_env.engine.view import View
 from fccma2b_env.engine.world import World
+from fccma2b_env.jit.fields import ReadFloats2D as Matrix
 from fccma2b_env.policy.batched import BatchContext
 from fccma2b_env.policy.choices import NO_ARM, best_arm, largest_mean
 from fccma2b_env.policy.compiled import compiled_helper, compiled_payoff, compiled_policy
@@ -30,6 +31,7 @@ from fccma2b_env.policy.posterior import largest_posterior_draw
 from fccma2b_env.policy.speaking import recommend, record, send, share
 from fccma2b_env.policy.state import Array1D, Array2D, Array3D, PerAgent, PerArm, RuleState
 from fccma2b_env.problem.assumptions import Assumption
+from fccma2b_env.problem.checks import array_of, names_of
 from fccma2b_env.problem.instance import Instance
 from fccma2b_env.problem.settings import unmet_assumption
 
@@ -44,6 +46,7 @@ __all__ = [
     "BatchContext",
     "Context",
     "Instance",
+    "Matrix",
     "Message",
     "OracleContext",
     "PerAgent",
@@ -56,6 +59,7 @@ __all__ = [
     "arm_with_largest_lower_bound",
     "arm_with_largest_own_bound",
     "arm_with_largest_upper_bound",
+    "array_of",
     "best_arm",
     "compiled_helper",
     "compiled_payoff",
@@ -71,6 +75,7 @@ __all__ = [
     "largest_posterior_draw",
     "least_observed_candidate",
     "log_count",
+    "names_of",
     "random_below",
     "random_beta",
     "random_normal",

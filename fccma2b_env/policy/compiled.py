@@ -6,7 +6,10 @@ import math
 from collections.abc import Callable
 from typing import Any, TypeVar, dataclass_transform
 
+import numpy as np
+
 from fccma2b_env.jit.compiling import compile_function
+from fccma2b_env.jit.fields import SCALARS
 from fccma2b_env.policy.contract import Context
 from fccma2b_env.policy.declarations import without_sharing
 from fccma2b_env.policy.rule_agent import RuleAgent
@@ -43,7 +46,7 @@ def compiled_policy(cls: Class) -> Class:
         raise TypeError("compiled_policy decorates a class that has a choose(self, view) method.")
     _make_dataclass(cls, "compiled_policy", __call__=_new_agent)
     for field in dataclasses.fields(cls):  # type: ignore[arg-type]
-        if field.name not in parameter_types(cls):
+        if parameter_types(cls).get(field.name) not in SCALARS:
             raise TypeError(
                 f"{cls.__name__}.{field.name} must be a float, int, bool or float | None."
             )
@@ -55,8 +58,9 @@ def compiled_payoff(cls: Class) -> Class:
     """Turn a payoff's class into one whose `show` and `pay` run in compiled code.
 
     The class becomes a frozen dataclass, whose fields are the payoff's parameters. Compiled code
-    reads those of type float, int, bool or `float | None`. `start` is plain Python, so it may read
-    any other into a `RuleState` named `State`, which each method may take last.
+    reads those of type float, int, bool, `float | None` or `Matrix`, which all episodes share.
+    `start` is plain Python, so it may read any other into a `RuleState` named `State`, which each
+    method may take last.
 
     Example:
         >>> @compiled_payoff
@@ -87,9 +91,14 @@ def _make_dataclass(cls: type, decorator: str, **methods: Any) -> None:
                     f"It needs a type annotation, in a class with @{decorator}."
                 )
         for name, kind in parameter_types(type(owner)).items():
-            object.__setattr__(owner, name, _checked_parameter(name, getattr(owner, name), kind))
+            if kind in SCALARS:
+                value = _checked_parameter(name, getattr(owner, name), kind)
+                object.__setattr__(owner, name, value)
         if own_check is not None:
             own_check(owner)
+        for name, kind in parameter_types(type(owner)).items():
+            if kind not in SCALARS and not _is_matrix(matrix := getattr(owner, name)):
+                object.__setattr__(owner, name, checks.array_of(name, matrix, 2))
 
     methods |= {"__post_init__": check, "__getstate__": parameter_values}
     for name, method in methods.items():
@@ -109,6 +118,12 @@ def is_compiled(policy: Any) -> bool:
 
 def _new_agent(policy: Any, context: Context) -> RuleAgent:
     return RuleAgent(policy, context)
+
+
+def _is_matrix(value: Any) -> bool:
+    """Whether it is what `array_of` gives."""
+    is_array = type(value) is np.ndarray and value.ndim == 2 and value.dtype == np.float64
+    return is_array and not value.flags.writeable
 
 
 def _checked_parameter(name: str, value: Any, kind: Any) -> Any:

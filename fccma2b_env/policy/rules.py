@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from fccma2b_env.engine import hooks, payoff
-from fccma2b_env.jit.fields import SCALARS
+from fccma2b_env.jit.fields import SCALARS, ReadFloats2D
 from fccma2b_env.jit.snapshots import Snapshot
 from fccma2b_env.jit.structs import Struct
 from fccma2b_env.jit.templates import CompileError, compiled_address
@@ -31,12 +31,12 @@ def parameter_values(policy: Any) -> dict[str, Any]:
 
 def parameter_types(cls: Any) -> dict[str, Any]:
     """Of the parameters that compiled code can read."""
-    hints = typing.get_type_hints(cls)
+    hints = typing.get_type_hints(cls, include_extras=True)
     kinds = {field.name: hints[field.name] for field in dataclasses.fields(cls)}
     for name in kinds:
         if name == "address" or name.startswith("_"):
             raise TypeError(f"{cls.__name__} cannot have a parameter named {name}.")
-    return {name: kind for name, kind in kinds.items() if kind in SCALARS}
+    return {name: kind for name, kind in kinds.items() if kind in (*SCALARS, ReadFloats2D)}
 
 
 def is_shipped(cls: type) -> bool:
@@ -64,14 +64,18 @@ def _parameters(cls: Any, values: tuple[tuple[str, Any], ...]) -> Struct:
 
 
 class Rule:
-    """A policy's parameters and methods by their addresses, which do not outlive this process."""
+    """A policy's parameters and methods by their addresses, which do not outlive this process.
+
+    A payoff's matrix is read where it is, so an episode keeps the rule that it plays.
+    """
 
     def __init__(self, policy: Any) -> None:
         self._class, self._addresses = type(policy), dict[str, int]()
         kinds = tuple(parameter_types(self._class).items())
         struct: Any = _parameters_class(self._class.__name__, kinds)
         values = tuple((name, getattr(policy, name)) for name, _ in kinds)
-        self.parameters = _parameters(struct, values)
+        has_matrix = any(kind is ReadFloats2D for _, kind in kinds)
+        self.parameters = struct(**dict(values)) if has_matrix else _parameters(struct, values)
 
     def address(self, method: str) -> int:
         """Compile a method, unless the same code has been compiled before."""
@@ -110,7 +114,7 @@ def _compile_method(
         if re.search(rf"Unknown attribute '\w+' of type {cls.__name__}\b", cause):
             cause += "\nA parameter needs a type, as in `epsilon: float = 0.1`."
             if method in payoff.TEMPLATES:
-                cause += " One that is no number is for `start`, to put into the state."
+                cause += " One that is no number or Matrix is for `start`, to put into the state."
         raise TypeError(f"Numba cannot compile {name}. {cause}") from None
 
 

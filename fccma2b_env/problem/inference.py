@@ -12,6 +12,7 @@ from fccma2b_env.problem.settings import SETTINGS
 
 def resolved_settings(given: Mapping[str, Any]) -> dict[str, Any]:
     """Every setting: as inferred, else as given, else its default."""
+    given = {**given, **_implied_by_payoff(given)}
     resolved = {name: given.get(name, setting.default) for name, setting in SETTINGS.items()}
     resolved |= _arms(given) | _agents(given)
     n_agents = resolved["n_agents"]
@@ -26,6 +27,26 @@ def resolved_settings(given: Mapping[str, Any]) -> dict[str, Any]:
         name: MappingProxyType(value) if isinstance(value, dict) else value
         for name, value in resolved.items()
     }
+
+
+def _implied_by_payoff(given: Mapping[str, Any]) -> dict[str, Any]:
+    if not hasattr(payoff := given.get("payoff"), "implied_settings"):
+        return {}
+    assert payoff is not None
+    implied = {
+        name: SETTINGS[name].check(name, value)
+        for name, value in payoff.implied_settings().items()
+        if value is not None
+    }
+    if "arm_labels" in given:  # which `naming` has matched
+        implied.pop("arm_labels", None)
+    for name, value in implied.items():
+        if name in given and not np.array_equal(given[name], value):
+            raise ValueError(
+                f"The payoff {type(payoff).__name__} fixes {name}={checks.shown(value)}; got "
+                f"{checks.shown(given[name])}. Leave {name} out."
+            )
+    return implied
 
 
 def _numbered(prefix: str, count: int) -> tuple[str, ...]:

@@ -34,29 +34,6 @@ def servers(setting: str, value: Any) -> tuple[int, ...]:
     return tuple(agents)
 
 
-def with_frame_read(given: Mapping[str, Any]) -> dict[str, Any]:
-    """A DataFrame of means has a row for each agent and a column for each arm, and names both."""
-    frame = given.get("means")
-    if not hasattr(frame, "columns"):
-        return dict(given)
-    assert frame is not None
-    if frame.size and isinstance(frame.iloc[0, 0], str):  # as read from a file, without an index
-        frame = frame.set_index(frame.columns[0])
-    labels = {}
-    for axis, setting in enumerate(("agent_labels", "arm_labels")):
-        if [*frame.axes[axis]] == [*range(frame.shape[axis])]:
-            continue
-        names = checks.labels(f"The {setting} of means", frame.axes[axis])
-        labels[setting] = checks.labels(setting, given.get(setting, names))
-        if sorted(labels[setting]) != sorted(names):
-            raise ValueError(
-                f"means has the labels {checks.shown(names)}, but {setting} is "
-                f"{checks.shown(labels[setting])}. Give {setting}=None, or means.to_numpy()."
-            )
-        frame = frame.set_axis(names, axis=axis).reindex(labels[setting], axis=axis)
-    return {**given, **labels, "means": frame.to_numpy(na_value=np.nan)}
-
-
 def with_servers_blanks_filled(given: Mapping[str, Any]) -> dict[str, Any]:
     """A server's entries are ignored, so they may be None, NaN, or a rate or period of 0."""
     filled = dict(given)

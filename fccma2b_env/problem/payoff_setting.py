@@ -77,6 +77,14 @@ def built(given: Any) -> Any:
     return payoff
 
 
+def implies_settings(given: Any) -> bool:
+    """Whether the payoff fixes other settings, as a table of rewards fixes the horizon."""
+    if isinstance(given, Mapping) and "use" not in given:
+        return False
+    use, _ = _parts(given)
+    return hasattr(_load_registered(use) if isinstance(use, str) else use, "implied_settings")
+
+
 def _load_registered(name: str) -> Any:
     if name not in registered():
         raise ValueError(

@@ -156,9 +156,7 @@ def shifting_rewards() -> Problem:
     table = np.where(is_high, 1 - gap, 0)[:, None] + gap * (np.arange(10) == 3)
     return Problem(
         payoff={"use": "reward-table", "table": table},
-        n_arms=10,
         arms_per_agent=10,
-        horizon=horizon,
         notes=["After the stochastically constrained adversary of Zimmert and Seldin (2019)."],
     )
 

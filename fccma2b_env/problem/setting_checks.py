@@ -38,20 +38,9 @@ def rates(setting: str, value: Any) -> Any:
     return given
 
 
-def _matrix_of_frame(frame: Any) -> Any:
-    """A DataFrame may name the senders in its index or first column, in any order."""
-    if frame.shape[1] == len(frame) + 1:
-        frame = frame.set_index(frame.columns[0])
-    if sorted(map(str, frame.index)) == sorted(map(str, frame.columns)):
-        frame = frame.rename(index=str, columns=str).loc[:, [*map(str, frame.index)]]
-    return frame.to_numpy()
-
-
 def delay(setting: str, value: Any) -> Any:
     if not checks.is_listing(value):
         return checks.whole(setting, value, 0, MAX_SLOTS)
-    if hasattr(value, "columns"):
-        value = _matrix_of_frame(value)
     if not all(map(checks.is_listing, value)):
         raise ValueError(
             f"delay must be one number or an M×M matrix; got {checks.shown(value)}. "

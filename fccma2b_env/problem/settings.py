@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from fccma2b_env.problem import (
     checks,
     model_checks,
+    naming,
     payoff_setting,
     setting_checks,
     topology,
@@ -175,8 +176,9 @@ class Settings(Declared):
         fast_paths=_PLAIN,
     )
     network: Setting[str | Mapping[str, Any] | None] = Setting(
-        '"ring", "line", "star", "complete", a NetworkX graph or a list of links.',
-        lambda _, value: value,  # checked last, since it reads other settings
+        '"ring", "line", "star", "complete", a NetworkX graph, a list of links or an '
+        "adjacency matrix.",
+        topology.plain_network,
         breaks=_by_network,
         fast_paths=_PLAIN,
         excludes={"delay": "a network's delays follow from link_delay"},
@@ -467,15 +469,9 @@ def checked_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
     """The settings that were given, each valid and in its plain form. None means not given."""
     check_names(settings)
     given = {name: settings[name] for name in SETTINGS if settings.get(name) is not None}
-    given = model_checks.with_servers_blanks_filled(model_checks.with_frame_read(given))
-    attribute = None
-    if isinstance(given.get("link_delay"), str) and hasattr(given.get("network"), "is_directed"):
-        attribute = given.pop("link_delay")
+    given = model_checks.with_servers_blanks_filled(naming.by_position(given))
     given = {name: SETTINGS[name].check(name, given[name]) for name in SETTINGS if name in given}
     model_checks.refuse_bad_means(given)
-    if "network" in given:
-        labels = given.get("agent_labels")
-        given["network"] = topology.plain_network(given["network"], attribute, labels)
     _refuse_contradictions(given)
     return given
 

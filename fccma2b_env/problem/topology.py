@@ -10,18 +10,17 @@ from fccma2b_env.problem import checks
 from fccma2b_env.problem.limits import MAX_AGENTS, MAX_SLOTS, require_memory
 
 SHAPES = ("ring", "line", "star", "complete")
+_MAY_BE_DELAYS = ("weight", "latency", "length", "distance")
 
 
-def plain_network(network: Any, link_delay: Any, agent_labels: tuple[str, ...] | None) -> Any:
+def plain_network(setting: str, network: Any) -> Any:
     """A shape's name, or a graph as plain data: `nodes`, `links` and `directed`.
 
     A link is (sender, receiver) or (sender, receiver, delay), with agents as indices.
     """
     if isinstance(network, str):
-        return checks.choice("network", network, SHAPES)
-    if hasattr(network, "is_directed"):
-        network = _graph_as_data(network, link_delay, agent_labels)
-    elif checks.is_listing(network):
+        return checks.choice(setting, network, SHAPES)
+    if checks.is_listing(network):
         network = {"links": network}
     if not isinstance(network, Mapping) or "links" not in network:
         raise ValueError(
@@ -58,13 +57,65 @@ def _link(link: Any) -> tuple[int, ...]:
     return (*ends, *(checks.whole(f"The delay of {name}", d, 0, MAX_SLOTS) for d in delay))
 
 
-def _graph_as_data(graph: Any, link_delay: Any, labels: tuple[str, ...] | None) -> dict[str, Any]:
-    names = [str(node) for node in graph]
-    count = len(names)
-    # Nodes that name agents are those agents, in whatever order they were added.
-    namings = (labels or (), map(str, range(count)), (f"agent_{i}" for i in range(count)))
-    order = next((list(n) for n in map(tuple, namings) if sorted(n) == sorted(names)), names)
-    index = {name: position for position, name in enumerate(order)}
+def graph_if_matrix(network: Any) -> Any:
+    """The graph of an adjacency matrix. Anything else stays as it is."""
+    if (
+        isinstance(network, str)
+        or hasattr(network, "is_directed")
+        or not checks.is_listing(network)
+    ):
+        return network
+    nodes, size = None, len(network)
+    if hasattr(network, "columns"):
+        if network.shape[1] == size + 1:
+            network = network.set_index(network.columns[0])
+        nodes = [*map(str, network.columns)]
+        rows = nodes if checks.is_unnamed(network.index) else [*map(str, network.index)]
+        if len(nodes) != size or sorted(rows) != sorted(nodes):
+            raise ValueError(
+                "network is a DataFrame whose rows and columns do not name the same agents. For a "
+                "link in each row, give networkx.from_pandas_edgelist of it."
+            )
+        network = network.to_numpy()[[*map(rows.index, nodes)]]
+    elif size < 2 or not all(checks.is_listing(row) and len(row) == size for row in network):
+        return network
+    elif size < 4:
+        _refuse_if_like_a_matrix(network)
+        return network
+    return graph_of_matrix(network, nodes)
+
+
+def graph_of_matrix(given: Any, nodes: list[str] | None = None) -> Any:
+    """Its entries are the links' `weight`. Links run both ways if it is symmetric."""
+    import networkx as nx
+
+    matrix = checks.array("network", given, 2, 0, MAX_SLOTS)
+    if (size := len(matrix)) != matrix.shape[1]:
+        raise ValueError(f"network as a matrix must be square; got the shape {matrix.shape}.")
+    kind = nx.Graph if (matrix == matrix.T).all() else nx.DiGraph
+    return nx.from_numpy_array(
+        matrix * ~np.eye(size, dtype=bool), create_using=kind, nodelist=nodes
+    )
+
+
+def _refuse_if_like_a_matrix(square: Any) -> None:
+    """Two or three links make a square too."""
+    if any(hasattr(row, "is_directed") for row in square):
+        return
+    matrix = checks.numeric("network", square, 2)
+    may_be_matrix = not matrix.diagonal().any() or np.isin(matrix, (0, 1)).all()
+    if may_be_matrix and matrix.tolist() != [[0, 1], [1, 0]]:  # which is the same either way
+        raise ValueError(
+            f"network may be {len(matrix)} links or an adjacency matrix. Give {{'links': ...}} for "
+            "the first, or networkx.from_numpy_array of it for the second."
+        )
+
+
+def graph_as_data(graph: Any, nodes: list[Any], link_delay: Any) -> dict[str, Any]:
+    """`nodes` are the graph's, in the order of the agents."""
+    if link_delay is None:
+        _refuse_unread_weights(graph)
+    index = {node: position for position, node in enumerate(nodes)}
     attribute = link_delay if isinstance(link_delay, str) else "delay"
     links = []
     for sender, receiver, delay in graph.edges(data=attribute):
@@ -72,10 +123,18 @@ def _graph_as_data(graph: Any, link_delay: Any, labels: tuple[str, ...] | None) 
             raise ValueError(
                 f"link_delay={link_delay!r}: link {sender}-{receiver} has no such value."
             )
-        links.append(
-            (index[str(sender)], index[str(receiver)], *([] if delay is None else [delay]))
-        )
-    return {"nodes": order, "links": links, "directed": graph.is_directed()}
+        links.append((index[sender], index[receiver], *([] if delay is None else [delay])))
+    return {"nodes": [*map(str, nodes)], "links": links, "directed": graph.is_directed()}
+
+
+def _refuse_unread_weights(graph: Any) -> None:
+    for *_, attributes in graph.edges(data=True):
+        for name in () if "delay" in attributes else _MAY_BE_DELAYS:
+            if attributes.get(name, 1) != 1:
+                raise ValueError(
+                    f"The links of network have a {name}, which may be their delay. Give "
+                    f"link_delay={name!r} if it is, and else a number, such as link_delay=1."
+                )
 
 
 def route_delays(network: Any, link_delay: int, n_agents: int) -> NDArray[np.float64]:

@@ -66,10 +66,9 @@ def unpacked(path: Path) -> bytes:
 def encoding_of(path: Path, data: bytes, given: Any, formats: str, notes: Notes) -> str:
     import chardet
 
-    found: Any = {"encoding": given, "confidence": 1}
-    if given is None:
-        found = chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=MAX_FILE_BYTES)
-    if (name := found["encoding"]) is None:
+    limits: dict[str, Any] = {"include_encodings": _ENCODINGS, "max_bytes": MAX_FILE_BYTES}
+    name = given or chardet.detect(data, **limits)["encoding"]
+    if name is None:
         raise unknown_format(path, f"{formats}. If it is text, give its encoding=")
     try:
         data.decode(name)
@@ -78,8 +77,7 @@ def encoding_of(path: Path, data: bytes, given: Any, formats: str, notes: Notes)
     except UnicodeError:
         raise ValueError(f"{path.name} is not {name} text. Give its encoding=.") from None
     if given is None and not name.lower().startswith(("utf", "ascii")):
-        tell = notes.add if found["confidence"] > 0.04 or "1252" in name else notes.warn
-        tell(f"Read {path.name} as {name} text. If labels look wrong, give encoding=.")
+        notes.add(f"Read {path.name} as {name} text. If labels look wrong, give encoding=.")
     return name
 
 

@@ -6,7 +6,7 @@ import re
 import warnings
 import zipfile
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -177,13 +177,13 @@ Grid = Text | Sheet
 
 
 def filled_rows(
-    grid: Grid, most: int | None = None
+    grid: Grid, skipped: Container[int], most: int | None = None
 ) -> tuple[dict[int, list[Any]], Unreadable | None]:
-    """The rows that are not blank, by number, up to any that this reading cannot split."""
+    """Rows by number, but for blank and skipped ones, up to any that cannot be split."""
     rows: dict[int, list[Any]] = {}
     try:
         numbered = enumerate(islice(grid.rows(), most), start=1)
-        rows.update((number, row) for number, row in numbered if any(map(label, row)))
+        rows.update((n, row) for n, row in numbered if any(map(label, row)) and n not in skipped)
     except Unreadable as error:
         return rows, error
     return rows, None

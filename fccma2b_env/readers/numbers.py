@@ -54,7 +54,7 @@ class Numbers:
             if unit not in self.units and (unit or abs(value) > 0):  # 0 needs no unit
                 self.units.add(unit)
                 if mixture := mixed(self.units):
-                    raise CellError(cell, f"mixes the units {mixture}. Use one")
+                    raise CellError(cell, f"mixes the units {mixture}. Use one, or give merge=")
             values.append(value)
         return values
 
@@ -113,9 +113,8 @@ class Numbers:
 
 
 def mixed(units: set[str]) -> str:
-    """The units' names if they disagree. 1k beside 500 does, and 45% beside 0.5 does not."""
-    agree = len(units) < 2 or units == {"", "%"}
-    return "" if agree else " and ".join(unit or "none" for unit in sorted(units))
+    """The units' names if they disagree, as 1k beside 500 does, and 0.5% beside 0.8."""
+    return "" if len(units) < 2 else " and ".join(unit or "none" for unit in sorted(units))
 
 
 def _without_unit(text: str) -> tuple[str, str]:
@@ -128,6 +127,10 @@ def _without_unit(text: str) -> tuple[str, str]:
 
 def is_number(cell: Cell) -> bool:
     return any(form.fullmatch(folded(cell)) for form in _FORMS.values())
+
+
+def is_result(cell: Cell) -> bool:
+    return is_number(_without_unit(folded(cell))[0]) or folded(cell) in _WORDS
 
 
 def parse(cell: Cell, mark: str) -> float | None:

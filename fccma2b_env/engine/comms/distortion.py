@@ -4,7 +4,7 @@ import numpy as np
 
 from fccma2b_env.engine.streams import in_slot, normal, uniform
 from fccma2b_env.jit.compiling import inlined
-from fccma2b_env.jit.fields import Indices, Ints, Keys, as_index
+from fccma2b_env.jit.fields import Floats2D, Indices, Ints, Keys, as_index
 from fccma2b_env.jit.structs import Struct
 from fccma2b_env.problem.instance import Instance
 from fccma2b_env.problem.problem import Problem
@@ -36,14 +36,15 @@ def new_distortion(problem: Problem) -> Distortion:
     return distortion
 
 
-def start_distortion(distortion: Distortion, instance: Instance[Problem]) -> None:
+def start_distortion(distortion: Distortion, instance: Instance[Problem], means: Floats2D) -> None:
+    """`means` are those of slot 1: a row for each agent, or one for all."""
     problem = instance.problem
     if problem.noise:
         distortion.noise_keys = keys(instance.seed, Stream.NOISE, problem.n_agents)
     if problem.malicious:
         distortion.attack_keys = keys(instance.seed, Stream.ATTACKS, problem.n_agents)
     for agent in problem.malicious:
-        local_means = np.where(instance.local[agent], instance.means, np.inf)
+        local_means = np.where(instance.local[agent], means[agent % len(means)], np.inf)
         distortion.worst_local_arm[agent] = local_means.argmin()
 
 

@@ -12,8 +12,8 @@ from fccma2b_env.problem.routing import checked_deadline, routing_settings
 from fccma2b_env.readers.files import existing_file
 from fccma2b_env.readers.networks.formats import LAYOUTS, read_graph
 from fccma2b_env.readers.networks.groups import node_groups
-from fccma2b_env.readers.networks.lengths import measured
-from fccma2b_env.readers.networks.nodes import Nodes
+from fccma2b_env.readers.networks.lengths import REPEATS, measured
+from fccma2b_env.readers.networks.nodes import Nodes, merged
 from fccma2b_env.readers.networks.paths import shortest_routes
 from fccma2b_env.readers.notes import Notes, options_of
 
@@ -29,6 +29,8 @@ def from_network(
     paths: int = 20,
     groups: int | str | Mapping[str, Sequence[Any]] | None = None,
     length: str | None = None,
+    repeats: str | None = None,
+    merge: Mapping[Any, Any] | None = None,
     deadline: float | None = None,
     directed: bool = False,
     undirected: bool = False,
@@ -53,6 +55,8 @@ def from_network(
         paths: How many of the shortest simple paths become arms.
         groups: `{gateway: [nodes]}`, a node attribute, or a number of regions (4 by default).
         length: A link attribute, "coordinates" or "hops". By default, what the graph has.
+        repeats: The length of a link that is listed with several: "min", "mean" or "median".
+        merge: Nodes to read as others, as in `{"OSLO": "Oslo"}`. It says that the rest differ.
         deadline: The length at which a path pays 0; by default 1.25 times the longest arm's.
         directed: Whether an edge list's links run one way. Other inputs say so themselves.
         undirected: Whether every link runs both ways, whatever the input says.
@@ -74,9 +78,8 @@ def from_network(
         raise ValueError("Give directed or undirected, not both.")
     if layout is not None:
         checks.choice("layout", layout, ["edge list"] if ends is not None else [*LAYOUTS, "matrix"])
-    if skip_rows is not None:
-        rows = checks.listing("skip_rows", skip_rows, "row numbers")
-        options.skip_rows = {checks.whole("skip_rows", row, 1) for row in rows}
+    if repeats is not None:
+        checks.choice("repeats", repeats, REPEATS)
     if ends is not None:
         listed = checks.listing("ends", ends, "two columns")
         options.ends = [
@@ -93,10 +96,14 @@ def from_network(
     is_one_way = graph.is_directed() and not undirected
     size = counted(graph.number_of_edges(), "one-way link" if is_one_way else "link")
     notes.add(f"Read {counted(len(graph), 'node')} and {size} from {name}.")
-    nodes = Nodes(graph, notes)
+    if merge:
+        graph = merged(graph, merge)
+    nodes = Nodes(graph)
     start, end = nodes.find("source", source), nodes.find("target", target)
     links = measured(graph, nodes.names, is_one_way, options, notes)
     routes = shortest_routes(links, start, end, paths, notes)
+    for doubt in (*graph.graph.get("doubts", ()), *links.graph["doubts"]):
+        doubt.refuse_if_on(routes)
     deadline = checked_deadline(deadline, routes)
     notes.add(f"A path's mean is 1 − length/{deadline:.6g}. Its noise is assumed, not measured.")
     groups = settings.get("n_agents") if groups is None else groups

@@ -11,9 +11,10 @@ from fccma2b_env.problem import checks
 from fccma2b_env.readers.cells import folded, is_missing, label
 from fccma2b_env.readers.networks.lengths import LENGTHS, WEIGHTS
 from fccma2b_env.readers.networks.nodes import attribute, node_id
+from fccma2b_env.readers.networks.paths import Doubt
 from fccma2b_env.readers.networks.readings import TOP, Reading, Table
 from fccma2b_env.readers.notes import quoted
-from fccma2b_env.readers.numbers import is_number
+from fccma2b_env.readers.numbers import is_number, length_in
 
 _END_WORDS = (
     ("source", "target"),
@@ -24,7 +25,6 @@ _END_WORDS = (
     ("node1", "node2"),
 )
 _LINK_ID = r"((link|edge)\W?_?)?(id|no|index)?"
-_ID_ENDING = re.compile(r"(id|no|nr|num|number|index|#)\.?$")
 
 
 def edge_list(table: Table, options: Any) -> Reading:
@@ -39,19 +39,31 @@ def edge_list(table: Table, options: Any) -> Reading:
     graph.add_edges_from(links)
     doubts = []
     is_open = links and options.skip_rows is None
-    if is_open and _may_be_no_link(table, header, table.rows[start], links[0][:2], graph):
-        number = table.numbers[start]
-        doubts.append(
-            f"Row {number} of {table.grid.name} is read as a link, but may be names, types or the "
-            f"counts of nodes and links. If so, give skip_rows=[{number}]; else skip_rows=[]."
+    first = int(len(links) > 1 and not is_number(links[0][0]))  # a title may stand above counts
+    if (
+        is_open
+        and not header
+        and _may_be_counts(table.rows[start + first], links[first][:2], graph)
+    ):
+        number = table.numbers[start + first]
+        sentence = (
+            f"Row {number} of {table.grid.name} may be a link, or the counts of nodes and links. "
+            f"For counts, give skip_rows=[{number}]; else skip_rows=[]."
         )
+        doubts.append(Doubt(sentence, links[first][:2]))
     if header and not (options.ends or _end_columns(header)):
-        doubts += _doubt_ends(table, header, table.rows[start:], options.length)
-    if (gaps := [*filter(is_missing, graph)]) and any(map(is_number, graph)):
-        doubts.append(f"{quoted(gaps)} is read as a node. If it is a gap, give skip_rows=.")
+        _refuse_doubtful_ends(table, header, table.rows[start:], options.length)
+    for gap in filter(is_missing, graph) if is_open and any(map(is_number, graph)) else ():
+        sentence = f"{gap!r} may be a node or a gap. List its rows in skip_rows=, or give []."
+        doubts.append(Doubt(sentence, (gap,)))
+    has_lengths_as_nodes = any(length_in(node) % 1 > 0 for node in graph)
+    if has_lengths_as_nodes and all(map(str.isdecimal, table.ends)) and not options.layout:
+        doubts.append(Doubt("Some nodes look like lengths, as in a matrix. Give layout=."))
     kinds = {folded(attribute(own, "type")) for *_, own in links}
     if "directed" in kinds and not (options.directed or options.undirected):
-        doubts.append("Links of type Directed are read as running both ways. Give directed=True.")
+        doubts.append(
+            Doubt("Some links have the type Directed. Give directed= or undirected=True.")
+        )
     return Reading(graph, start - bool(header), doubts)
 
 
@@ -108,7 +120,8 @@ def _link(table: Table, position: int, names: list[str], columns: tuple[int, ...
         raise ValueError(
             f"row {table.numbers[position]:,} is not a link of the form {quoted(names)}: "
             f"{quoted(row)}. Put quotes around names that hold the separator, and a header above "
-            "further columns. To leave out rows, list them in skip_rows=."
+            "further columns. To leave out rows, list them in skip_rows=. For a node with all its "
+            "neighbours in each row, give networkx.read_adjlist of the file."
         )
     return *ends, attributes
 
@@ -125,29 +138,23 @@ def _may_count_links(row: list[Any], n_links: int) -> bool:
     return str(n_links) in row[1:] and str(row[0]).isdecimal() and 1 < int(row[0]) <= 2 * n_links
 
 
-def _may_be_no_link(table: Table, header: Any, row: Any, link: Any, graph: nx.Graph) -> bool:
-    """Whether the first link joins two nodes that occur nowhere else, or could count the others."""
-    only_here = {node for node in link if graph.degree(node) == link.count(node)}
-    if only_here == {*link} and table.ends.isdisjoint(map(node_id, link)):
-        return True
-    if header or not all(str(cell).isdecimal() for cell in row):
+def _may_be_counts(row: Any, link: Any, graph: nx.Graph) -> bool:
+    """Whether the first link could count the nodes or the other links."""
+    if not all(str(cell).isdecimal() for cell in row):
         return False
+    only_here = {node for node in link if graph.degree(node) == link.count(node)}
     others = [float(node) for node in map(node_id, graph.nodes - only_here) if node.isdecimal()]
     counts_nodes = bool(others) and (float(row[0]) == len(others) or float(row[0]) >= max(others))
     signs = (counts_nodes, _may_count_links(row, graph.number_of_edges() - 1))
     return any(signs) if len(row) == 2 else all(signs)
 
 
-def _doubt_ends(table: Table, header: list[str], rows: list[list[Any]], length: Any) -> list[str]:
+def _refuse_doubtful_ends(table: Table, header: list[str], rows: Any, length: Any) -> None:
     """The first two columns are taken for the ends, but further ones may hold nodes too."""
     names, lengths = [*map(folded, header)], (*LENGTHS, *WEIGHTS, folded(length))
     columns = [c for c in range(2, len(names)) if names[c] not in lengths]
     first, second = ({*map(node_id, {row[c] for row in rows})} for c in (0, 1))
     further = {*map(node_id, {row[c] for row in rows for c in columns if c < len(row)})}
     others_fit = table.ends <= second | further and further & (first | second | table.ends)
-    is_id = len(names) > 3 and _ID_ENDING.search(names[0]) and not _ID_ENDING.search(names[1])
-    advice = f"Of {quoted(header)}, name the two columns that hold nodes in ends=."
-    is_wrong = others_fit and (is_id or not table.ends <= first | second)
-    if is_wrong or (len(names) > 3 and re.fullmatch(_LINK_ID, names[0])):
-        raise ValueError(f"the first two columns seem not to be the links' ends. {advice}")
-    return [f"Took the first two columns for nodes, but others fit. {advice}"] if others_fit else []
+    if others_fit or (len(names) > 3 and re.fullmatch(_LINK_ID, names[0])):
+        raise ValueError(f"the links' ends are unclear. Of {quoted(header)}, name two in ends=.")

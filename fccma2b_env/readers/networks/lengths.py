@@ -2,7 +2,9 @@
 
 import math
 import re
+import statistics
 from collections.abc import Mapping
+from itertools import groupby
 from typing import Any
 
 import networkx as nx
@@ -10,13 +12,15 @@ import networkx as nx
 from fccma2b_env.problem.description import counted
 from fccma2b_env.readers.cells import Cell, folded, natural_order
 from fccma2b_env.readers.networks.nodes import attribute
+from fccma2b_env.readers.networks.paths import Doubt
 from fccma2b_env.readers.notes import Notes, quoted
 from fccma2b_env.readers.numbers import CellError, Numbers, is_number
 
 _EARTH_RADIUS_KM = 6371.0
 LENGTHS = ("length", "distance", "dist", "km", "latency", "delay")
 WEIGHTS = ("weight", "cost")  # after coordinates, since drawing tools write a weight of 1
-_LIKE_A_LENGTH = re.compile(rf"(?<![a-z])({'|'.join(LENGTHS)})(?![a-z])", re.IGNORECASE)
+_LIKE_A_LENGTH = re.compile(rf"(?<![a-z])({'|'.join(LENGTHS)}|rtt)(?![a-z])", re.IGNORECASE)
+REPEATS: dict[str, Any] = {"min": min, "mean": statistics.fmean, "median": statistics.median}
 _LATITUDE = ("latitude", "lat")
 _LONGITUDE = ("longitude", "lon", "long", "lng")
 
@@ -33,18 +37,12 @@ def measured(
     links = [(names[a], names[b], own) for a, b, own in graph.edges(data=True) if a != b]
     nodes = {names[node]: own for node, own in graph.nodes(data=True)}
     keys = sorted({str(key) for *_, own in links for key in own})
-    is_guessed = options.length is None
-    length = _default_length(nodes, links, keys) if is_guessed else str(options.length)
-    if is_guessed and length not in LENGTHS and (alike := [*filter(_LIKE_A_LENGTH.search, keys)]):
-        notes.warn(f"Took {length} for lengths, not {quoted(alike)}. Name your choice in length=.")
+    length = _default_length(nodes, links) if options.length is None else str(options.length)
     unplaced: list[str] = []
     if folded(length) in map(folded, keys):
         numbers = Numbers("length", options.decimal, graph.graph.get("point_is_usual", True))
         lengths = _given_lengths(links, length, numbers)
-        rivals = _numeric(links) if is_guessed and length in WEIGHTS else []
-        others = quoted(key for key in rivals if folded(key) not in (length, "id"))
-        chosen = f"{length!r}, not {others}" if others else repr(length)
-        notes.add(f"Lengths are the links' {chosen}.")
+        notes.add(f"Lengths are the links' {length!r}.")
     elif length == "coordinates":
         places = {name: _place(name, own) for name, own in nodes.items()}
         known = {name: place for name, place in places.items() if place is not None}
@@ -66,35 +64,41 @@ def measured(
             f"{quoted([*keys, 'coordinates', 'hops'], 50)}."
         )
 
-    simple = nx.DiGraph(unplaced=unplaced) if is_one_way else nx.Graph(unplaced=unplaced)
+    simple = (nx.DiGraph if is_one_way else nx.Graph)(unplaced=unplaced, doubts=[])
     simple.add_nodes_from(sorted(nodes.keys() - unplaced))
     ends = [(a, b) if is_one_way else (min(a, b), max(a, b)) for a, b, _ in links]
     # Sorted, so that the order in the file cannot decide between paths of equal length.
-    for (a, b), own in sorted(zip(ends, lengths, strict=True)):
-        if not simple.has_edge(a, b):
-            simple.add_edge(a, b, length=own)
+    for (a, b), listed in groupby(sorted(zip(ends, lengths, strict=True)), lambda link: link[0]):
+        own = [each for _, each in listed]
+        simple.add_edge(a, b, length=REPEATS[options.repeats or "min"](own))
+        if own[0] < own[-1] and options.repeats is None:
+            sentence = (
+                f"The link between {a} and {b} is listed with lengths from {own[0]:g} to "
+                f"{own[-1]:g}. Give repeats='min', 'mean' or 'median'; or directed=True."
+            )
+            simple.graph["doubts"].append(Doubt(sentence, (a, b)))
     if repeated := len(links) - simple.number_of_edges():
-        notes.add(f"Left out {counted(repeated, 'repeated link')}; the shortest counts.")
+        notes.add(
+            f"Joined {counted(repeated, 'repeated link')} by their {options.repeats or 'min'}."
+        )
     return simple
 
 
-def _numeric(links: list[_Link]) -> list[str]:
-    keys = {key for *_, own in links for key in own} - {"id", "key"}
-    return sorted(str(key) for key in keys if any(is_number(own.get(key, "")) for *_, own in links))
-
-
-def _default_length(nodes: Mapping[str, Any], links: list[_Link], keys: list[str]) -> str:
-    present = set(map(folded, keys))
-    if any(attribute(own, *_LATITUDE) is not None for own in nodes.values()):
-        present.add("coordinates")
-    for name in (*LENGTHS, "coordinates", *WEIGHTS):
-        if name in present:
-            return name
-    # A number under another name could be a length or a capacity.
-    if numeric := _numeric(links):
+def _default_length(nodes: Mapping[str, Any], links: list[_Link]) -> str:
+    keys = {key for *_, own in links for key in own if folded(key) not in ("id", "key")}
+    with_numbers = {key for *_, own in links for key in keys & own.keys() if is_number(own[key])}
+    numeric = sorted(str(key) for key in keys if key in with_numbers or folded(key) in WEIGHTS)
+    named = [str(key) for key in keys if folded(key) in LENGTHS]
+    if not named and any(attribute(own, *_LATITUDE) is not None for own in nodes.values()):
+        named = ["coordinates"]
+    # Without those, a number under any other name could be a length or a capacity.
+    rivals = sorted({*named, *filter(_LIKE_A_LENGTH.search, numeric)}) if named else numeric
+    if len(rivals) == 1 and (named or folded(rivals[0]) in WEIGHTS):
+        return rivals[0]
+    if rivals:
         raise ValueError(
-            f"It is not clear how long the links are; they have {quoted(numeric)}. "
-            "Name the attribute in length=, or give length='hops'."
+            f"It is not clear how long the links are; they have {quoted(rivals)}. "
+            "Name your choice in length=, or give length='hops'."
         )
     if any(attribute(own, "pos", "x") is not None for own in nodes.values()):
         raise ValueError(

@@ -5,8 +5,9 @@ from typing import Any
 
 import networkx as nx
 
-from fccma2b_env.readers.cells import label
+from fccma2b_env.readers.cells import is_total, label
 from fccma2b_env.readers.networks.nodes import node_id
+from fccma2b_env.readers.networks.paths import Doubt
 from fccma2b_env.readers.networks.readings import TOP, Reading, Table
 from fccma2b_env.readers.notes import quoted
 from fccma2b_env.readers.numbers import are_lengths, is_no_link, is_number, length_in
@@ -24,7 +25,7 @@ def bare_matrix(table: Table, options: Any) -> Reading | None:
     wide = [row for row in above if len(row) == size]
     if any(are_lengths(row) or not table.grid.is_spaced for row in wide if not _count_up(row)):
         return None
-    square = _square(table, body, range(size))
+    square = _square(table, body, range(size), size)
     diagonal = [row[n] for n, row in enumerate(square)]
     has_names = diagonal[0] == "" and (any(diagonal) or _count_up(body[0][1:]))
     if has_names and options.layout != "bare matrix":
@@ -34,10 +35,7 @@ def bare_matrix(table: Table, options: Any) -> Reading | None:
     is_symmetric = square == [*map(list, zip(*square, strict=True))]
     if not options.layout and (len(body[0]) < size or not (is_hollow or is_symmetric)):
         raise ValueError("the diagonal is not 0 or a row is short. To accept it, give layout=.")
-    may_be_named = size > 3 and (diagonal[0] == "" or len(set(diagonal)) > 1)
-    is_usual = all(map(is_no_link, diagonal)) and not (wide or may_be_named)
-    graph = _graph([*map(str, range(size))], square, options)
-    return Reading(graph, len(above), [], not is_usual)
+    return Reading(_graph([*map(str, range(size))], square, options), len(above), [])
 
 
 def named_matrix(table: Table, options: Any) -> Reading | None:
@@ -61,8 +59,11 @@ def named_matrix(table: Table, options: Any) -> Reading | None:
             raise ValueError(f"the corner, {header[0]!r}, is a length. Else give that layout.")
         columns = [places[name] for name in names]
         unused = [header[c] if c < len(header) else c for c in {*range(1, width)} - {*columns}]
-        doubts = [f"Left out the columns {quoted(unused)}, which have no row."] if unused else []
-        graph = _graph([label(row[0]) for row in body], _square(table, body, columns), options)
+        doubts = []
+        if not (options.layout or all(is_total(str(name)) for name in unused)):
+            doubts = [Doubt(f"No row is named {quoted(unused)}. To drop it, give layout='matrix'.")]
+        square = _square(table, body, columns, width)
+        graph = _graph([label(row[0]) for row in body], square, options)
         return Reading(graph, start - 1, doubts)
     if misfit:
         raise ValueError(f"{misfit}. Name them alike, or list those rows in skip_rows=.")
@@ -75,10 +76,10 @@ def _count_up(cells: Sequence[Any]) -> bool:
     return any(found == {*map(str, range(first, first + len(cells)))} for first in (0, 1))
 
 
-def _square(table: Table, body: _Rows, columns: Sequence[int]) -> _Rows:
+def _square(table: Table, body: _Rows, columns: Sequence[int], width: int) -> _Rows:
     widths = [*map(len, body)]
     is_triangle = widths == [*range(widths[0], widths[0] + len(body))]
-    if table.grid.is_spaced and min(widths) <= max(columns) and not is_triangle:
+    if table.grid.is_spaced and min(widths) < width and not is_triangle:
         number = table.numbers[widths.index(min(widths)) - len(body)]
         raise ValueError(f"row {number} lacks a cell, and spaces hide which. Write 0 for no link.")
     return [[row[c] if c < len(row) else "" for c in columns] for row in body]

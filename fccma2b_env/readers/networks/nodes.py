@@ -10,7 +10,7 @@ import networkx as nx
 
 from fccma2b_env.problem import checks
 from fccma2b_env.readers.cells import folded, label, natural_order
-from fccma2b_env.readers.notes import Notes, quoted
+from fccma2b_env.readers.notes import quoted
 
 _FLOAT = re.compile(r"(0|[1-9]\d{0,20})([.,]0+|\.\d+e\+\d\d)")
 
@@ -35,16 +35,24 @@ def node_id(cell: Any) -> str:
     return text
 
 
+def merged(graph: nx.Graph, merge: Any) -> nx.Graph:
+    if not isinstance(merge, Mapping):
+        raise ValueError(f"merge must map nodes to nodes; got {checks.shown(merge)}.")
+    nodes = Nodes(graph)
+    node_of = {name: node for node, name in nodes.names.items()}
+    pairs = ([node_of[nodes.find("In merge,", end)] for end in pair] for pair in merge.items())
+    return nx.relabel_nodes(graph, dict(pairs))  # type: ignore[arg-type]
+
+
 class Nodes:
     """Names for nodes: the label, else the id, and label#id where labels repeat."""
 
-    def __init__(self, graph: nx.Graph, notes: Notes) -> None:
+    def __init__(self, graph: nx.Graph) -> None:
         labels = {}
         for node, attributes in graph.nodes(data=True):
             own = attribute(attributes, "label", "name")
             labels[node] = label(node if own is None else own)
         times = Counter(labels.values())
-        notes.warn_of_lookalikes(times, "node", "write them alike")
         self.names = {n: own if times[own] == 1 else f"{own}#{n}" for n, own in labels.items()}
         if len(set(self.names.values())) < len(labels):
             raise ValueError(

@@ -2,12 +2,26 @@
 
 import math
 from itertools import islice, pairwise
+from typing import NamedTuple
 
 import networkx as nx
 
 from fccma2b_env.problem.description import counted
 from fccma2b_env.problem.routing import Route
 from fccma2b_env.readers.notes import Notes, quoted
+
+
+class Doubt(NamedTuple):
+    """A second reading, without some node or link, or with a longer one."""
+
+    sentence: str
+    nodes: tuple[str, ...] = ()  # none if the other reading could add paths
+
+    def refuse_if_on(self, routes: list[Route]) -> None:
+        """Where no path uses it, both readings give the same problem."""
+        places = [{*link} for route in routes for link in pairwise(route.nodes)]
+        if any(place >= {*self.nodes} for place in places):
+            raise ValueError(self.sentence)
 
 
 def shortest_routes(

@@ -12,7 +12,8 @@ import networkx as nx
 from fccma2b_env.readers.cells import is_total, label
 from fccma2b_env.readers.grids import Grid, Sheet, filled_rows
 from fccma2b_env.readers.networks.nodes import Nodes, node_id
-from fccma2b_env.readers.notes import Notes, quoted
+from fccma2b_env.readers.networks.paths import Doubt
+from fccma2b_env.readers.notes import Notes, refuse_lookalikes
 from fccma2b_env.readers.numbers import are_lengths, is_number, length_in
 
 TOP = 20  # the rows in which titles, counts and a header are looked for
@@ -24,24 +25,25 @@ class Reading(NamedTuple):
 
     graph: nx.Graph
     n_above: int  # the rows that it leaves out at the top
-    doubts: list[str]
-    is_unusual: bool = False  # then any other reading goes first
+    doubts: list[Doubt]
 
 
 class Table:
     """The rows of a grid that are not blank, comments or skipped, and their numbers in the file."""
 
     def __init__(self, grid: Grid, options: Any) -> None:
-        rows, self.error = filled_rows(grid)
+        rows, self.error = filled_rows(grid, options.skip_rows or ())
         self.grid, self.rows, self.numbers = grid, list[list[Any]](), list[int]()
         self.ends = {node_id(options.source), node_id(options.target)}
+        self.comments: dict[str, int] = {}  # their rows, by their first cells
         for number, row in rows.items():
             if grid.is_spaced and "#" in row:
                 del row[row.index("#") :]
             while row and not label(row[-1]):
                 row.pop()
-            is_skipped = number in (options.skip_rows or ())
-            if row and not is_skipped and not label(row[0]).startswith(_COMMENT_MARKS):
+            if row and label(row[0]).startswith(_COMMENT_MARKS):
+                self.comments[label(row[0])] = number
+            elif row:
                 self.rows.append(row)
                 self.numbers.append(number)
 
@@ -62,25 +64,30 @@ def read_table(
     if table.error or not table.rows:
         raise table.error or ValueError(f"There are no links in {name}.")
     if any(Table(own, options).fit()[:2] == table.fit()[:2] for own in sheets if own.name != name):
-        notes.warn(f"Read {name}, but another sheet fits too. Choose one with sheet=.")
-    readings = _readings(table, layouts, options)
-    chosen, *others = sorted(readings, key=lambda layout: readings[layout].is_unusual)
-    graph, n_above, doubts, _ = readings[chosen]
+        raise ValueError(f"Another sheet fits as well as {name}. Choose one with sheet=.")
+    if any(re.search("<?[-=]>|→", str(cell)) for cell in table.rows[-1]):
+        raise ValueError(f"{name} has arrows. Put commas in their place, and give directed=True.")
+    (chosen, (graph, n_above, doubts)), *others = _readings(table, layouts, options).items()
     if others:
-        notes.warn(f"Read {name} with layout={chosen!r}, but layout={others[0]!r} fits it too.")
+        raise ValueError(
+            f"{name} can be read in two ways. Give layout={chosen!r} or {others[0][0]!r}."
+        )
     notes.add(f"The layout is {chosen!r}, from row {table.numbers[n_above]}.")
-    for number, row in zip(table.numbers, table.rows[:n_above], strict=False):
-        if not _is_preface(row, table.rows[n_above], graph):
-            notes.warn(
-                f"Row {number} of {name} is left out, but looks like links or wrong counts. "
-                f"If it is not needed, give skip_rows=[{number}]; else put a header above it."
-            )
-    for doubt in doubts:
-        notes.warn(doubt)
-    if hidden := sorted(node for node in graph if node.startswith(_COMMENT_MARKS)):
-        notes.warn(f"Any row that starts with the node {quoted(hidden)} is left out as a comment.")
-    if options.skip_rows is None and _may_hold_totals(table.rows[n_above:], graph):
-        notes.warn(f"A row of {name} may be totals. Give skip_rows= its number, or else [].")
+    above = zip(table.numbers, table.rows[:n_above], strict=False)
+    unsure = [number for number, row in above if not _is_preface(row, table.rows[n_above], graph)]
+    if unsure := unsure + [number for cell, number in table.comments.items() if cell in graph]:
+        raise ValueError(
+            f"Row {unsure[0]} of {name} looks like links, but would be left out. If it is not "
+            f"needed, give skip_rows={unsure}. Else put it below a header, and without a #."
+        )
+    if options.merge is None:
+        refuse_lookalikes(graph, "node")
+    for node in _likely_totals(table.rows[n_above:], graph) if options.skip_rows is None else ():
+        sentence = (
+            f"{node!r} may be a node or totals. Give skip_rows= its row's number, or else []."
+        )
+        doubts.append(Doubt(sentence, (node,)))
+    graph.graph["doubts"] = doubts
     graph.graph["point_is_usual"] = table.grid.is_spaced or table.grid.separator == ","
     return graph
 
@@ -92,7 +99,7 @@ def _readings(table: Table, layouts: Mapping[str, Any], options: Any) -> dict[st
     for layout, read in layouts.items():
         try:
             if layout.endswith(wanted) and (reading := read(table, options)):
-                nodes = Nodes(reading.graph, Notes())
+                nodes = Nodes(reading.graph)
                 ends = nodes.find("source", options.source), nodes.find("target", options.target)
                 readings[layout] = reading
                 if nx.has_path(reading.graph.to_undirected(as_view=True), *ends):
@@ -113,10 +120,12 @@ def _is_preface(row: list[Any], first: list[Any], graph: nx.Graph) -> bool:
     return len(row) != len(first) and sum(word in graph for word in words) < 2
 
 
-def _may_hold_totals(rows: list[list[Any]], graph: nx.Graph) -> bool:
-    """Whether a node is called so, or a matrix's last row adds up those below a header or none."""
+def _likely_totals(rows: list[list[Any]], graph: nx.Graph) -> list[str]:
+    """The nodes that are called so, and a matrix's last if its row adds up those above it."""
     is_matrix = len(rows[-1]) > 2 and 3 < len(rows) <= len(rows[-1]) + 2
     columns = [*zip_longest(*rows, fillvalue="")][:TOP] if is_matrix else []
     sums = [[*map(length_in, column)] for column in columns if length_in(column[-1]) > 0]
     fits = ([isclose(own[-1], sum(own[top:-1]), rel_tol=0.005) for own in sums] for top in (0, 1))
-    return any(map(is_total, graph)) or (len(sums) > 1 and any(map(all, fits)))
+    return [*filter(is_total, graph)] + (
+        [*graph][-1:] if len(sums) > 1 and any(map(all, fits)) else []
+    )

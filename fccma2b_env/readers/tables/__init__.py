@@ -22,16 +22,19 @@ def from_table(
     trials: Columns = None,
     weight: Column | None = None,
     agent: Columns = None,
+    by_agent: bool = False,
     minimize: bool = False,
     answer: Column | None = None,
     gold: Column | None = None,
     gold_file: Any = None,
     item: Column | None = None,
     wide: bool | str = False,
+    replay: bool = False,
     merge: Mapping[str, Mapping[Any, Any]] | None = None,
     success: Any = None,
     missing: Any = None,
-    header: bool = True,
+    header: bool | None = None,
+    skip_rows: Sequence[int] | None = None,
     rescale: bool | Sequence[float] = False,
     decimal: str | None = None,
     sheet: str | None = None,
@@ -54,16 +57,19 @@ def from_table(
         weight: The column that says how often a row's outcome was met.
         agent: The column, or columns, that name the site. Its local arms are those that it used,
             and its rate is its volume over the largest. Without it, local sets are generated.
+        by_agent: Give each site its own means, where they would be pooled.
         minimize: Whether the outcome is bad, so that the reward is 1 − outcome.
         answer: The column of workers' answers. A correct one is a success.
         gold: The column of correct answers; with `wide="rows"` and no `gold_file`, their row.
         gold_file: A second table, with the columns `item` and `gold`.
         item: The column that names what was asked.
         wide: True or "columns" for a column per arm or worker, "rows" for a row per worker.
+        replay: With `wide=True`, slot t pays row t, as a `RewardTable`.
         merge: Codes to replace, by column, as in `{"dose": {"H": "M"}}`.
         success: The value, or values, of `outcome` that count as 1. Others count as 0.
         missing: The value, or values, that stand for no result, such as 99.
         header: If false, columns are numbered from 0, and a gold file has item and label.
+        skip_rows: The rows to leave out, from 1. Any list also says that no other is a total.
         rescale: Map outcomes to [0, 1] from `[low, high]`, or from their own range if True.
         decimal: "." or ",", for a file in which 1.234 could be either.
         sheet: The name of the sheet, if several have the columns.
@@ -75,4 +81,11 @@ def from_table(
     """
     options, notes = options_of(from_table, locals()), Notes()
     options.wide, options.rescale = wide or None, checked_rescale(rescale)
-    return notes.problem(tally(read_records(source, options, notes), minimize, notes), settings)
+    options.by_agent, options.replay = by_agent or None, replay or None
+    if (
+        "personal" in settings
+        and agent is not None
+        and not (by_agent or "means_spread" in settings)
+    ):
+        raise ValueError("personal does nothing while the sites are pooled. Give by_agent=True.")
+    return notes.problem(tally(read_records(source, options, notes), options, notes), settings)

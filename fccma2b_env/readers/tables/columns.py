@@ -10,7 +10,7 @@ from pandas.api.types import union_categoricals
 from fccma2b_env.problem import checks
 from fccma2b_env.problem.description import counted
 from fccma2b_env.readers.cells import answer, as_cell, label
-from fccma2b_env.readers.notes import Notes, quoted
+from fccma2b_env.readers.notes import Notes, quoted, refuse_lookalikes
 from fccma2b_env.readers.numbers import CellError, Numbers, parse
 from fccma2b_env.readers.tables.layout import Table
 
@@ -47,7 +47,7 @@ class Columns(dict[int, Any]):
         missing: Mapping[int, set[str]] | None = None,
     ) -> None:
         self.table, self.notes, self._groups = table, notes, list[Sequence[int]]()
-        merges = _merges(table, merge, readers)
+        self.merges = merges = _merges(table, merge, readers)
         parts: dict[int, list[Any]] = {key: [] for key in (ROW, *readers)}
         met: dict[int, set[str]] = {column: set() for column in merges}
         for frame in table.frames([*readers]):
@@ -72,7 +72,7 @@ class Columns(dict[int, Any]):
                 f"There are no data rows in {table.name} with the columns of its header, "
                 f"{quoted(table.header)}.{table.header_advice()}"
             )
-        for column, codes in merges.items():
+        for column, codes in (pair for pair in merges.items() if pair[1]):
             if absent := codes.keys() - met[column]:
                 raise ValueError(
                     f"merge replaces {min(absent)!r}, which is not in column "
@@ -114,6 +114,12 @@ class Columns(dict[int, Any]):
             values = self[column]
             blank = np.isnan(values) if isinstance(values, np.ndarray) else values == ""
             self.skip(blank, f"no value in {self.table.header[column]!r}")
+
+    def names(self, columns: Sequence[int], role: str) -> list[Labels]:
+        """Of the arms or the agents. Lookalikes are refused, unless merge has spoken."""
+        for column in (each for each in columns if each >= 0 and each not in self.merges):
+            refuse_lookalikes(self[column].unique(), role, self.table.header[column])
+        return [self[column] for column in columns]
 
     def refuse(self, rows: Any, column: int, reason: str) -> None:
         """Raise for the first marked row of a number column, if there is one."""

@@ -33,7 +33,7 @@ def records(data: Columns, at: Any, form: str, key: dict[str, str] | None, gold:
     if form == "worker rows":
         data[_GOLD] = _looked_up(data[GROUP], key or {})
     marks = _marked(data, given[0])
-    return Records([data[c] for c in workers], [data[c] for c in at.agent], marks)
+    return Records(data.names(workers, "worker"), data.names(at.agent, "agent"), marks)
 
 
 def gold_by_item(data: Columns, item: int, gold: int) -> dict[str, str]:
@@ -76,23 +76,27 @@ def _take_gold_row(data: Columns, worker: int, items: list[int], name: str) -> d
 
 def _likely_workers(data: Columns, columns: list[int]) -> list[int]:
     """A column of item numbers or remarks would pass for a worker who is nearly always wrong."""
-
-    def is_worker(column: int) -> bool:
-        given = {cells.answer(own) for own in data[column].categories if not cells.is_missing(own)}
-        return len(given - possible) <= 2 * len(given & possible)
-
-    possible = set(map(cells.answer, data[_GOLD].categories))
-    workers = [*filter(is_worker, columns)]
-    if others := [data.table.header[column] for column in columns if column not in workers]:
-        sentence = (
-            f"Left out the columns {quoted(others)}, whose values are mostly not among the gold "
-            f"labels ({quoted(sorted(data[_GOLD].categories), 5)}). If they are workers, list all "
-            "the workers in arm=, or join the codes with merge=."
-        )
-        if not workers:
-            raise ValueError(f"No worker is left in {data.table.name}. {sentence}")
-        data.notes.warn(sentence)
+    possible = _distinct_answers(data[_GOLD])
+    workers = []
+    for column in columns:
+        name = data.table.header[column]
+        given = _distinct_answers(data[column])
+        if len(given - possible) <= 2 * len(given & possible):
+            workers.append(column)
+        elif len(given) > len(possible):  # too many to be other codes for the labels
+            data.notes.add(f"Left out the column {name!r}, whose values are no labels.")
+        else:
+            raise ValueError(
+                f"The column {name!r} has {quoted(sorted(given), 5)}, which are no gold labels. "
+                "List the workers in arm=, and join any codes that differ with merge=."
+            )
+    if not workers:
+        raise ValueError(f"No column of {data.table.name} holds gold labels. List them in arm=.")
     return workers
+
+
+def _distinct_answers(column: Labels) -> set[str]:
+    return {cells.answer(text) for text in column.categories if not cells.is_missing(text)}
 
 
 def _marked(data: Columns, given: int) -> Any:
@@ -104,16 +108,15 @@ def _marked(data: Columns, given: int) -> Any:
         each(data[column], lambda name: codes.setdefault(cells.answer(name), len(codes)), np.int32)
         for column in (given, _GOLD)
     )
-    if not (is_said := np.isin(truth, said)).all():
+    strange = sorted(data[given][~np.isin(said, truth)].unique())
+    is_said = np.isin(truth, said)
+    if not is_said.any() or (strange and not is_said.all() and not data.merges):
         answers, golds = (quoted(sorted(data[column].unique()), 6) for column in (given, _GOLD))
-        both = (
-            f"The answers are {answers} and the gold labels are {golds}. "
-            "If they use different codes, join them with merge=."
+        raise ValueError(
+            f"The answers are {answers}, and the gold labels are {golds}. Join any codes that "
+            f"differ with merge=, or if none do, give merge={{{data.table.header[given]!r}: {{}}}}."
         )
-        if not is_said.any():
-            raise ValueError(f"No answer is ever a gold label. {both}")
-        data.notes.warn(f"Some gold labels are never given as an answer. {both}")
-    if strange := sorted(data[given][~np.isin(said, truth)].unique()):
+    if strange:
         data.notes.add(f"Counted as wrong, and never a gold label: {quoted(strange, 6)}.")
     data.notes.add(f"Read {counted(len(said), 'answer')} from {data.table.name}.")
     return (said == truth).astype(np.float64)

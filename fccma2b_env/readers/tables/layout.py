@@ -26,8 +26,10 @@ class Table:
     name: str
     header: list[str]
     frames: Callable[[list[int]], Iterator[Any]]  # of some columns' cells, by row number
+    top: Callable[[int], list[Any]]  # a column's first cells
     point_is_usual: bool = True  # whether 1.234 can be taken for a fraction without more evidence
     row_name: Callable[[int], str] = "row {:,}".format
+    n_index_columns: int = 0
 
     def place(self, row: int, column: int) -> str:
         return f"In {self.name}, {self.row_name(row)}, column {self.header[column]!r}"
@@ -60,45 +62,51 @@ def open_table(source: Any, wanted: Sequence[str], options: Any, notes: Notes) -
     if isinstance(source, pd.DataFrame):
         if options.sheet is not None or options.encoding is not None:
             raise ValueError("sheet and encoding are for files, not for a DataFrame.")
-        return _of_frame("the DataFrame", source, options.header)
+        return _of_frame("the DataFrame", source, options)
     path = files.existing_file(source, "a file's path or a pandas DataFrame")
     if workbook := sheets(path, options.sheet):
-        return _of_grids(path, workbook, wanted, options.header, notes)
+        return _of_grids(path, workbook, wanted, options, notes)
     if files.starts_with(path, b"PAR1"):
         try:
-            return _of_frame(path.name, pd.read_parquet(path), options.header)
+            return _of_frame(path.name, pd.read_parquet(path), options)
         except ImportError:
             raise ImportError(f"{path.name} is a Parquet file: pip install pyarrow.") from None
     encoding = files.encoding_of(path, files.unpacked(path), options.encoding, _FORMATS, notes)
     separators = [*SEPARATORS]
-    if not (wanted and options.header):  # only names can show that commas are no decimal marks
+    if not wanted or options.header is False:  # only names rule out decimal commas
         separators.remove(",")
         if options.decimal != ",":
             separators.append(",")
     texts = [Text(path, encoding, separator) for separator in separators]
-    return _of_grids(path, texts, wanted, options.header, notes)
+    return _of_grids(path, texts, wanted, options, notes)
 
 
-def _of_frame(name: str, frame: Any, has_header: bool) -> Table:
+def _of_frame(name: str, frame: Any, options: Any) -> Table:
     index = frame.index  # after groupby, it holds the arms
     levels = [level for level in index.names if level is not None and level not in frame]
     frame = frame.reset_index(levels) if levels else frame
 
     def frames(columns: list[int]) -> Iterator[Any]:
         cells = frame.iloc[:, columns].astype(object).set_axis(columns, axis=1)
-        yield cells.where(cells.notna(), None).map(as_cell).reset_index(drop=True)
+        cells = cells.where(cells.notna(), None).map(as_cell).set_axis(range(1, len(cells) + 1))
+        yield cells.drop(list(options.skip_rows or ()), errors="ignore")
 
-    header = [*map(label, frame.columns if has_header else range(frame.shape[1]))]
-    return Table(
-        name, header, frames, True, lambda row: f"row {index[row : row + 1].tolist()[0]!r}"
-    )
+    def top(column: int) -> list[Any]:
+        return [*map(as_cell, frame.iloc[:_HEAD_ROWS, column].dropna())]
+
+    def row_name(row: int) -> str:
+        return f"row {index[row - 1 : row].tolist()[0]!r}"
+
+    header = [*map(label, range(frame.shape[1]) if options.header is False else frame.columns)]
+    return Table(name, header, frames, top, True, row_name, len(levels))
 
 
 def _of_grids(
-    path: Path, grids: Sequence[Grid], wanted: Sequence[str], has_header: bool, notes: Notes
+    path: Path, grids: Sequence[Grid], wanted: Sequence[str], options: Any, notes: Notes
 ) -> Table:
+    has_header, skipped = options.header is not False, options.skip_rows or set()
     names = {*map(folded, wanted if has_header else ())}
-    heads = [filled_rows(grid, _HEAD_ROWS) for grid in grids]
+    heads = [filled_rows(grid, skipped, _HEAD_ROWS) for grid in grids]
     found = [
         (*_first_row(g, head, names, has_header), g, head)
         for g, (head, _) in zip(grids, heads, strict=True)
@@ -116,11 +124,18 @@ def _of_grids(
     if start is None:
         raise ValueError(f"There is no table in {path.name}: it is blank.")
     header = [*map(label, head[start] if has_header else range(len(head[start])))]
-    _note_rows_above(grid.name, head, start, has_header, notes)
-    if has_header and _has_row_names(grid, head, start, notes):
+    _check_rows_above(grid.name, head, start, options, notes)
+    if has_header and _has_row_names(grid, head, start):
         header.insert(0, "")
-    rows = _Rows(grid, header, start + has_header, has_header, notes)
-    return Table(grid.name, header, rows.frames, point_is_usual=grid.separator == ",")
+    rows = _Rows(grid, header, start + has_header, options, notes)
+    body = [row for number, row in head.items() if number > start and len(row) >= len(header)]
+    return Table(
+        grid.name,
+        header,
+        rows.frames,
+        lambda column: [row[column] for row in body],
+        grid.separator == ",",
+    )
 
 
 def _first_row(
@@ -151,53 +166,56 @@ def _is_comment(row: list[Any]) -> bool:
     return label(row[0]).startswith("#")
 
 
-def _note_rows_above(
-    name: str, head: dict[int, Any], start: int, has_header: bool, notes: Notes
+def _check_rows_above(
+    name: str, head: dict[int, Any], start: int, options: Any, notes: Notes
 ) -> None:
-    above, first = [row for number, row in head.items() if number < start], head[start]
-    full = [row for row in above if sum(map(bool, row)) >= sum(map(bool, first))]
+    """Titles and comments may stand there, but nothing that could be data."""
+    first, above = head[start], {number: row for number, row in head.items() if number < start}
     is_numbers = all(map(is_number, first)) and first != [*map(str, range(len(first)))]
-    text = f"The {'header' if has_header else 'first data'} of {name} is in row {start}."
-    if has_header and (is_numbers or any(is_number(cell) for row in full for cell in row)):
-        notes.warn(f"{text} What is left out up to there looks like data. {_NO_HEADER}")
-    elif not (has_header or all(map(_is_comment, above))):
-        notes.warn(f"{text} The rows above it have another shape, and are left out.")
-    elif above:
-        notes.add(text)
+    if is_numbers and options.header is None:
+        raise ValueError(
+            f"Row {start} of {name} may be a header or data. Give header=True or False."
+        )
+    least = 1 if options.header is False else sum(map(bool, first))
+    for number, row in above.items():
+        if sum(map(bool, row)) >= least and any(map(is_number, row)) and not _is_comment(row):
+            raise ValueError(
+                f"Row {number} of {name} looks like data, but the table starts in row {start}. To "
+                f"leave out all above that, give skip_rows={[*above]}. {_NO_HEADER}"
+            )
+    if above:
+        notes.add(f"The table in {name} starts in row {start}.")
 
 
-def _has_row_names(grid: Grid, head: dict[int, Any], start: int, notes: Notes) -> bool:
-    """R writes no header above them. After a comma, a cell too many may be a decimal instead."""
+def _has_row_names(grid: Grid, head: dict[int, Any], start: int) -> bool:
+    """R writes no header above them. It quotes them, unless they are numbers that rise."""
     below = [row for number, row in head.items() if number > start]
     are_wider = all(len(row) == len(head[start]) + 1 and row[-1] for row in below)
-    if not (below and are_wider and isinstance(grid, Text)):
-        return False
-    is_quoted = files.starts_with(grid.path, b'"')
-    is_clear = is_quoted or grid.separator == "\t" or (grid.is_spaced and below[0][0] == "1")
     names = [row[0] for row in below]
-    if not is_clear or len(set(names)) < len(names):
+    if not (below and are_wider and isinstance(grid, Text)) or len({*names}) < len(names):
         return False
-    if names != [str(number + 1) for number in range(len(names))]:
-        notes.warn(
-            f"The rows of {grid.name} have one cell more than the header, so their first cells, "
-            f"such as {names[0]!r}, are left out as row names. If they are not, mend the header."
-        )
-    return True
+    rise = all(map(str.isdecimal, names)) and names == sorted(names, key=int)
+    # After a comma, a cell too many may be a decimal.
+    return files.starts_with(grid.path, b'"') or (
+        rise and (grid.is_spaced or grid.separator == "\t")
+    )
 
 
 class _Rows:
     """Tells data from other rows, and reports the others."""
 
     def __init__(
-        self, grid: Grid, header: list[str], first: int, has_header: bool, notes: Notes
+        self, grid: Grid, header: list[str], first: int, options: Any, notes: Notes
     ) -> None:
         self._grid, self._header, self._first, self._notes = grid, header, first, notes
-        self._repeat = header if has_header else None
+        self._repeat = None if options.header is False else header
+        self._skipped = options.skip_rows or set()
+        self._title = self._title_ends = 0  # the last lone cell's row, and the last blank after it
         self._unusual: dict[str, list[int]] = {}  # by kind, the first such row and their count
 
     def frames(self, columns: list[int]) -> Iterator[Any]:
         for frame in self._grid.frames(self._header, columns, self._is_data):
-            yield frame[frame.index >= self._first]
+            yield frame[(frame.index >= self._first) & ~frame.index.isin(self._skipped)]
         for kind, (first, count) in self._unusual.items():
             rows = f"{counted(count, 'row')} of {self._grid.name}"
             what = f"Skipped {rows} ({kind})"
@@ -207,15 +225,26 @@ class _Rows:
             tell(f"{what}, from row {first:,}.")
 
     def _is_data(self, number: int, row: list[Any]) -> bool:
-        kind = "above" if number < self._first else self._kind_of(number, [*map(label, row)])
-        if kind and kind != "above":
+        if number < self._first or number in self._skipped:
+            return False
+        if kind := self._kind_of(number, [*map(label, row)]):
             self._unusual.setdefault(kind, [number, 0])[1] += 1
         return kind in (None, "short")
 
     def _kind_of(self, number: int, row: list[str]) -> str | None:
         grid, width = self._grid, len(self._header)
-        if not any(row) or row == self._repeat:
-            return "the header again" if any(row) else "blank"
+        if not any(row):
+            self._title_ends += number == self._title_ends + 1
+            return "blank"
+        if row[:width] == self._repeat:
+            if self._title and number == self._title_ends + 1:
+                raise ValueError(
+                    f"In {grid.name}, a second table has its title in row {self._title:,}. "
+                    f"Save each alone, or to join them give skip_rows=[{self._title}]."
+                )
+            return "the header again"
+        if not any(row[1:]):
+            self._title = self._title_ends = number
         if not grid.separator:
             return None
         if len(row) == 1 < width:

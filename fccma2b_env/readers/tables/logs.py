@@ -12,6 +12,9 @@ from fccma2b_env.readers.notes import quoted
 from fccma2b_env.readers.numbers import mixed
 from fccma2b_env.readers.tables.columns import GROUP, ROW, Columns, each, labels
 from fccma2b_env.readers.tables.tallies import Records
+from fccma2b_env.readers.tables.totals import skip_totals
+
+_MOST_RISING = 7  # results may rise by 1 for as many rows as a scale has steps
 
 
 def checked_rescale(rescale: Any) -> bool | tuple[float, float] | None:
@@ -28,35 +31,44 @@ def checked_rescale(rescale: Any) -> bool | tuple[float, float] | None:
 
 def records(data: Columns, at: Any, results: list[int], options: Any, readers: Any) -> Records:
     """`at` has the columns of each role, and `readers` those of the results."""
+    if options.wide and at.others and options.success is None:
+        results = _without_row_numbers(data, results, options.rescale)
+    data.skip_blank(at.agent)
+    added = at.weight or (results if options.success is None else [])
+    if added and options.skip_rows is None:
+        captions = at.captions + at.agent + ([] if options.wide else at.arm)
+        texts = [text for column in captions for text in data[column].categories]
+        if options.wide or at.trials or any(map(cells.is_total, texts)):
+            skip_totals(data, captions, added, bool(at.trials or at.weight or options.rescale))
+    has_blanks = any(_is_missing(data[column]).any() for column in at.successes or results)
     arms, result, counts = _long_form(data, at, results, options)
     if options.success is not None:
         data[result] = _successes(data, result, options.success)
     for column in at.successes[:1] + counts:
-        wrong = (
-            (data[column] < 0) | np.isinf(data[column]) | (np.floor(data[column]) < data[column])
-        )
+        values = data[column]
+        wrong = (values < 0) | np.isinf(values) | (np.floor(values) < values)
         data.refuse(wrong, column, "is not a count. Give a whole number, 0 or more")
     if at.trials:
         above = data[result] > data[counts[0]]
         reason = f"successes are more than the row's {data[counts[0]][above.argmax()]:.12g} trials"
         data.refuse(above, result, f"{reason}. Correct the row, or swap the columns")
-    data.skip_blank(arms + at.agent)
-    _skip_totals(data, arms + at.agent + (at.others if at.trials else []), [*counts, result][0])
-    data.skip_blank([result, *counts])
+    data.skip_blank(arms + counts)
     for column in counts:
         data.skip(data[column] == 0, "0 trials")
+    if options.missing is None and (np.isnan(data[result]).any() or (has_blanks and options.wide)):
+        _refuse_blanks_for_zeros(data, result, are_counts=bool(at.trials))
+    data.skip_blank([result])
     if not (at.arm or options.wide):  # a row that was skipped is no lost arm
         data[GROUP] = data[GROUP].remove_unused_categories()
-    if at.trials and _may_hold_totals(data, [result, *counts], at.others[:1]):
-        data.notes.warn(f"A row of {data.table.name} looks like totals. If it is, remove it.")
     if not at.trials:
-        _scale(data, result, options.rescale, {u for r in filter(None, readers) for u in r.units})
+        units = {unit for reader in filter(None, readers) for unit in reader.units}
+        _scale(data, result, [data.table.header[own] for own in results], options.rescale, units)
     trials = data[counts[0]] if counts else None
     total = "" if trials is None else f" with {counted(int(trials.sum()), 'trial')}"
     noun = "value" if options.wide else "row"
     data.notes.add(f"Read {counted(len(data[ROW]), noun)}{total} from {data.table.name}.")
-    names, sites = ([data[column] for column in own] for own in (arms, at.agent))
-    return Records(names, sites, data[result], trials, is_weighted=bool(at.weight))
+    names, sites = data.names(arms, "arm"), data.names(at.agent, "agent")
+    return Records(names, sites, data[result], trials, bool(at.weight), data[ROW])
 
 
 def _long_form(data: Columns, at: Any, results: list[int], options: Any) -> tuple[Any, int, Any]:
@@ -66,63 +78,48 @@ def _long_form(data: Columns, at: Any, results: list[int], options: Any) -> tupl
         return ~np.all([_is_missing(data[column]) for column in group], axis=0)
 
     if options.wide:
-        ids = [column for column in at.others if _names_rows(data[column], is_first=column == 0)]
-        if ids and len(ids) < len(results):
-            results = [column for column in results if column not in ids]
-            left_out = quoted(data.table.header[column] for column in ids)
-            data.notes.warn(f"Left out {left_out}, which names the rows. List the arms in arm=.")
-        if _ends_with_sums([data[column] for column in results]):
-            data.skip(data[ROW] == data[ROW][-1], "a total of the others")
         data.stack([[column] for column in results], is_filled)
         return [GROUP], results[0], at.weight
     roles = [own for own in (at.arm, at.outcome, at.successes, at.trials) if own]
     if max(map(len, (at.outcome, at.successes, at.trials))) > 1:
-        if len({*map(len, roles), len(at.arm)}) > 1:
-            raise ValueError(
-                "For arms side by side, give arm and the results as lists of equal length."
-            )
+        if len({*map(len, roles)}) > 1:
+            raise ValueError("For arms side by side, give the columns as lists of equal length.")
         data.stack([*zip(*roles, strict=True)], is_filled)
-        return at.arm[:1], results[0], at.trials[:1] + at.weight
-    if not at.arm:
+    elif not at.arm:
         data[GROUP] = labels(range(len(data[ROW])), [*map(data.table.row_name, data[ROW].tolist())])
-    return at.arm or [GROUP], results[0], at.trials + at.weight
+    return (
+        at.arm[: 1 if len(roles[-1]) > 1 else None] or [GROUP],
+        results[0],
+        at.trials[:1] + at.weight,
+    )
 
 
 def _is_missing(values: Any) -> Any:
     return np.isnan(values) if isinstance(values, np.ndarray) else each(values, cells.is_missing)
 
 
-def _names_rows(values: Any, is_first: bool) -> bool:
-    if len(values) < 3:
-        return False
-    if not isinstance(values, np.ndarray):
-        return is_first and len(values.categories) == len(values)
-    steps = np.diff(values)
-    are_ids = is_first and (steps >= 1).all() and not (values % 1).any()
-    return bool(are_ids or (steps == 1).all())
+def _without_row_numbers(data: Columns, results: list[int], rescale: Any) -> list[int]:
+    """Whole numbers that rise from row to row are left out if they cannot be results."""
+    values, name = data[results[0]], data.table.header[results[0]]
+    if len(results) < 2 or len(values) < 2 or (values % 1).any() or not (np.diff(values) > 0).all():
+        return results
+    is_count = len(values) > _MOST_RISING and (np.diff(values) == 1).all()
+    if is_count or (rescale is not True and values[-1] > (rescale or (0, 1))[1]):
+        data.notes.add(f"Left out {name!r}, which numbers the rows.")
+        return results[1:]
+    if len(values) > 2:
+        raise ValueError(f"The column {name!r} may number the rows. List the arms in arm=.")
+    return results
 
 
-def _ends_with_sums(columns: list[Any]) -> bool:
-    """A last row such as 1, 1 below 0, 1 and 1, 0 adds up too, but does not stand out."""
-    return all(
-        isinstance(own, np.ndarray) and np.isclose(own[-1], np.nansum(own[:-1])) for own in columns
-    ) and any(own[-1] > np.nanmax(own[:-1], initial=0) for own in columns)
-
-
-def _skip_totals(data: Columns, names: list[int], column: int) -> None:
-    """Drop a last row that is called a total and also adds up, as a "total" hip does not."""
-    values = data[column]
-    for own in (data[name] for name in names):
-        if len(values) > 2 and cells.is_total(own[-1]) and own.codes[-1] not in own.codes[:-1]:
-            total, count = np.nansum(values[:-1]), max(1, (~np.isnan(values[:-1])).sum())
-            if np.isclose(values[-1], [total, total / count], rtol=0.005).any():
-                return data.skip(own == own[-1], "a total of the others")
-
-
-def _may_hold_totals(data: Columns, counts: list[int], names: list[int]) -> bool:
-    """A row that only adds up, or is only called a total, may still be an arm."""
-    is_called = any(each(data[column], cells.is_total).any() for column in names)
-    return is_called or _ends_with_sums([data[column] for column in counts])
+def _refuse_blanks_for_zeros(data: Columns, column: int, are_counts: bool) -> None:
+    """Many logs write nothing for no click. Then no 0 is found."""
+    values, name = data[column][~np.isnan(data[column])], data.table.header[column]
+    if len(values) and (values > 0 if are_counts else values == 1).all():
+        raise ValueError(
+            f"The results in {data.table.name} have blanks and no 0, so a blank may mean 0. If so, "
+            f"give merge={{{name!r}: {{'': 0}}}}, for each such column; to skip them, missing=''."
+        )
 
 
 def _successes(data: Columns, column: int, success: Any) -> Any:
@@ -141,8 +138,8 @@ def _successes(data: Columns, column: int, success: Any) -> Any:
     return each(data[column], value.get, np.float64)
 
 
-def _scale(data: Columns, column: int, rescale: Any, units: set[str]) -> None:
-    values, name = data[column], data.table.header[column]
+def _scale(data: Columns, column: int, names: list[str], rescale: Any, units: set[str]) -> None:
+    values, name = data[column], quoted(names, 4)
     if mixture := mixed(units):
         raise ValueError(f"The results mix the units {mixture}. Write them in one unit.")
     data.refuse(np.isinf(values), column, "is not a finite number. Correct the cell")
@@ -150,7 +147,7 @@ def _scale(data: Columns, column: int, rescale: Any, units: set[str]) -> None:
     unit = quoted(units - {"", "%"})
     if unit and not rescale:
         raise ValueError(
-            f"The values in {name!r} have the unit {unit}, so they are no rewards from 0 to 1. "
+            f"The values in {name} have the unit {unit}, so they are no rewards from 0 to 1. "
             f"They run from {low:.12g} to {high:.12g}. Give rescale=[low, high] in that unit."
         )
     if not rescale:
@@ -160,27 +157,24 @@ def _scale(data: Columns, column: int, rescale: Any, units: set[str]) -> None:
             f"is outside [0, 1]; the column runs from {low:.12g} to {high:.12g}. Give rescale=True "
             "for that range, or rescale=[low, high], such as [0, 100] for percentages",
         )
-        if "%" in name and ((values > 0) & (values < 1)).any():
-            data.notes.warn(
-                f"In {name!r}, a number without a % sign is read as a fraction. "
-                "If 0.5 means 0.5%, give rescale=[0, 100]."
+        if "%" in "".join(names) and "%" not in units and ((values > 0) & (values < 1)).any():
+            raise ValueError(
+                f"In {name}, 0.5 may mean 0.5% or a half. Give rescale=[0, 100] or rescale=[0, 1]."
             )
         return
     low, high = (low, high) if rescale is True else rescale
     if low == high:
-        raise ValueError(f"Every value in {name!r} is {low:g}. Give rescale=[low, high].")
+        raise ValueError(f"Every value in {name} is {low:g}. Give rescale=[low, high].")
     outside = (values < low) | (values > high)
     data.refuse(
         outside, column, f"is outside rescale=[{low:g}, {high:g}]. Widen it, or give missing="
     )
     if high >= 10 and "%" in units:
         raise ValueError(
-            f"In {name!r}, 45% is read as 0.45, which does not suit a range up to {high:g}. Put a "
+            f"In {name}, 45% is read as 0.45, which does not suit a range up to {high:g}. Put a "
             "% sign on every value, and leave out rescale or give it in fractions."
         )
-    if high >= 10 and low >= 0 and values.max() <= 1:
-        data.notes.warn(f"No value in {name!r} is above 1. If they are fractions, drop rescale.")
     values -= low
     values /= high - low
     in_units = f", in units of {unit}," if unit else ""
-    data.notes.add(f"Rescaled {name!r} from [{low:.12g}, {high:.12g}]{in_units} to [0, 1].")
+    data.notes.add(f"Rescaled {name} from [{low:.12g}, {high:.12g}]{in_units} to [0, 1].")

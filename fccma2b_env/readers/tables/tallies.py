@@ -18,27 +18,42 @@ class Records(NamedTuple):
     values: Any
     trials: Any = None
     is_weighted: bool = False  # then `trials` says how often each outcome was met
+    rows: Any = None  # in the table
 
 
-def tally(records: Records, minimize: bool, notes: Notes) -> dict[str, Any]:
-    (arms, names), values, trials = _numbered(records.arms, "arm", notes), *records[2:4]
+def tally(records: Records, options: Any, notes: Notes) -> dict[str, Any]:
+    (arms, names), values, trials = _numbered(records.arms, notes), *records[2:4]
     has_successes = trials is not None and not records.is_weighted
-    if minimize:
+    if options.minimize:
         np.subtract(trials if has_successes else 1, values, out=values)
         notes.add("A lower outcome is better, so the reward is 1 − outcome.")
     settings: dict[str, Any] = {"arm_labels": names}
+    if options.replay:
+        table = pd.Series(values, [records.rows, arms]).unstack()
+        if table.shape[1] < len(records.arms[0].categories) or table.isna().any(axis=None):
+            raise ValueError(
+                "replay needs every arm's result in every row. Fill blanks with merge=."
+            )
+        return settings | {"payoff": {"use": "reward-table", "table": table.to_numpy()}}
+    successes = values * trials if records.is_weighted else values
     if records.agents:
-        agents, settings["agent_labels"] = _numbered(records.agents, "agent", notes)
+        agents, settings["agent_labels"] = _numbered(records.agents, notes)
         volumes, pairs = np.bincount(agents, trials), np.sort(pd.unique(agents * len(names) + arms))
         sets = np.split(pairs % len(names), np.bincount(pairs // len(names)).cumsum()[:-1])
         settings |= {"local_arms": [own.tolist() for own in sets], "rates": volumes / volumes.max()}
         notes.add("An agent's local arms are those that it used; its rate follows its volume.")
+    if options.by_agent:
+        notes.add("Each agent has its own means, from which it draws rewards of 0 or 1.")
+        counts = pd.Series(1 if trials is None else trials, range(len(arms))).groupby(
+            [agents, arms]
+        )
+        means = (pd.Series(successes).groupby([agents, arms]).sum() / counts.sum()).unstack()
+        return settings | {"means": pd.DataFrame(means.to_numpy())}
     is_binary = has_successes or bool(((values == 0) | (values == 1)).all())
     if is_binary or len(values) == len(names):
         if not is_binary:  # resampling one value would give rewards without any noise
             notes.add("Each arm has one row, so its outcome is taken as its mean.")
-        sums = np.bincount(arms, values * trials if records.is_weighted else values)
-        return settings | {"means": sums / np.bincount(arms, trials)}
+        return settings | {"means": np.bincount(arms, successes) / np.bincount(arms, trials)}
     if records.is_weighted:
         by_arm = pd.Series(trials).groupby([arms, values]).sum().groupby(level=0)
         outcomes = [
@@ -49,15 +64,12 @@ def tally(records: Records, minimize: bool, notes: Notes) -> dict[str, Any]:
     return settings | {"outcomes": np.split(values[arms.argsort(kind="stable")], ends[:-1])}
 
 
-def _numbered(columns: list[Labels], role: str, notes: Notes) -> tuple[Any, list[str]]:
+def _numbered(columns: list[Labels], notes: Notes) -> tuple[Any, list[str]]:
     """Each row's combination of labels, and their names. They are numbered in natural order, so
     that the problem is the same in whatever order the rows were saved."""
     codes, parts = np.int64(0), list[tuple[str, ...]]([()])
     for column in columns:
         names, used = column.categories.tolist(), column.unique().tolist()
-        notes.warn_of_lookalikes(used, role, "join them with merge=")
-        if totals := [*filter(cells.is_total, used)]:
-            notes.warn(f"{quoted(totals)} is read as an {role}. If it totals others, remove it.")
         if lost := [name for name in set(names) - {"", *used} if not cells.is_total(name)]:
             notes.warn(f"No row is left for {quoted(sorted(lost))}.")
         codes, pairs = pd.factorize(codes * len(names) + column.codes)

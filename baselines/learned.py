@@ -67,6 +67,7 @@ class Learned:
     observation_mode = "arms"
 
     def __init__(self, weights: str | Path | None = None) -> None:
+        self.weights = None if weights is None else str(weights)
         path = Path(weights or Path(__file__).with_suffix(".json"))
         self._weights = _on_grid(np.array(json.loads(path.read_bytes()), ndmin=2), 12)
         if self._weights.shape != (1, N_WEIGHTS):

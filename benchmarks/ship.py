@@ -57,7 +57,7 @@ def sound_entries(plan: Plan, archive: Archive) -> dict[str, Entry]:
 
 
 def played_entries(plan: Plan, jobs: list[Job], folder: Path) -> dict[str, Entry]:
-    own = dataclasses.replace(plan, jobs=jobs, keep_source=False)
+    own = dataclasses.replace(plan, jobs=jobs)
     with TerminalProgress() as progress:
         results, failures = run_plan(own, folder, None, None, progress)
     if failures:

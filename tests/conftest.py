@@ -2,6 +2,7 @@ import os
 import sys
 
 import matplotlib
+import numpy as np
 import pytest
 from filelock import FileLock
 from hypothesis import HealthCheck, settings
@@ -10,7 +11,6 @@ from numba.core.dispatcher import Dispatcher
 
 from fccma2b_env import run_study
 from fccma2b_env.benchmark.user_code import users_modules
-from fccma2b_env.benchmark.workers import Workers
 
 matplotlib.use("agg")
 
@@ -46,7 +46,7 @@ def _shared_compiling(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def _nothing_left_behind():
-    """A folder's copy of the source holds the tests too, and playing it imports those anew."""
+    """A study drops modules that have a namesake beside it, which may be the tests' own."""
     modules = users_modules()
     yield
     sys.modules.update(modules)
@@ -55,19 +55,18 @@ def _nothing_left_behind():
 
 
 @pytest.fixture
-def played(monkeypatch):
-    """Runs a study, and returns its results with the number of runs that were computed."""
-    counts, play = [], Workers.play
+def played():
+    """Runs a study, and returns its results with the number of runs that it added to its folder."""
 
-    def counting(workers, batches, *arguments, **options):
-        counts.append(sum(len(batch.seeds) for batch in batches))
-        return play(workers, batches, *arguments, **options)
+    def stored(folder):
+        return {(path, path.stat().st_mtime_ns) for path in folder.glob("runs/*/*.npz")}
 
-    def run(*arguments):
-        counts.clear()
-        return run_study(*arguments, workers=1), sum(counts)
+    def run(study, folder, **options):
+        before = stored(folder)
+        results = run_study(study, folder, workers=1, **options)
+        added = [np.load(path)["seeds"] for path, _ in stored(folder) - before]
+        return results, sum(map(len, added))
 
-    monkeypatch.setattr(Workers, "play", counting)
     return run
 
 

@@ -11,6 +11,7 @@ import pytest
 from helpers import ROOT, assert_same_runs
 from matplotlib.colors import to_rgb
 
+from baselines import Learned
 from fccma2b_env import Problem, Study, cli, evaluate, load_results, run_study
 from fccma2b_env.benchmark.cautions import Caution
 from fccma2b_env.benchmark.workers import Workers
@@ -267,3 +268,15 @@ def test_a_study_with_an_archive_may_keep_only_some_of_its_policies():
     assert "oracle" in study.run_caps
     fewer = dataclasses.replace(study, policies={"thompson": {}})
     assert {job.label for job in make_plan(fewer).jobs} == {"thompson"}
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("how", ["from a file", "changed in place"])
+def test_other_weights_never_get_the_shipped_runs(tmp_path, how):
+    (tmp_path / "zeros.json").write_text(str([0.0] * 168))
+    mine = Learned(tmp_path / "zeros.json" if how == "from a file" else None)
+    mine._weights[:] = 0
+    changes = {"cases": {"small-v0": "small-v0"}, "policies": {"mine": mine}, "runs": 5}
+    study = dataclasses.replace(Study.load("rl-tasks"), **changes)
+    expected = evaluate(mine, "small-v0", runs=5, seed=study.seed).regret
+    assert run_study(study, workers=1).result("mine").regret.tolist() == expected.tolist()

@@ -1,6 +1,7 @@
 """The `fccma2b` command, run as a user runs it."""
 
 import os
+import shlex
 import signal
 import subprocess
 import sys
@@ -136,17 +137,31 @@ def test_a_users_policy_beside_their_own_baselines_module(tmp_path):
         "other:P",
     )
     for workers in "12":
-        fccma2b("run", *SHORT, *policies, "--workers", workers, "--out", workers, cwd=tmp_path)
+        fccma2b(
+            "run",
+            "quickstart",
+            *SHORT,
+            *policies,
+            "--workers",
+            workers,
+            "--out",
+            workers,
+            cwd=tmp_path,
+        )
     regret = pd.read_csv(tmp_path / "2/summary.csv").regret_mean
-    assert len(regret) == 7 and regret[4] == regret[5] != regret[6]
+    assert regret.iloc[-3] == regret.iloc[-2] != regret.iloc[-1]
     assert (tmp_path / "1/summary.csv").read_bytes() == (tmp_path / "2/summary.csv").read_bytes()
 
 
 @pytest.mark.slow
 def test_an_edit_to_a_helper_is_recomputed(tmp_path):
     write_users_files(tmp_path)
-    arguments = ("run", *SHORT, "--policy", "mine:Greedy", "--out", "out")
+    arguments = ("run", "quickstart", *SHORT, "--policy", "mine:Greedy", "--out", "out")
     fccma2b(*arguments, cwd=tmp_path)
+    again = fccma2b(*arguments, cwd=tmp_path)
+    assert "Reusing 16 of 20" in again
+    assert again.count("--resume") == 1
+    arguments += ("--resume",)
     assert "Reusing 20 of 20" in fccma2b(*arguments, cwd=tmp_path)
     (tmp_path / "helper.py").write_text("def pick(means):\n    return means.argmin()\n")
     assert "Reusing 16 of 20" in fccma2b(*arguments, cwd=tmp_path)
@@ -157,21 +172,24 @@ def test_an_edit_to_a_helper_is_recomputed(tmp_path):
 def test_a_study_that_is_killed_and_interrupted_resumes(tmp_path, unbroken):
     write_users_files(tmp_path)
     for files, workers in ((0, "1"), (2, "2"), (4, "1")):
-        process = start(tmp_path, "--workers", workers)
+        process = start(tmp_path, "--workers", workers, "--resume")
         wait_until(lambda files=files: (tmp_path / "out").exists() and saved(tmp_path) >= files)
         children = psutil.Process(process.pid).children()
         process.kill()
         process.communicate()  # returns only when the workers, which share its pipe, have left too
         assert workers == "1" or children
 
-    process, before = start(tmp_path, "--workers", "2"), saved(tmp_path)
-    wait_until(lambda: saved(tmp_path) > before)
+    before = saved(tmp_path)
+    process = start(tmp_path, "--workers", "2")
+    wait_until(lambda: saved(tmp_path) > before + 3)
     os.killpg(process.pid, signal.SIGINT)
     output = process.communicate()[0]
     assert process.returncode == 130 and "Stopped" in output and "Traceback" not in output
-    assert 4 <= pd.read_csv(tmp_path / "out/summary.csv").runs[1] < 10
+    assert 1 <= pd.read_csv(tmp_path / "out/summary.csv").runs[1] < 10
 
-    assert "Reusing" in fccma2b("run", "slow.toml", "--out", "out", cwd=tmp_path)
+    command, *words = shlex.split(output.splitlines()[-1])
+    assert (command, words[-1]) == ("fccma2b", "--resume")
+    assert "Reusing" in fccma2b(*words, cwd=tmp_path)
     assert (tmp_path / "out/summary.csv").read_bytes() == unbroken
 
 
@@ -278,7 +296,9 @@ sys.addaudithook(interrupt)
 def test_a_policy_that_raises_gives_a_failing_status_without_a_traceback(tmp_path):
     write_users_files(tmp_path)
     (tmp_path / "helper.py").write_text("def pick(means):\n    return {}['oops']\n")
-    done = run(COMMAND, "run", *SHORT, "--policy", "mine:Greedy", "--out", "out", cwd=tmp_path)
+    words = ["run", "quickstart", *SHORT, "--policy", "mine:Greedy", "--out", "out"]
+    done = run(COMMAND, *words, cwd=tmp_path)
+    assert done.stderr.splitlines()[-1] == " ".join(["fccma2b", *words, "--resume"])
     assert done.returncode == 1 and "Traceback" not in done.stderr
     assert "mine:Greedy raised with seed" in done.stderr and "in slot 1: KeyError" in done.stderr
     assert pd.read_csv(tmp_path / "out/summary.csv").runs.tolist() == [4, 4, 4, 4, 0]

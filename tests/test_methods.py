@@ -70,6 +70,10 @@ def test_one_command_scores_a_method_and_exports_for_marl_eval(tmp_path):
             assert all(len(values) == 30 for values in final.values())
         mean = -np.mean([own["absolute_metrics"]["return"] for own in runs.values()])
         assert float(row["regret_with_cost_mean"]) == pytest.approx(mean)
+    first = (tmp_path / "results/score/scores.csv").read_text()
+    second = "mine:Net,weights={task}-{seed}", *flags, "--name=other"
+    assert run(COMMAND, "score", *second, "--workers=1", cwd=tmp_path).returncode == 0
+    assert (tmp_path / "results/score/history/1/scores.csv").read_text() == first
     refused = run(COMMAND, "score", "mine:Net,weights=a", "--seeds", "0,1", cwd=tmp_path)
     assert "has no {seed}" in refused.stderr
 

@@ -1,5 +1,7 @@
 """Importing, the compile cache, and the examples."""
 
+import ast
+import importlib
 import re
 import shutil
 import sys
@@ -12,6 +14,7 @@ from helpers import ROOT, run
 import baselines
 import fccma2b_env.policy
 from fccma2b_env.engine.version import RULES_VERSION
+from fccma2b_env.jit import cache
 from fccma2b_env.jit.cache import SOURCE_DIGEST
 
 RULE = """
@@ -122,27 +125,6 @@ def test_line_endings_change_no_digest(copy_of_package):
     assert python(code, copy_of_package) == SOURCE_DIGEST
 
 
-@pytest.mark.slow
-def test_a_comment_or_a_move_costs_no_stored_run(copy_of_package):
-    shutil.copytree(Path(baselines.__file__).parent, copy_of_package / "baselines")
-    code = """
-from fccma2b_env import Study
-from fccma2b_env.studies.plan import make_plan
-print([job.key for job in make_plan(Study.load("quickstart")).jobs])
-"""
-    before = python(code, copy_of_package)
-    (copy_of_package / "fccma2b_env/engine/model/clock.py").rename(
-        copy_of_package / "fccma2b_env/engine/model/watch.py"
-    )
-    for path in copy_of_package.glob("*/**/*.py"):
-        text = path.read_text(encoding="utf-8").replace("model.clock", "model.watch")
-        path.write_text(f"# A comment.\n{text}", encoding="utf-8", newline="\r\n")
-    assert python(code, copy_of_package) == before
-    rule = copy_of_package / "baselines/aae_lcb.py"
-    rule.write_bytes(rule.read_bytes().replace(b"local_only=True", b"local_only=False"))
-    assert python(code, copy_of_package) != before
-
-
 def test_the_rules_version_rises_with_any_change_to_the_pinned_runs():
     """If the pinned runs must be recorded again, add a line here and raise RULES_VERSION."""
     versions = {1: 1844511240, 2: 1844511240}  # 2 corrects the floors under payoffs
@@ -185,3 +167,41 @@ def test_an_example_prints_regrets(tmp_path, path):
     assert re.search(r"(aae-lcb|regret).*[1-9]", output, re.IGNORECASE) and not re.search(
         r"\bnan\b", output
     )
+
+
+def without_docstrings(source):
+    tree = ast.parse(source)
+    for node in ast.walk(tree):
+        if isinstance(getattr(node, "body", None), list):
+            is_text = [isinstance(getattr(each, "value", None), ast.Constant) for each in node.body]
+            kept = zip(node.body, is_text, strict=True)
+            node.body = [each for each, text in kept if not (text and isinstance(each, ast.Expr))]
+    return ast.dump(tree)
+
+
+def compiled_files():
+    return {file for pattern in cache.COMPILED for file in (ROOT / "fccma2b_env").glob(pattern)}
+
+
+def test_the_source_digest_drops_nothing_but_comments():
+    for file in [*compiled_files(), *(ROOT / "baselines").rglob("*.py")]:
+        source = file.read_text(encoding="utf-8")
+        lines = cache.without_comments(source).splitlines()
+        # A body that was only a docstring needs a statement.
+        filled = []
+        for line, following in zip(lines, [*lines[1:], ""], strict=False):
+            depth, next_depth = (len(text) - len(text.lstrip()) for text in (line, following))
+            filled.append(f"{line} ..." if line.endswith(":") and next_depth <= depth else line)
+        assert without_docstrings("\n".join(filled)) == without_docstrings(source), file
+
+
+def test_the_source_digest_covers_all_that_compiles_and_its_constants():
+    covered = compiled_files()
+    for file in (ROOT / "fccma2b_env").rglob("*.py"):
+        source = file.read_text(encoding="utf-8")
+        if re.search(r"(?m)^@(kernel|inlined|wrapping|compiled_payoff)$", source):
+            assert file in covered
+            for node in ast.walk(ast.parse(source)):
+                if isinstance(node, ast.ImportFrom) and node.module.startswith("fccma2b_env."):
+                    home = Path(importlib.import_module(node.module).__file__)
+                    assert home in covered or not any(name.name.isupper() for name in node.names)

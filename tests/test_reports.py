@@ -11,11 +11,11 @@ from matplotlib.text import Text
 from pylatexenc.latexencode import get_builtin_uni2latex_dict
 
 from fccma2b_env import Study, run_study
+from fccma2b_env.benchmark.run_loop import Progress
 from fccma2b_env.reports import formats, plots
 from fccma2b_env.reports.latex import as_latex
 from fccma2b_env.reports.look import Look, house_style
 from fccma2b_env.studies.appendix import reproduce_all
-from fccma2b_env.studies.resume import Progress
 
 LABELS = ["<b>", "=1+1", "$x_1$", "50%", "_a|b", r"$\oops$ & {#}", "α=0.1 ≤ é 中"]
 

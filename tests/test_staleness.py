@@ -6,20 +6,18 @@ import os
 import shutil
 import sys
 import types
+from pathlib import Path
 
 import numba
 import numpy as np
 import pytest
-from helpers import COMMAND, ROOT, dask_client, run
+from helpers import COMMAND, ROOT, Peeking, dask_client, run
 from numba.extending import overload, register_jitable
 
-from fccma2b_env import Problem, Study, compiled_policy, evaluate, run_study
-from fccma2b_env.benchmark import workers
+from fccma2b_env import Problem, Study, compiled_policy, evaluate, load_results, run_study
 from fccma2b_env.benchmark.replays import NotRepeating
-from fccma2b_env.benchmark.user_code import users_modules
-from fccma2b_env.policy.registry import as_policy
+from fccma2b_env.benchmark.user_code import baselines_digest, users_modules
 from fccma2b_env.problem.seeds import run_seeds
-from fccma2b_env.studies import reuse
 
 # Always pulling arm i has a regret of 10·i.
 PROBLEM = Problem(means=[1, 0.5, 0], n_agents=2, horizon=10)
@@ -83,7 +81,7 @@ def set_arm(tmp_path, monkeypatch):
 
 def test_a_resume_reuses_runs_only_while_the_policy_plays_them(tmp_path, set_arm, played):
     for arm, computed in ((0, 20), (0, 0), (1, 20), (1, 0), (0, 0)):
-        results, count = played(set_arm(arm), tmp_path / "out")
+        results, count = played(set_arm(arm), tmp_path / "out", resume=True)
         assert count == computed and {arm_of(results.result(name)) for name in NAMES} == {arm}
 
 
@@ -119,11 +117,11 @@ def test_an_edit_that_one_replay_would_miss_is_recomputed(tmp_path, played, monk
         (tmp_path / "rare.py").write_text(
             f"pick = lambda slot: int(slot[0] > 0) if 0 else 0 * {text}"
         )
-        assert played(study, tmp_path / "out")[1] == computed
+        assert played(study, tmp_path / "out", resume=True)[1] == computed
 
 
 @pytest.mark.slow
-def test_a_module_that_only_a_worker_loads_is_watched(tmp_path):
+def test_a_module_that_only_a_worker_loads_is_not_stale(tmp_path):
     (tmp_path / "careful.py").write_text(
         "class P:\n is_oracle = True\n"
         " def __init__(self, context): self.seed = context.instance.seed\n"
@@ -137,52 +135,69 @@ def test_a_module_that_only_a_worker_loads_is_watched(tmp_path):
         assert run_study(study, tmp_path / "out", workers=2).result("p").regret[3] == 10 * arm
 
 
-def test_a_baselines_key_follows_the_helpers_that_it_imports(monkeypatch):
-    policies = [as_policy(name) for name in ("gosine-blocking", "thompson")]
-    before, real = [reuse.policy_digest([each]) for each in policies], reuse.source_digest
-    edited = lambda path: "edited" if path.name == "_teams.py" else real(path)  # noqa: E731
-    monkeypatch.setattr(reuse, "source_digest", edited)
-    after = [reuse.policy_digest([each]) for each in policies]
-    assert after[0] != before[0] and after[1] == before[1]
+class ReadsWeights:
+    """One run alone feels the file, and it is neither the worst, the best nor the middle one."""
+
+    is_oracle = True
+
+    def __init__(self, context):
+        rank = run_seeds(0, 9).tolist().index(context.instance.seed)
+        self.slips = {0: 9, 1: int(Path("weights.txt").read_text()), 2: 0}.get(rank, 1)
+
+    def act(self, observation):
+        return int(observation["slot"][0] <= self.slips)
 
 
-SCRIPT = """
-import functools, fccma2b_env, mine
-LIMIT = {}
-mine.Rare.patience = LIMIT
-policies = {{"p": mine.Rare, "callback": functools.partial(mine.Rare, rule=lambda: LIMIT)}}
-study = fccma2b_env.Study(problem=dict(means=[1, 0], n_agents=1, horizon=9), policies=policies)
-print(fccma2b_env.run_study(study, "out").summary().regret_mean.tolist())
-"""
+@pytest.fixture
+def weights(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (path := Path("weights.txt")).write_text("3")
+    return path
 
 
-@pytest.mark.slow
-def test_an_edit_to_the_running_script_is_recomputed_and_a_comment_is_not(tmp_path):
-    # The edit changes one run alone, which is neither the worst, the best nor the middle one.
-    (tmp_path / "mine.py").write_text(
-        "class Rare:\n is_oracle = True\n"
-        " def __init__(self, context, rule=None):\n"
-        f"  rank = {run_seeds(0, 20).tolist()}.index(context.instance.seed)\n"
-        "  self.slips = {0: 9, 1: rule() if rule else self.patience, 2: 0}.get(rank, 1)\n"
-        " def act(self, observation): return int(observation['slot'][0] <= self.slips)"
-    )
-    for limit, mean, keys_used in (("3", 1.45, 2), ("3  # a comment", 1.45, 2), ("5", 1.55, 4)):
-        (tmp_path / "script.py").write_text(SCRIPT.format(limit))
-        assert run(sys.executable, "script.py", cwd=tmp_path).stdout.strip() == str([mean] * 2)
-        assert len([*tmp_path.glob("out/runs/*")]) == keys_used
+def test_the_users_runs_are_reused_only_on_request(weights, played):
+    out = Path("out")
+    study = Study(problem=PROBLEM, policies=[ReadsWeights, "random"], runs=9)
+    assert played(study, out)[1] == 18
+    assert played(study, out, resume=True)[1] == 0
+    weights.write_text("5")
+    with pytest.warns(UserWarning, match="--resume"):
+        results, count = played(study, out)
+    assert (count, results.result("ReadsWeights").regret[1]) == (9, 5)
+    assert load_results("out/history/1").result("ReadsWeights").regret[1] == 3
+    results, count = played(study, out, resume=True)
+    assert (count, results.result("ReadsWeights").regret[1]) == (0, 5)
 
 
-@pytest.mark.slow
-def test_a_script_that_is_edited_while_it_runs_counts_as_it_started(tmp_path):
-    script = tmp_path / "script.py"
-    script.write_text(
-        "import pathlib, sys\nfrom fccma2b_env.studies import reuse\nLIMIT = 3\n"
-        "file = pathlib.Path(__file__)\n"
-        "file.write_text(file.read_text().replace('= ' + '3', '= 5'))\n"
-        "print(reuse._script_digest() == reuse.source_digest(file))"
-    )
-    printed = [run(sys.executable, script, cwd=tmp_path).stdout.strip() for _ in range(2)]
-    assert printed == ["False", "True"]
+class StopsOnRequest:
+    is_oracle = True
+
+    def __init__(self, context, arm=0):
+        if Path("stop").exists():
+            raise KeyboardInterrupt
+
+    def act(self, observation):
+        return 0
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_resuming_a_stopped_study_brings_back_no_run_from_before_it(weights, played):
+    policies = {"tuned": {"use": StopsOnRequest, "tune": {"arm": [0, 1]}}, "mine": ReadsWeights}
+    study = Study(problem=PROBLEM, policies=policies, runs=9, tuning_runs=2)
+    played(study, Path("out"))
+    weights.write_text("5")
+    Path("stop").touch()
+    with pytest.raises(KeyboardInterrupt):  # while it tunes, before any job is scored
+        played(study, Path("out"))
+    Path("stop").unlink()
+    assert played(study, Path("out"), resume=True)[0].result("mine").regret[1] == 5
+
+
+def test_a_users_payoff_counts_as_their_code(tmp_path, played):
+    study = Study(problem=PROBLEM.replace(payoff=Peeking), policies=["random"], runs=3)
+    assert [played(study, tmp_path, resume=True)[1] for _ in range(2)] == [3, 0]
+    with pytest.warns(UserWarning, match="--resume"):
+        assert played(study, tmp_path)[1] == 3
 
 
 class Rare:
@@ -198,25 +213,34 @@ class Rare:
 def test_a_change_that_only_the_worst_run_shows_is_found(tmp_path, played, monkeypatch):
     for arm in (2, 1):
         monkeypatch.setenv("ARM", str(arm))
-        results, count = played(Study(problem=PROBLEM, policies=[Rare], runs=9), tmp_path)
+        results, count = played(
+            Study(problem=PROBLEM, policies=[Rare], runs=9), tmp_path, resume=True
+        )
         assert (count, results.result("Rare").regret.sum()) == (9, 10 * arm)
 
 
-def test_a_baselines_runs_outlive_a_release_but_not_an_edit(tmp_path, played, monkeypatch):
-    study = Study(problem=PROBLEM, policies=["random"], runs=3)
-    for version, digest, computed in (("1", "a", 3), ("2", "b", 0), ("2", "b", 0), ("2", "c", 3)):
-        monkeypatch.setattr(
-            reuse, "metadata", types.SimpleNamespace(version={"fccma2b_env": version}.get)
-        )
-        monkeypatch.setattr(reuse, "SOURCE_DIGEST", digest)
-        assert played(study, tmp_path)[1] == computed
+@pytest.mark.slow
+def test_an_edit_to_the_code_costs_the_baselines_runs_and_a_comment_does_not(tmp_path):
+    for package in ("fccma2b_env", "baselines"):
+        shutil.copytree(ROOT / package, tmp_path / package, ignore=shutil.ignore_patterns("*.runs"))
+    script = (
+        "import fccma2b_env as f\n"
+        "study = f.Study(problem={'horizon': 5}, policies=['gosine-blocking'], runs=1)\n"
+        "print(f.run_study(study, workers=1).study['cells'][0]['key'])"
+    )
 
+    def key_after(name, text):
+        (file,) = tmp_path.rglob(name)
+        file.write_text(file.read_text() + text)
+        done = run(sys.executable, "-c", script, cwd=tmp_path, NUMBA_DISABLE_JIT="1")
+        assert done.returncode == 0, done.stderr
+        return done.stdout
 
-def test_runs_stored_under_other_rules_are_recomputed(tmp_path, played, monkeypatch):
-    study = Study(problem=PROBLEM, policies=["random"], runs=3)
-    assert [played(study, tmp_path)[1] for _ in range(2)] == [3, 0]
-    monkeypatch.setattr(reuse, "RULES_VERSION", reuse.RULES_VERSION + 1)
-    assert played(study, tmp_path)[1] == 3
+    first = key_after("episode.py", "")
+    assert key_after("episode.py", "# A comment.\n") == first
+    assert key_after("picture.py", "EDITED = True\n") == first
+    second = key_after("episode.py", "EDITED = True\n")
+    assert len({first, second, key_after("_teams.py", "EDITED = True\n")}) == 3
 
 
 def test_a_baselines_stored_runs_are_played_again_too(tmp_path, played):
@@ -230,21 +254,12 @@ def test_a_baselines_stored_runs_are_played_again_too(tmp_path, played):
     assert count == 3 and (results.result("random").regret == before).all()
 
 
-@pytest.mark.parametrize("damage", ['{"a": 1}', "[1]", '{"a": [1, 2]}', '{"a', ""])
-@pytest.mark.parametrize("policy", ["random", Rare])
-def test_damaged_sources_cost_their_runs(tmp_path, played, monkeypatch, damage, policy):
-    monkeypatch.setenv("ARM", "1")
-    study = Study(problem=PROBLEM, policies=[policy], runs=2)
-    played(study, tmp_path)
-    next(tmp_path.glob("runs/*/sources.json")).write_text(damage)
-    assert [played(study, tmp_path)[1] for _ in range(2)] == [2, 0]
-
-
 @pytest.mark.slow
 def test_a_worker_with_other_baselines_is_refused(tmp_path, monkeypatch):
     other = shutil.copytree(ROOT / "baselines", tmp_path / "baselines")
-    (other / "uniform.py").write_text((other / "uniform.py").read_text() + "EDITED = True")
-    workers.baselines_digest()  # this process has ours, and its workers will find the copy
+    (edited,) = other.rglob("uniform.py")
+    edited.write_text(edited.read_text() + "EDITED = True")
+    baselines_digest()  # this process has ours, and its workers will find the copy
     monkeypatch.syspath_prepend(tmp_path)
     with pytest.raises(RuntimeError, match="other code in its baselines package"):
         evaluate("random", PROBLEM, workers=2)
@@ -263,7 +278,7 @@ def test_a_policy_that_does_not_repeat_itself_is_told_so(tmp_path, played):
     study = Study(problem=PROBLEM.replace(horizon=99), policies=[Unseeded], runs=2)
     played(study, tmp_path)
     with pytest.warns(NotRepeating, match="Unseeded does not repeat itself"):
-        assert played(study, tmp_path)[1] == 2
+        assert played(study, tmp_path, resume=True)[1] == 2
     with pytest.warns(NotRepeating):
         evaluate(Unseeded, study.problem, runs=2, workers=2)
 
@@ -282,7 +297,9 @@ def fixed_on(arm):
 def test_policies_that_look_alike_are_kept_apart(tmp_path, played):
     policies = {str(arm): functools.partial(fixed_on(arm), weights={"a", "b"}) for arm in range(3)}
     for computed in (6, 0):
-        results, count = played(Study(problem=PROBLEM, policies=policies, runs=2), tmp_path)
+        results, count = played(
+            Study(problem=PROBLEM, policies=policies, runs=2), tmp_path, resume=True
+        )
         assert count == computed and [arm_of(results.result(n)) for n in policies] == [0, 1, 2]
 
 
@@ -355,8 +372,20 @@ def test_a_process_that_used_workers_can_end():
 def test_an_unchanged_study_resumes_in_a_new_process(tmp_path, set_arm):
     set_arm(0)
     policies = [part for name in NAMES for part in ("--policy", f"mine:{name}")]
-    command = COMMAND, "run", "--set", "horizon=20", "--runs", "2", "--workers", "2", *policies
+    command = (
+        COMMAND,
+        "run",
+        "--set",
+        "horizon=20",
+        "--runs",
+        "2",
+        "--workers",
+        "2",
+        "--resume",
+        *policies,
+    )
     for hash_seed in "12":
         done = run(*command, cwd=os.curdir, PYTHONPATH=str(tmp_path), PYTHONHASHSEED=hash_seed)
         assert done.returncode == 0, done.stderr
-    assert "Reusing 18 of 18 runs" in done.stdout
+    assert "Reusing" in done.stdout
+    assert not Path("results/quickstart/history").exists()

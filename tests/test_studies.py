@@ -137,7 +137,10 @@ def test_a_policys_state_counts(tmp_path, played):
     def with_weights(weights):
         return study(policies={"net": lambda context: Fixed(context, weights.argmax())})
 
-    assert [played(with_weights(np.array(w)), tmp_path)[1] for w in ([0, 1], [0, 1], [1, 0])] == [
+    assert [
+        played(with_weights(np.array(w)), tmp_path, resume=True)[1]
+        for w in ([0, 1], [0, 1], [1, 0])
+    ] == [
         4,
         0,
         4,
@@ -153,7 +156,7 @@ def test_a_class_without_source_works_in_workers_and_is_always_recomputed(tmp_pa
         notebook,
     )
     in_workers = run_study(study(policies=[notebook["Cell"]]), tmp_path, workers=2)
-    again, computed = played(study(policies=[notebook["Cell"]]), tmp_path)
+    again, computed = played(study(policies=[notebook["Cell"]]), tmp_path, resume=True)
     assert computed == 4
     assert_same_runs(again.result("Cell"), in_workers.result("Cell"))
 

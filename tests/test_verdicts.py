@@ -23,7 +23,6 @@ from fccma2b_env.metrics.statistics import Imagined, safe_interval, sample_of
 from fccma2b_env.metrics.verdicts import Difference
 from fccma2b_env.reports import plots, rankings, sentences
 from fccma2b_env.reports.look import Look, house_style
-from fccma2b_env.studies import estimate
 
 # Always pulling arm i loses 10·i, so the imagined run, which stays on arm 1, loses 10.
 TINY = Problem(means=[1, 0.5, 0], n_agents=2, horizon=10)
@@ -219,7 +218,7 @@ def test_only_a_long_compare_shows_progress(capsys, monkeypatch):
     for seconds, expected in ((1000, False), (0, True)):
         monkeypatch.setattr(comparing, "_QUIET_SECONDS", seconds)
         compare(slips(1), slips(2), TINY)
-        assert ("of at most 10,000 each" in capsys.readouterr().err) == expected
+        assert ("of at most 20,000 runs" in capsys.readouterr().err) == expected
 
 
 @pytest.mark.slow
@@ -372,18 +371,13 @@ def test_bands_are_safe_or_the_standard_error():
 
 
 @pytest.mark.slow
-def test_the_console_and_the_report_say_what_the_runs_cannot_tell(tmp_path, capsys, monkeypatch):
+def test_the_console_and_the_report_say_what_the_runs_cannot_tell(tmp_path, capsys):
     keys = {"policies": ["local-first", "thompson", "random"], "runs": 20}
     text = "\n".join(f"{key} = {json.dumps(value)}" for key, value in keys.items())
     (tmp_path / "study.toml").write_text(text + "\n[problem]\nn_arms = 5\nhorizon = 1000")
     arguments = ["run", str(tmp_path / "study.toml"), "--out", str(tmp_path / "out")]
-    for load, seconds in ((1e9, 1e9), (0, 0)):
-        monkeypatch.setattr(estimate, "_LEAST_LOAD", load)
-        monkeypatch.setattr(estimate, "_LONG_SECONDS", seconds)
-        cli.app([*arguments, "--seed", str(int(load))], standalone_mode=False)
-        output = capsys.readouterr().out
-        assert ("This plays 60 runs: about" in output) == (seconds == 0)
-    assert output.index("This plays") < output.index("of 60 runs")
+    cli.app(arguments, standalone_mode=False)
+    output = capsys.readouterr().out
     page = load_results(tmp_path / "out").report().read_text(encoding="utf-8")
     for shown in (output, page):
         assert all(text in shown for text in ("safe 95% interval", "possible ranks", "1 to 2"))

@@ -5,8 +5,9 @@ import time
 from dataclasses import dataclass
 from typing import Any
 
-from fccma2b_env.benchmark.evaluate import Evaluation, judging_metric
+from fccma2b_env.benchmark.evaluate import judging_metric, new_series
 from fccma2b_env.benchmark.results import Result
+from fccma2b_env.benchmark.run_loop import Goal, Progress, play
 from fccma2b_env.benchmark.workers import Workers
 from fccma2b_env.metrics.definitions import MAX_WRONG
 from fccma2b_env.metrics.statistics import ERROR
@@ -74,42 +75,43 @@ def compare(
         1
     """
     problem = as_problem(problem, **settings)
-    max_runs, workers = checks.whole("max_runs", max_runs, 2), checks.whole("workers", workers, 1)
-    first, second = (
-        Evaluation(each, problem, seed, max_runs, workers, ()) for each in (one, other)
-    )
-    looks, progress = looks_for_a_verdict(max_runs), _Progress(max_runs)
+    max_runs = checks.whole("max_runs", max_runs, 2)
+    workers = checks.whole("workers", workers, 1)
+    first = new_series(one, problem, seed, max_runs, workers, ())
+    second = new_series(other, problem, seed, max_runs, workers, ())
+    looks = looks_for_a_verdict(max_runs)
+    goals = [Goal(first, looks), Goal(second, looks)]
+
+    def difference_so_far() -> Difference:
+        return Difference(judge, goals[0].result, goals[1].result, ERROR / len(looks))
+
+    def decided(both: list[Goal]) -> list[Goal]:
+        so_far = difference_so_far()
+        return both if so_far.verdict != UNDECIDED or any(so_far.objections) else []
+
     with Workers(workers) as players:
         judge = judging_metric(metric, max_wrong, [first, second], players)
-        for runs in looks:
-            results = (
-                first.extend(runs, players, lambda done: progress.show(0, done)),
-                second.extend(runs, players, lambda done: progress.show(1, done)),
-            )
-            difference = Difference(judge, *results, ERROR / len(looks))
-            if difference.verdict != UNDECIDED or any(difference.objections):
-                break
+        play(goals, players, decided, _LinesOnStandardError())
+    difference = difference_so_far()
     names = first.label, second.label
     if first.label == second.label:
         names = f"the first {first.label}", "the second"
     winner = {BETTER: 0, WORSE: 1}.get(difference.verdict) if judge.better else None
-    return Verdict(winner, runs, results, sentences.verdict(*names, difference))
+    results = goals[0].result, goals[1].result
+    return Verdict(winner, goals[0].runs, results, sentences.verdict(*names, difference))
 
 
-class _Progress:
-    """Lines on standard error, ever rarer, so that a log is not flooded."""
+class _LinesOnStandardError(Progress):
+    """They become ever rarer, so that a log is not flooded."""
 
-    def __init__(self, max_runs: int) -> None:
-        self._max_runs, self._done, self._started = max_runs, [0.0, 0.0], time.monotonic()
+    def __init__(self) -> None:
+        self._started = time.monotonic()
         self._next_line = self._started + _QUIET_SECONDS
 
-    def show(self, policy: int, done: float) -> None:
-        self._done[policy], now = done, time.monotonic()
+    def show(self, fraction: float, runs_done: int, runs_planned: int) -> None:
+        now = time.monotonic()
         if now >= self._next_line:
-            self._next_line = now + max(_QUIET_SECONDS, (now - self._started) / 10)
-            print(
-                f"compare: {int(self._done[0]):,} and {int(self._done[1]):,} runs played, of at "
-                f"most {self._max_runs:,} each ({now - self._started:,.0f} s)",
-                file=sys.stderr,
-                flush=True,
-            )
+            seconds = now - self._started
+            self._next_line = now + max(_QUIET_SECONDS, seconds / 10)
+            line = f"compare: {runs_done:,} of at most {runs_planned:,} runs ({seconds:,.0f} s)"
+            print(line, file=sys.stderr, flush=True)

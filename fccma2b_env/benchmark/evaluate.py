@@ -1,11 +1,12 @@
 """Scoring one policy on one problem."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-from fccma2b_env.benchmark import runs as playing
 from fccma2b_env.benchmark.cautions import caution
 from fccma2b_env.benchmark.results import Result
+from fccma2b_env.benchmark.run_loop import Goal, Series, play, played
+from fccma2b_env.benchmark.runs import RunSpec, require_room_for_results, require_room_to_play
 from fccma2b_env.benchmark.shared_memory import refuse_shared_memory
 from fccma2b_env.benchmark.workers import Workers
 from fccma2b_env.engine.answers import NO_BEST_ARM
@@ -17,7 +18,6 @@ from fccma2b_env.metrics.definitions import (
     default_metric,
     metric_named,
 )
-from fccma2b_env.metrics.runs import in_order_of, joined
 from fccma2b_env.metrics.stopping import (
     DEFAULT_PRECISION,
     FEWEST_RUNS,
@@ -29,9 +29,7 @@ from fccma2b_env.metrics.stopping import (
 )
 from fccma2b_env.policy.declarations import (
     declared,
-    directions_of,
     distinct,
-    name_of,
     refuse_if_unsuited,
 )
 from fccma2b_env.policy.parameters import label_of
@@ -86,87 +84,52 @@ def evaluate(
         runs, precision = affordable_runs(problem), DEFAULT_PRECISION
     runs = checks.whole("runs", MOST_RUNS if runs is None else runs, 1)
     workers = checks.whole("workers", workers, 1)
-    evaluation = Evaluation(policy, problem, seed, runs, workers, checkpoints)
+    series = new_series(policy, problem, seed, runs, workers, checkpoints)
+    goal = Goal(series, [runs] if precision is None else looks_for_precision(FEWEST_RUNS, runs))
     with Workers(workers) as players:
-        if precision is None:
-            return evaluation.extend(runs, players)
-        for count in looks_for_precision(FEWEST_RUNS, runs):
-            result = evaluation.extend(count, players)
-            if is_settled(evaluation.run_spec, result, precision):
-                return result
-    caution([short_of_precision(evaluation.label, result, precision)])
-    return result
+        play([goal], players, lambda goals: precise(goals, precision))
+    if precision is not None and not precise([goal], precision):
+        caution([short_of_precision(series.label, goal.result, precision)])
+    return goal.result
 
 
-def is_settled(run_spec: playing.RunSpec, result: Result, precision: float) -> bool:
-    """Whether enough runs are played. An oracle's regret of 0 has no precision to reach."""
+def precise(goals: Iterable[Goal], precision: float | None) -> list[Goal]:
+    """Those that have enough runs."""
+    return [goal for goal in goals if is_settled(goal.series.run_spec, goal.result, precision or 0)]
+
+
+def is_settled(run_spec: RunSpec, result: Result, precision: float) -> bool:
+    """An oracle's regret of 0 has no precision to reach."""
     is_oracle = any(declared(policy, "is_oracle") for policy in distinct(run_spec.policies))
     return is_precise(result, precision) or (is_oracle and not result.regret.any())
 
 
-class Evaluation:
-    """One policy's runs on one problem, to which more can be added, up to `most_runs`."""
-
-    def __init__(
-        self,
-        policy: Any,
-        problem: Problem,
-        seed: int,
-        most_runs: int,
-        workers: int,
-        checkpoints: Any,
-    ) -> None:
-        policies = as_team(policy, problem.n_agents)
-        self.label = policy if isinstance(policy, str) else label_of(policies)
-        self.run_spec = playing.RunSpec(
-            policies, problem, [], checked_checkpoints(checkpoints, problem.horizon)
-        )
-        playing.require_room_for_results([(self.run_spec, most_runs)])
-        playing.require_room_to_play(policies, problem, min(workers, most_runs))
-        if most_runs > MAX_RUNS:  # asked after the memory, so that a refusal gives the size
-            raise ValueError(f"runs is {most_runs:,}, above the limit of {MAX_RUNS:,}.")
-        self._seeds, self._n_played = run_seeds(seed, most_runs).tolist(), 0
-        refuse_if_unsuited(policies, problem, self._seeds)
-        refuse_shared_memory(policies, problem)
-        self.directions = directions_of(policies)
-        self._parts: list[Result] = []
-
-    def extend(
-        self, runs: int, workers: Workers, on_progress: Callable[[float], None] = lambda runs: None
-    ) -> Result:
-        """Play up to this many runs in all. `on_progress` is told how many are done."""
-        run_spec = self.run_spec.with_seeds(self._seeds[self._n_played : runs])
-        batches, under_way = playing.batches(run_spec, workers.count), dict[int, float]()
-
-        def show(index: int, done: float) -> None:
-            under_way[index] = done
-            on_progress(self._n_played + sum(under_way.values()))
-
-        for index, outcome in workers.play(batches, show, stop_at_failure=True):
-            if outcome.result is None or outcome.failures:
-                raise self._error_of(outcome.failures[0])
-            self._parts.append(outcome.result)
-            self._n_played += len(outcome.result.seeds)
-            under_way.pop(index, None)
-        self._parts = [in_order_of(joined(self._parts), self._seeds[:runs])]
-        return self._parts[0]._named(self.label)._with_directions(self.directions)
-
-    def _error_of(self, failure: playing.Failure) -> BaseException:
-        error = failure.error or RuntimeError(failure.message)
-        names = ", ".join(dict.fromkeys(map(name_of, self.run_spec.policies)))
-        note = f"Raised by {names} with seed {failure.seed} in slot {failure.slot}."
-        if (note := failure.payoffs_blame or note) not in getattr(error, "__notes__", ()):
-            error.add_note(note)
-        if error.__traceback__ is None:
-            error.add_note(failure.traceback)
-        return error
+def new_series(
+    policy: Any,
+    problem: Problem,
+    seed: int,
+    most_runs: int,
+    workers: int,
+    checkpoints: str | Sequence[int],
+) -> Series:
+    """A series without runs, for a policy as a user gives it. All that would stop it is refused."""
+    team = as_team(policy, problem.n_agents)
+    run_spec = RunSpec(team, problem, [], checked_checkpoints(checkpoints, problem.horizon))
+    require_room_for_results([(run_spec, most_runs)])
+    require_room_to_play(team, problem, min(workers, most_runs))
+    if most_runs > MAX_RUNS:  # asked after the memory, so that a refusal gives the size
+        raise ValueError(f"runs is {most_runs:,}, above the limit of {MAX_RUNS:,}.")
+    seeds = run_seeds(seed, most_runs).tolist()
+    refuse_if_unsuited(team, problem, seeds)
+    refuse_shared_memory(team, problem)
+    return Series(run_spec.with_seeds(seeds), policy if isinstance(policy, str) else label_of(team))
 
 
 def judging_metric(
-    name: str | None, max_wrong: float, evaluations: Sequence[Evaluation], workers: Workers
+    name: str | None, max_wrong: float, rivals: Sequence[Series], workers: Workers
 ) -> Metric:
-    """The metric that a user names for some evaluations on one problem."""
-    problem = evaluations[0].run_spec.problem
+    """The metric that a user names for some series on one problem."""
+    problem = rivals[0].run_spec.problem
     max_wrong = checks.real("max_wrong", max_wrong, 0, 1)
     if name is None:
         return default_metric(problem._messages_cost)
@@ -174,7 +137,7 @@ def judging_metric(
     if name in (*METRICS, *ANSWER_METRICS):
         return metric_named(name, (), max_wrong)
     # It is a record, or a slip that one run is enough to find.
-    return metric_named(name, [each.extend(1, workers) for each in evaluations])
+    return metric_named(name, played(rivals, 1, workers))
 
 
 def refuse_meaningless_answers(metrics: Sequence[str], problem: Problem) -> None:

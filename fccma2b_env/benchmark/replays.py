@@ -4,32 +4,34 @@ What a policy depends on cannot be listed: files, variables, values set anywhere
 still plays the same run can be seen.
 """
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from fccma2b_env.benchmark.cautions import Caution, caution
 from fccma2b_env.benchmark.results import Result
-from fccma2b_env.benchmark.runs import Outcome, RunSpec, play_batch
+from fccma2b_env.benchmark.runs import RunSpec, play_batch
 from fccma2b_env.metrics.runs import Runs
-from fccma2b_env.policy.declarations import name_of, without_sharing
+from fccma2b_env.policy.declarations import names_of_team, without_sharing
 from fccma2b_env.policy.rules import is_shipped
 
 
-def _classes(policies: list[object]) -> set[type]:
+def _classes(policies: Iterable[object]) -> set[type]:
     return {type(without_sharing(policy)) for policy in policies}
 
 
-def are_shipped(policies: list[object]) -> bool:
+def are_shipped(policies: Iterable[object]) -> bool:
     return all(map(is_shipped, _classes(policies)))
 
 
-def any_shipped(policies: list[object]) -> bool:
+def any_shipped(policies: Iterable[object]) -> bool:
     """Whether any is a baseline, or is derived from one."""
     return any(is_shipped(base) for cls in _classes(policies) for base in cls.__mro__)
 
 
-def replay(batch: RunSpec, seed: int) -> Outcome:
-    """One run of the batch's policies on its problem. It has no result if they raise."""
-    return play_batch(batch.with_seeds([seed]), lambda runs: None, True)
+def replay(batch: RunSpec, seed: int) -> Result | None:
+    """One run of the batch's policies on its problem, or None if they raise."""
+    return play_batch(batch.with_seeds([seed]), lambda runs: None, True).result
 
 
 def telling_seeds(result: Runs) -> list[int]:
@@ -49,9 +51,9 @@ class NotRepeating(Caution):
 
 def repeats(batch: RunSpec, run: Result) -> bool:
     """Whether a run that was just played here comes out the same again. If not, this warns."""
-    if has_run(run, replay(batch, int(run.seeds[0])).result):
+    if has_run(run, replay(batch, int(run.seeds[0]))):
         return True
-    names = ", ".join(dict.fromkeys(map(name_of, batch.parts)))
+    names = names_of_team(batch.parts)
     text = (
         f"{names} does not repeat itself: one seed gave two different runs. So its results cannot "
         "be reproduced, and its stored runs are never reused. Draw from context.rng alone, or "

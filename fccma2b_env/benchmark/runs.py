@@ -92,7 +92,6 @@ class Outcome:
 
     result: Result | None
     failures: list[Failure]
-    imported: dict[str, str] = field(default_factory=dict)  # a worker's files, by module name
     worker: Any = None  # equal for the workers that share a machine and its settings
 
 

@@ -4,18 +4,19 @@ import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from fccma2b_env.benchmark.cautions import caution
-from fccma2b_env.benchmark.evaluate import Evaluation, judging_metric
+from fccma2b_env.benchmark.evaluate import judging_metric, new_series
 from fccma2b_env.benchmark.results import Result
+from fccma2b_env.benchmark.run_loop import played
 from fccma2b_env.benchmark.workers import Workers
 from fccma2b_env.metrics.definitions import MAX_WRONG, Metric
 from fccma2b_env.metrics.ranks import error_among
 from fccma2b_env.metrics.runs import Runs
 from fccma2b_env.metrics.stopping import TUNING_RUNS
 from fccma2b_env.metrics.verdicts import UNDECIDED, Difference
-from fccma2b_env.policy.declarations import name_of, why_unsuited
+from fccma2b_env.policy.declarations import Policy, name_of, why_unsuited
 from fccma2b_env.policy.parameters import as_text
 from fccma2b_env.policy.registry import as_policy
 from fccma2b_env.problem import checks
@@ -86,7 +87,9 @@ class Choice:
     def __init__(
         self, candidates: Sequence[dict[str, Any]], trials: Sequence[Runs], metric: Metric
     ) -> None:
-        self._candidates, self._trials, self._metric = candidates, trials, metric
+        self._candidates = candidates
+        self._trials = trials
+        self._metric = metric
         objections = [metric.why_unranked(trial) for trial in trials]
         if all(objections):
             raise NoChoice(f"No candidate can be chosen by {metric.name}. {objections[0]}")
@@ -167,23 +170,39 @@ def tune(
         >>> tune("aae-lcb", problem, {"alpha": [0.001, 0.1, 30]}).best
         {'alpha': 0.1}
     """
-    problem, grid_points = as_problem(problem, **settings), combinations(grid)
-    runs, workers = checks.whole("runs", runs, 1, MAX_RUNS), checks.whole("workers", workers, 1)
-    ready = [(parameters, as_policy(policy, parameters)) for parameters in grid_points]
-    seeds = [*run_seeds(tuning_seed(seed), runs).tolist(), *run_seeds(seed, runs).tolist()]
-    ready = [pair for pair in ready if not why_unsuited(pair[1:], problem, seeds)] or ready
-    candidates, policies = zip(*ready, strict=True)
-    evaluations = [
-        Evaluation(each, problem, tuning_seed(seed), runs, workers, ()) for each in policies
+    problem = as_problem(problem, **settings)
+    runs = checks.whole("runs", runs, 1, MAX_RUNS)
+    workers = checks.whole("workers", workers, 1)
+    candidates = _suited_candidates(policy, combinations(grid), problem, seed, runs)
+    parameters = [candidate.parameters for candidate in candidates]
+    trials = [
+        new_series(candidate.policy, problem, tuning_seed(seed), runs, workers, ())
+        for candidate in candidates
     ]
     with Workers(workers) as players:
-        judge = judging_metric(metric, max_wrong, evaluations, players)
+        judge = judging_metric(metric, max_wrong, trials, players)
         refuse_without_direction(judge.name, judge.better)
-        trials = [each.extend(runs, players) for each in evaluations]
-        choice = Choice(candidates, trials, judge)
-        scoring = Evaluation(policies[choice.position], problem, seed, runs, workers, "even")
-        result = scoring.extend(runs, players)
+        choice = Choice(parameters, played(trials, runs, players), judge)
+        chosen = candidates[choice.position]
+        scoring = new_series(chosen.policy, problem, seed, runs, workers, "even")
+        (result,) = played([scoring], runs, players)
     name = policy if isinstance(policy, str) else name_of(policy)
     caution(choice.doubts(name))
-    rows = tables.tried_rows(candidates, choice.outcomes())
-    return Tuning(candidates[choice.position], result, tables.as_frame(rows), rows)
+    rows = tables.tried_rows(parameters, choice.outcomes())
+    return Tuning(chosen.parameters, result, tables.as_frame(rows), rows)
+
+
+class _Candidate(NamedTuple):
+    """One combination of the grid, and the policy that it makes."""
+
+    parameters: dict[str, Any]
+    policy: Policy
+
+
+def _suited_candidates(
+    policy: Any, grid_points: list[dict[str, Any]], problem: Problem, seed: int, runs: int
+) -> list[_Candidate]:
+    candidates = [_Candidate(point, as_policy(policy, point)) for point in grid_points]
+    seeds = [*run_seeds(tuning_seed(seed), runs).tolist(), *run_seeds(seed, runs).tolist()]
+    suited = [each for each in candidates if not why_unsuited([each.policy], problem, seeds)]
+    return suited or candidates  # if none suits, evaluating the first says why

@@ -1,32 +1,37 @@
 """The user's own code: telling it from libraries', importing it, and sending it to workers.
 
 A worker may lack the user's files, and the files lack what the script has set since it imported
-them. So that code travels by value. A module that a policy imports while it plays is sent when a
-worker asks for it.
+them. So that code travels by value.
 """
 
+import ast
 import contextlib
 import functools
 import hashlib
 import importlib
 import importlib.machinery
 import importlib.util
+import inspect
 import io
 import os
 import pickle
 import sys
 import types
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import cloudpickle
 
 from fccma2b_env.benchmark.runs import RunSpec
+from fccma2b_env.jit.cache import digest_of_code
 from fccma2b_env.jit.snapshots import reduced_if_jitted
+from fccma2b_env.policy.declarations import without_sharing
 from fccma2b_env.policy.registry import is_our_baselines
-from fccma2b_env.policy.rules import is_among_baselines
+from fccma2b_env.policy.rules import is_among_baselines, is_shipped
 from fccma2b_env.problem import checks
+
+_PACKAGE = Path(__file__).parents[1]
 
 
 def users_modules() -> dict[str, types.ModuleType]:
@@ -44,11 +49,15 @@ def users_modules() -> dict[str, types.ModuleType]:
 @functools.cache
 def baselines_digest() -> str:
     """Of the `baselines` package that this process imports, wherever that is."""
-    spec, digest = importlib.util.find_spec("baselines"), hashlib.sha256()
-    for folder in (spec and spec.submodule_search_locations) or ():
-        for path in sorted([*Path(folder).glob("*.py"), *Path(folder).glob("*.json")]):
-            digest.update(path.read_text(encoding="utf-8").encode())
-    return digest.hexdigest()
+    spec = importlib.util.find_spec("baselines")
+    folders = map(Path, (spec and spec.submodule_search_locations) or ())
+    files = (file for folder in folders for file in folder.rglob("*"))
+    return digest_of_code(file for file in files if file.suffix in (".py", ".json"))
+
+
+def is_baseline(policy: object) -> bool:
+    owner = _owner(policy)
+    return inspect.isclass(owner) and is_shipped(owner)
 
 
 @functools.cache
@@ -68,6 +77,144 @@ def _holds_libraries(folder: Path) -> bool:
     is_pythons = folder.resolve() == Path(os.__file__).parent.resolve()
     is_named = not {"site-packages", "dist-packages"}.isdisjoint(folder.parts)
     return is_pythons or is_named or any(folder.glob("*.dist-info"))
+
+
+def source_digest(file: Path) -> str | None:
+    """Of a file's code, whatever its comments, layout and line endings. None if unreadable."""
+    source = _read(file)
+    return source and source.digest
+
+
+class _Import(NamedTuple):
+    """A module that some source may import, such as "a.b" or ".b"."""
+
+    name: str
+    is_late: bool  # it stands in a function
+
+
+class _Source(NamedTuple):
+    """What matters of a file."""
+
+    digest: str
+    imports: list[_Import]
+
+
+def _read(file: Path) -> _Source | None:
+    try:
+        return _parsed(file.read_bytes())
+    except (OSError, SyntaxError, ValueError):
+        return None
+
+
+@functools.lru_cache(maxsize=1024)
+def _parsed(text: bytes) -> _Source:
+    tree = ast.parse(text)
+    functions = [node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)]
+    in_functions = {node for function in functions for node in ast.walk(function)}
+    imports = []
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            package = ""
+            if isinstance(node, ast.ImportFrom):
+                package = "." * node.level + (f"{node.module}." if node.module else "")
+            imports += [_Import(package + alias.name, node in in_functions) for alias in node.names]
+    return _Source(hashlib.sha256(ast.unparse(tree).encode()).hexdigest()[:24], imports)
+
+
+def place_of(module: str, file: Path) -> Path:
+    """A module's path from the folder in which Python looks for it."""
+    parts = module.split(".")
+    return Path(*parts, file.name) if file.name == "__init__.py" else Path(*parts[:-1], file.name)
+
+
+def home_of(module: str, file: Path) -> Path:
+    """That folder."""
+    depth = len(place_of(module, file).parts)
+    return file.parents[min(depth, len(file.parents)) - 1]
+
+
+def find_file(module: str, folders: Sequence[str]) -> Path | None:
+    """The user's source file of a module, without importing it or its packages."""
+    spec = None
+    for part in module.split("."):
+        spec = importlib.machinery.PathFinder.find_spec(part, folders)
+        if spec is None:
+            return None
+        folders = [*(spec.submodule_search_locations or ())]
+    return Path(spec.origin) if spec and spec.origin and _is_users(module, spec.origin) else None
+
+
+def _imported_by(module: str, file: Path, only_late: bool = False) -> dict[str, Path]:
+    """The user's modules that a file names in its imports, with their packages and its own."""
+    source = _read(file)
+    package = module if file.name == "__init__.py" else module.rpartition(".")[0]
+    names = set() if only_late else {package}
+    for name, is_late in source.imports if source else ():
+        if is_late or not only_late:
+            with contextlib.suppress(ImportError):  # a relative import outside any package
+                names.add(importlib.util.resolve_name(name, package))
+    names = {name.rsplit(".", cut)[0] for name in names for cut in range(name.count(".") + 1)}
+    folders = [str(home_of(module, file.absolute())), *sys.path]
+    files = {name: find_file(name, folders) for name in names - {""}}
+    return {name: file for name, file in files.items() if file}
+
+
+def with_imports(files: Mapping[str, Path]) -> dict[str, Path]:
+    """Some modules' files, and those of the user's that they import, directly or not."""
+    found = dict(files)
+    waiting = [*found]
+    while waiting:
+        module = waiting.pop()
+        for name, file in _imported_by(module, found[module]).items():
+            if name not in found:
+                found[name] = file
+                waiting.append(name)
+    return found
+
+
+def _owner(part: Any) -> Any:
+    """The class or the function that a policy or a payoff comes from."""
+    part = without_sharing(part)
+    while isinstance(part, functools.partial):
+        part = without_sharing(part.func)
+    part = getattr(part, "__func__", part)
+    return part if inspect.isclass(part) or inspect.isfunction(part) else type(part)
+
+
+def functions_of(owner: Any) -> list[types.FunctionType]:
+    """A function, or a class's methods without those that we or `dataclasses` add."""
+    members = [member for cls in getattr(owner, "__mro__", ()) for member in vars(cls).values()]
+    return [
+        function
+        for function in filter(inspect.isfunction, [owner, *members])
+        if not Path(function.__code__.co_filename).is_relative_to(_PACKAGE)
+        and (function.__name__ in ("__init__", "__call__") or function.__name__[:2] != "__")
+        and not (function.__name__ == "__init__" and function.__code__.co_filename[0] == "<")
+    ]
+
+
+def defining_files(parts: Iterable[object]) -> dict[str, Path]:
+    """By module name, the user's files in which some policies or payoffs are written."""
+    files = {}
+    for owner in dict.fromkeys(map(_owner, parts)):
+        module_file = getattr(sys.modules.get(owner.__module__), "__file__", None)
+        places = [(owner.__module__, module_file)]
+        places += [(each.__module__, each.__code__.co_filename) for each in functions_of(owner)]
+        for module, file in places:
+            # Code from a notebook or from exec has no file, and so no digest.
+            if module and file and (not file.endswith(".py") or _is_users(module, file)):
+                files[module] = Path(file)
+    return files
+
+
+def needed_files(parts: Iterable[object]) -> dict[str, Path]:
+    return with_imports(defining_files(parts))
+
+
+def late_imports(parts: Iterable[object]) -> set[str]:
+    """The user's modules that some policies may import while they play."""
+    files = needed_files(parts).items()
+    return {name for module, file in files for name in _imported_by(module, file, only_late=True)}
 
 
 _CLASHING = "baselines"
@@ -205,33 +352,15 @@ def _pickles(module: Any) -> bool:
     return False
 
 
-class ModuleWanted(BaseException):
-    """Stops a batch, past any handler of the policy's, until this module has been sent."""
-
-
-class _Asker:
-    """An import hook that asks the caller for a module, in place of finding it."""
-
-    def __init__(self, names: Collection[str]) -> None:
-        self.names = names
-
-    def find_spec(self, name: str, *_: Any) -> None:
-        if name in self.names:
-            raise ModuleWanted(name)
-
-
 @contextlib.contextmanager
-def unpacked(content: bytes, on_request: Collection[str]) -> Iterator[RunSpec]:
-    """In a worker. Importing a module that is `on_request` raises `ModuleWanted`."""
-    asker: Any = _Asker(on_request)
-    sys.meta_path.insert(0, asker)
-    modules = {}
+def unpacked(content: bytes) -> Iterator[RunSpec]:
+    """In a worker: the batch, while the modules that came with it can be imported."""
+    unpickler = pickle.Unpickler(io.BytesIO(content))
+    modules = unpickler.load()
+    sys.modules.update(modules)
     try:
-        unpickler = pickle.Unpickler(io.BytesIO(content))
-        sys.modules.update(modules := unpickler.load())
         yield unpickler.load()
     finally:
-        sys.meta_path.remove(asker)
         for name in modules:
             sys.modules.pop(name, None)
 

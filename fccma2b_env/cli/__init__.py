@@ -25,6 +25,7 @@ def _option(text: str, metavar: str, *names: str) -> Any:
 _Runs = Annotated[int | None, _option("Episodes for each policy at each point.", "N")]
 _Workers = Annotated[int | None, _option("Local processes; by default one per core.", "N")]
 _Folder = Annotated[Path, typer.Argument(help="A result folder.", metavar="DIR")]
+_Trust = Annotated[bool, _option("Execute whatever code the folder names.", "", "--trust")]
 _Out = Annotated[Path | None, _option("The result folder; by default under ./results.", "DIR")]
 
 
@@ -56,9 +57,13 @@ def run(
     play_baselines: Annotated[
         bool, _option("Play them here, and use no shipped runs.", "", "--play-baselines")
     ] = False,
-    no_source: Annotated[
-        bool, _option("Copy no study file or code into the folder.", "", "--no-source")
+    resume: Annotated[
+        bool, _option("Reuse the stored runs of your own code too.", "", "--resume")
     ] = False,
+    keep_source: Annotated[
+        bool, _option("Copy the study file and your code into the folder.", "", "--keep-source")
+    ] = False,
+    trust: _Trust = False,
     data: Annotated[Path | None, _option("Take the arms from this table.", "FILE")] = None,
     arm: Annotated[list[str] | None, _option("The column of arms. Repeatable.", "COL")] = None,
     outcome: Annotated[
@@ -117,21 +122,22 @@ def run(
     from_file = arguments.file_source(
         data, table, graph, {"source": source, "target": target}, read or []
     )
+    how = commands.Playing(workers, scheduler, play_baselines, resume, keep_source)
     if study and arguments.is_result_folder(study):
         if any([policy, settings, case, from_file]) or {runs, seed, precision} != {None}:
             raise ValueError(f"{study} is a result folder, whose study cannot be changed.")
-        how = commands.Playing(out or Path(study), workers, scheduler, play_baselines, no_source)
-        commands.run_again(Path(study), how)
+        commands.run_again(Path(study), out or Path(study), how, trust)
         return
     chosen = arguments.chosen_study(study, data or graph, policy or [], runs, seed, precision)
     chosen = arguments.with_only_cases(chosen, case or [])
     overrides = from_file | arguments.assignments("--set", settings or [])
     out = out or Path("results", Path(study or data or graph or "quickstart").stem)
-    how = commands.Playing(out, workers, scheduler, play_baselines, no_source)
     try:
-        commands.run(chosen, overrides, how)
+        commands.run(chosen, overrides, out, how)
     except ValueError as error:
-        raise ValueError(arguments.in_flags(str(error), table) if data else error) from error
+        if data:
+            error.args = (arguments.in_flags(str(error), table),)
+        raise
 
 
 @app.command()
@@ -233,12 +239,14 @@ def trace(
     slots: Annotated[str | None, _option("Draw only these slots.", "FIRST:LAST")] = None,
     agent: Annotated[list[int] | None, _option("Draw only this agent. Repeatable.", "J")] = None,
     out: Annotated[Path | None, _option("The picture; by default in DIR/traces.", "FILE")] = None,
+    trust: _Trust = False,
 ) -> None:
     """Play a stored run again, and draw who pulled what and when."""
     from fccma2b_env.cli import arguments, commands
 
     which = {"policy": policy, "point": arguments.point(at or []), "number": run, "seed": seed}
-    commands.trace(folder, which, {"slots": arguments.slots(slots), "agents": agent or None}, out)
+    narrowing = {"slots": arguments.slots(slots), "agents": agent or None}
+    commands.trace(folder, which, narrowing, out, trust)
 
 
 @app.command()
@@ -261,4 +269,5 @@ def main() -> None:
         if os.environ.get("FCCMA2B_TRACEBACK"):
             traceback.print_exc()
         is_ours = isinstance(error, _OUR_ERRORS) and str(error)
-        sys.exit(f"Error: {error}" if is_ours else f"Error: {type(error).__name__}: {error}")
+        message = f"Error: {error}" if is_ours else f"Error: {type(error).__name__}: {error}"
+        sys.exit("\n".join([message, *getattr(error, "__notes__", ())]))

@@ -5,7 +5,9 @@ import dataclasses
 import inspect
 import json
 import os
+import shlex
 import signal
+import subprocess
 import sys
 import threading
 import warnings
@@ -27,7 +29,7 @@ from fccma2b_env.reports.formats import as_csv, file_name, readable
 from fccma2b_env.studies.plan import Plan, make_plan
 from fccma2b_env.studies.results import StudyResults, load_results
 from fccma2b_env.studies.runner import FAILURES, run_plan
-from fccma2b_env.studies.store import home_of, write_atomically
+from fccma2b_env.studies.store import home_of, move_aside, next_in_history, write_atomically
 from fccma2b_env.studies.study import BUILT_IN, Study
 
 _OTHERS = "From other packages"
@@ -54,21 +56,33 @@ def _cluster(address: str | None) -> Iterator[Any]:
         yield client
 
 
+def _how_to_go_on(resumes: bool) -> str:
+    words = ["fccma2b", *sys.argv[1:]]
+    if resumes and "--resume" not in words:
+        words.append("--resume")
+    join = subprocess.list2cmdline if os.name == "nt" else shlex.join
+    return f"To go on:\n{join(words)}"
+
+
 @contextlib.contextmanager
-def _stoppable(out: Path) -> Iterator[None]:
+def _stoppable(out: Path, takes_resume: bool = True) -> Iterator[TerminalProgress]:
+    """After Ctrl-C or a failure, the last line is the command that continues."""
     if signal.getsignal(signal.SIGINT) is leave_quietly:
         signal.signal(signal.SIGINT, signal.default_int_handler)
+    progress = TerminalProgress()
     try:
-        yield
+        yield progress
     except KeyboardInterrupt:
-        print(
-            f"Stopped. Finished runs are kept in {out}. Run the same command to go on.",
-            file=sys.stderr,
-            flush=True,
-        )
+        # Before the study has begun, --resume would bring back the runs of an earlier one.
+        advice = _how_to_go_on(takes_resume and progress.has_begun)
+        print(f"Stopped. Finished runs are kept in {out}. {advice}", file=sys.stderr, flush=True)
         if threading.active_count() > 1:
             os._exit(130)  # a thread may be inside the compiler
         sys.exit(130)
+    except Exception as error:
+        if progress.has_begun:
+            error.add_note(_how_to_go_on(takes_resume))
+        raise
 
 
 @contextlib.contextmanager
@@ -87,19 +101,22 @@ def _warnings_as_text() -> Iterator[None]:
 class Playing(NamedTuple):
     """The flags of `run` that change no result."""
 
-    out: Path
     workers: int | None
     scheduler: str | None
     play_baselines: bool
-    no_source: bool
+    resume: bool
+    keep_source: bool
 
 
-def _play(plan: Plan, how: Playing) -> StudyResults:
-    out, keep_source = how.out, plan.keep_source and not how.no_source
-    archive = None if how.play_baselines else plan.archive
-    plan = dataclasses.replace(plan, archive=archive, keep_source=keep_source)
+def _play(plan: Plan, out: Path, how: Playing, progress: TerminalProgress) -> StudyResults:
+    plan = dataclasses.replace(
+        plan,
+        archive=None if how.play_baselines else plan.archive,
+        keep_source=plan.keep_source or how.keep_source,
+        resume=how.resume,
+    )
     show_plan(plan)
-    with _cluster(how.scheduler) as client, TerminalProgress() as progress:
+    with _cluster(how.scheduler) as client, progress:
         results, failures = run_plan(plan, out, how.workers, client, progress)
     show_results(results)
 
@@ -119,24 +136,24 @@ def _play(plan: Plan, how: Playing) -> StudyResults:
 
 
 @importing_afresh()
-def run(study: Study, overrides: dict[str, Any], how: Playing) -> None:
-    with _stoppable(how.out), _warnings_as_text():
+def run(study: Study, overrides: dict[str, Any], out: Path, how: Playing) -> None:
+    with _stoppable(out) as progress, _warnings_as_text():
         with warnings.catch_warnings():
             # The readers put the same words in the problem's notes, which are printed next.
             warnings.filterwarnings("ignore", category=UserWarning, module="fccma2b_env")
             plan = make_plan(study, overrides)
-        _play(plan, how)
+        _play(plan, out, how, progress)
 
 
 @importing_afresh()
-def run_again(folder: Path, how: Playing) -> None:
-    from fccma2b_env.studies.replaying import disagreements, stored_plan
+def run_again(folder: Path, out: Path, how: Playing, is_trusted: bool) -> None:
+    from fccma2b_env.studies.replay import disagreements, stored_plan
 
-    if how.out.resolve() in (folder.resolve(), home_of(folder).resolve()):
+    if out.resolve() in (folder.resolve(), home_of(folder).resolve()):
         raise ValueError(f"To play {folder} again, give --out another folder.")
     stored = _opened(folder)
-    with _stoppable(how.out), _warnings_as_text():
-        played = _play(stored_plan(folder, stored.study, console.print), how)
+    with _stoppable(out) as progress, _warnings_as_text():
+        played = _play(stored_plan(folder, stored.study, is_trusted), out, how, progress)
     if differing := disagreements(stored, played):
         raise RuntimeError(
             f"The results differ from {folder}'s for {sentences.listed(differing, 8)}."
@@ -170,8 +187,16 @@ def score(
             scores.append(own)
     rows = methods.score_rows(scores)
     show_table(readable(rows), name)
-    write_atomically(out / "scores.csv", as_csv(rows))
-    write_atomically(out / "marl-eval.json", json.dumps(methods.as_marl_eval(name, scores, steps)))
+    files = {
+        "scores.csv": as_csv(rows),
+        "marl-eval.json": json.dumps(methods.as_marl_eval(name, scores, steps)),
+    }
+    if any((out / file).exists() for file in files):
+        earlier = next_in_history(out)
+        move_aside(out, files, earlier)
+        console.print(f"The folder's earlier scores are kept in {earlier}.")
+    for file, text in files.items():
+        write_atomically(out / file, text)
     console.print(
         f"The intervals and verdicts cover the variation among the {len(seeds)} training seeds, "
         f"and among the episodes.\nWrote {out / 'scores.csv'} and {out / 'marl-eval.json'}."
@@ -234,17 +259,23 @@ def report(folder: Path, style: str | None, **look: Any) -> None:
 
 
 @importing_afresh()
-def trace(folder: Path, which: dict[str, Any], narrowing: dict[str, Any], out: Path | None) -> None:
+def trace(
+    folder: Path,
+    which: dict[str, Any],
+    narrowing: dict[str, Any],
+    out: Path | None,
+    is_trusted: bool,
+) -> None:
     from matplotlib.figure import Figure
 
     from fccma2b_env.reports import look
-    from fccma2b_env.studies.retracing import chosen_run, retrace
+    from fccma2b_env.studies.replay import chosen_run, retrace
 
     results = _opened(folder)
     chosen = chosen_run(results, **which)
     name = f"{chosen.job.policy}, {point_name(chosen.job.values)}".removesuffix(", ")
     console.print(f"{name}: run {chosen.number}, seed {chosen.seed}, regret {chosen.regret:,.1f}")
-    traced = retrace(folder, results, chosen, console.print, **narrowing)
+    traced = retrace(folder, results, chosen, is_trusted, **narrowing)
     show_table(readable(traced._agent_rows()[:MOST_ROWS]))
     stem = file_name(name.replace(" = ", "="))
     out = out or folder / "traces" / f"{stem}-run-{chosen.number}.png"
@@ -257,7 +288,7 @@ def trace(folder: Path, which: dict[str, Any], narrowing: dict[str, Any], out: P
 def reproduce(out: Path, runs: int | None, workers: int | None) -> None:
     from fccma2b_env.studies.appendix import reproduce_all
 
-    with _stoppable(out), TerminalProgress() as progress:
+    with _stoppable(out, takes_resume=False) as progress, progress:
         findings = reproduce_all(out, runs, workers, progress)
     for finding in findings:
         show_table(readable(finding.rows), finding.title)

@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Iterable
+from datetime import timedelta
 from typing import Any, Self
 
 from rich.console import Console
@@ -11,11 +12,10 @@ from rich.progress import Progress as ProgressBar
 from rich.table import Table
 from rich.text import Text
 
+from fccma2b_env.benchmark.run_loop import Progress
 from fccma2b_env.benchmark.runs import warm_up
 from fccma2b_env.jit.compiling import on_compiling
 from fccma2b_env.reports.formats import is_numeric
-from fccma2b_env.studies.estimate import Work, cost_of, may_be_long
-from fccma2b_env.studies.resume import Progress
 
 MOST_ROWS = 250
 _SECONDS_PER_LINE = 0.5  # in a log file; it grows, so that a long run does not flood the log
@@ -46,9 +46,11 @@ class TerminalProgress(Progress):
             console=console,
             transient=True,
         )
-        self._task = self._bar.add_task("", total=1)
+        self._bar.add_task("", total=1)
+        (self._task,) = self._bar.tasks
         self._started = self._next_line = time.monotonic()
         self._has_said_compiling = False
+        self.has_begun = False
 
     def __enter__(self) -> Self:
         return self
@@ -59,6 +61,12 @@ class TerminalProgress(Progress):
 
     def say(self, text: str) -> None:
         console.print(text)
+
+    def advise(self, text: str) -> None:
+        console.print(text, style="yellow")
+
+    def begin(self) -> None:
+        self.has_begun = True
 
     def _say_compiling(self) -> None:
         if not self._has_said_compiling:
@@ -77,18 +85,14 @@ class TerminalProgress(Progress):
         if console.is_terminal:
             self._bar.start()
 
-    def expect(self, work: list[Work], workers: int) -> None:
-        if may_be_long(work):
-            self.prepare(
-                [policy for each in work if each.most for policy in each.run_spec.policies]
-            )
-            if cost := cost_of(work, workers):
-                console.print(cost)
-
     def show(self, fraction: float, runs_done: int, runs_planned: int) -> None:
-        done, now = f"{runs_done:,} of {runs_planned:,} runs", time.monotonic()
-        if console.is_terminal:
-            self._bar.update(self._task, completed=fraction, description=done)
-        elif now >= self._next_line:
+        done = f"{runs_done:,} of {runs_planned:,} runs"
+        now = time.monotonic()
+        if fraction < self._task.completed:  # another phase has started
+            self._bar.reset(self._task.id)
+        self._bar.update(self._task.id, completed=fraction, description=done)
+        if not console.is_terminal and now >= self._next_line:
             self._next_line = now + max(_SECONDS_PER_LINE, (now - self._started) / 20)
-            console.print(f"{fraction:6.1%}  {done}")
+            seconds = self._task.time_remaining
+            left = f", {timedelta(seconds=seconds)} left at this pace" if seconds else ""
+            console.print(f"{fraction:6.1%}  {done}{left}")

@@ -8,8 +8,9 @@ writable.
 import contextlib
 import hashlib
 import pickle
+import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -17,19 +18,37 @@ import numba
 from numba.core.caching import FunctionCache, IndexDataCacheFile
 
 _PACKAGE = Path(__file__).parents[1]
-# Compiled code imports nothing from these. A folder that is missing here only costs compile time.
-_NEVER_COMPILED = {"benchmark", "cli", "metrics", "readers", "reports", "studies"}
+# All that compiles, and the files from which it takes constants.
+COMPILED = (
+    "engine/**/*.py",
+    "jit/*.py",
+    "payoffs/*.py",
+    "policy/**/*.py",
+    "problem/limits.py",
+    "problem/seeds.py",
+    "problem/settings.py",
+    "problem/setting_checks.py",
+)
+# A pattern is enough for formatted code, and parsing it all would slow every start.
+_DOCSTRING = re.compile(r'(?ms)^ *r?""".*?"""$')
+_COMMENT = re.compile(r"(?m)(^ *#|  # ).*")
 
 
-def _digest_of_source() -> str:
+def without_comments(source: str) -> str:
+    """Also without docstrings and blank lines."""
+    code = _COMMENT.sub("", _DOCSTRING.sub("", source))
+    return "\n".join(filter(str.strip, code.splitlines()))
+
+
+def digest_of_code(files: Iterable[Path]) -> str:
     digest = hashlib.sha256()
-    for name in sorted(path.relative_to(_PACKAGE).parts for path in _PACKAGE.rglob("*.py")):
-        if name[0] not in _NEVER_COMPILED:
-            digest.update(_PACKAGE.joinpath(*name).read_text(encoding="utf-8").encode())
+    for file in sorted(files, key=lambda file: file.parts):
+        digest.update(without_comments(file.read_text(encoding="utf-8")).encode())
     return digest.hexdigest()
 
 
-SOURCE_DIGEST = _digest_of_source()  # taken now, so that it is that of the code in memory
+# Taken now, so that it is that of the code in memory.
+SOURCE_DIGEST = digest_of_code(file for pattern in COMPILED for file in _PACKAGE.glob(pattern))
 
 
 class _StampedFiles(IndexDataCacheFile):

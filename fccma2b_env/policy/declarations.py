@@ -9,7 +9,7 @@ assumptions. `metrics` says of its records whether higher or lower is better.
 import functools
 import inspect
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -29,6 +29,18 @@ from fccma2b_env.problem import checks
 from fccma2b_env.problem.assumptions import NOTHING
 from fccma2b_env.problem.problem import Problem
 from fccma2b_env.problem.settings import unmet_assumption
+
+
+class Agent(Protocol):
+    """What plays one agent's part in one episode."""
+
+    def act(self, observation: Any, /) -> Any: ...
+
+
+class Policy(Protocol):
+    """What makes an agent for each context, such as the agent's own class."""
+
+    def __call__(self, context: Any, /) -> Agent: ...
 
 
 class WithSharing:
@@ -68,6 +80,10 @@ def declared(policy: Any, attribute: str, default: Any = False) -> Any:
 
 def name_of(policy: Any) -> str:
     return declared(policy, "__name__", None) or type(without_sharing(policy)).__name__
+
+
+def names_of_team(policies: Iterable[Any]) -> str:
+    return ", ".join(dict.fromkeys(map(name_of, policies)))
 
 
 def _declared_name(policy: Any, attribute: str, valid: Iterable[str]) -> str | None:

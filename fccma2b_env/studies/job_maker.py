@@ -21,8 +21,8 @@ from fccma2b_env.problem.problem import Problem
 from fccma2b_env.problem.seeds import run_seeds, tuning_seed
 from fccma2b_env.studies.axes import PolicySpecs, shown_values, targets
 from fccma2b_env.studies.jobs import Candidate, Job, Point
+from fccma2b_env.studies.keys import code_digest, run_key
 from fccma2b_env.studies.policy_specs import PolicySpec
-from fccma2b_env.studies.reuse import policy_digest, run_key
 from fccma2b_env.studies.sections import mistakes_at
 
 
@@ -100,7 +100,7 @@ class _JobMaker:
                     )
             policy = policy_spec.ready(parameters)
             members = policy if policy_spec.is_team else [policy]
-            digest = policy_digest(members)
+            digest = code_digest(members)
             if digest and not are_shipped(members):  # two of a user's can differ in any way
                 digest += f" {label} {shown}"
             self._ready[choice] = policy, digest, uuid.uuid4().hex, policy_spec.recipes(parameters)
@@ -113,7 +113,7 @@ class _JobMaker:
         run_spec = RunSpec(team, problem, [], purpose.checkpoints, f"{self._occasion} {index}")
         if problem.payoff is not None and not is_ours(problem.payoff):
             # The problem's digest cannot see into a payoff's functions and objects.
-            of_payoff, one_off = policy_digest([problem.payoff]), f"{one_off} {index}"
+            of_payoff, one_off = code_digest([problem.payoff]), f"{one_off} {index}"
             source = source and of_payoff and f"{source} {of_payoff}"
         key = run_key(run_spec, source or one_off, seed)
         unsuited = why_unsuited(run_spec.policies, problem, _seeds(seed, looks[-1]))

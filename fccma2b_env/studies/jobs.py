@@ -39,6 +39,10 @@ class Job:
     def is_baseline(self) -> bool:
         return are_shipped(self.run_spec.parts)
 
+    @property
+    def is_played(self) -> bool:
+        return not (self.unsuited or self.is_shipped)
+
 
 class Candidate(NamedTuple):
     """One combination of a tuned policy's parameters."""

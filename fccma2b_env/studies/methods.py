@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fccma2b_env.benchmark.evaluate import Evaluation
+from fccma2b_env.benchmark.evaluate import new_series
 from fccma2b_env.benchmark.results import Result
+from fccma2b_env.benchmark.run_loop import played
 from fccma2b_env.benchmark.workers import Workers
 from fccma2b_env.metrics.definitions import METRICS
 from fccma2b_env.metrics.statistics import (
@@ -58,16 +59,17 @@ def score_method(
     )
     if len(seeds) < 2:
         raise ValueError("One training seed says nothing of how much they vary. Give two or more.")
-    evaluations = {}
+    series = {}
     for task in tasks:
         for seed in seeds:
             spec = new_policy_spec(f"{task}, seed {seed}", spec_of(task, seed), [Path()])
             policy, problem = spec.ready(spec.parameters), as_problem(task)
-            evaluations[task, seed] = Evaluation(policy, problem, study.seed, runs, workers, ())
+            series[task, seed] = new_series(policy, problem, study.seed, runs, workers, ())
     baselines = run_study(dataclasses.replace(study, cases={t: t for t in tasks}), workers=workers)
     with Workers(workers, may_use_fewer=True) as players:
         for task, jobs in zip(tasks, baselines._by_point(), strict=True):
-            by_seed = {seed: evaluations[task, seed].extend(runs, players) for seed in seeds}
+            results = played([series[task, seed] for seed in seeds], runs, players)
+            by_seed = dict(zip(seeds, results, strict=True))
             yield TaskScore(task, by_seed, Standings(jobs, _LOSS).jobs[0])
 
 

@@ -65,6 +65,7 @@ class Plan:
         policies: By label, as a study file would give them.
         looks: By label, the numbers of runs at which a policy may stop.
         file: The study file, if it is the user's.
+        resume: Whether the stored runs of the user's own code are reused.
         archive_copy: The archive's name in the result folder, once runs are taken from it.
     """
 
@@ -83,7 +84,8 @@ class Plan:
     policies: dict[str, Any]
     looks: dict[str, tuple[int, ...]]
     file: Path | None
-    keep_source: bool = True
+    keep_source: bool = False
+    resume: bool = False
     archive_copy: str | None = None
 
     @property

@@ -2,15 +2,18 @@
 
 import contextlib
 import dataclasses
-import itertools
+import functools
 import tempfile
 import warnings
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from fccma2b_env.benchmark import runs as playing
 from fccma2b_env.benchmark.cautions import caution
-from fccma2b_env.benchmark.evaluate import is_settled
+from fccma2b_env.benchmark.evaluate import precise
+from fccma2b_env.benchmark.results import Result
+from fccma2b_env.benchmark.run_loop import Goal, Progress, Series, most_runs, play
 from fccma2b_env.benchmark.runs import Failure
 from fccma2b_env.benchmark.tuning import Choice, NoChoice
 from fccma2b_env.benchmark.user_code import importing_afresh
@@ -18,6 +21,7 @@ from fccma2b_env.benchmark.workers import Workers
 from fccma2b_env.metrics.statistics import ERROR
 from fccma2b_env.problem import checks
 from fccma2b_env.problem.description import counted
+from fccma2b_env.problem.limits import size_text
 from fccma2b_env.problem.seeds import run_seeds, tuning_seed
 from fccma2b_env.reports import sentences
 from fccma2b_env.reports.challengers import decided_jobs
@@ -25,19 +29,19 @@ from fccma2b_env.reports.comparison import job_name
 from fccma2b_env.reports.formats import as_csv
 from fccma2b_env.reports.tables import summary_rows
 from fccma2b_env.studies import store
-from fccma2b_env.studies.estimate import Work
+from fccma2b_env.studies.folder_code import copy_source
 from fccma2b_env.studies.jobs import Job
+from fccma2b_env.studies.keys import StoredKeys
 from fccma2b_env.studies.manifest import manifest_of
 from fccma2b_env.studies.plan import Plan, make_plan
 from fccma2b_env.studies.results import StudyResults
-from fccma2b_env.studies.resume import Progress, ResumedRuns
-from fccma2b_env.studies.reuse import Reuse
 from fccma2b_env.studies.shipped import shipped_parts, with_shipped_runs
-from fccma2b_env.studies.source_copy import copy_late_imports, copy_source
 from fccma2b_env.studies.study import Study
 
-FAILURES, SUMMARY = "failures.txt", "summary.csv"
+FAILURES = "failures.txt"
+SUMMARY = "summary.csv"
 _MOST_DOUBTS = 6
+_SIZE_WORTH_SAYING = 10**8  # bytes on disk
 
 
 @importing_afresh()
@@ -48,8 +52,9 @@ def run_study(
     workers: int | None = None,
     client: Any = None,
     play_baselines: bool = False,
+    resume: bool = False,
 ) -> StudyResults:
-    """Run a study. In a folder, only the runs that are not there yet are computed.
+    """Run a study. In a folder, the baselines' stored runs are reused.
 
     Args:
         study: A `Study`, the path of a study file, or the name of a built-in study.
@@ -57,13 +62,14 @@ def run_study(
         workers: Local processes; by default one for each core, if the study is long enough.
         client: A Dask `Client`, to use its cluster instead.
         play_baselines: Play them here, where their runs would be taken from the package.
+        resume: Reuse the stored runs of your own policies and payoffs too. That is right if nothing
+            that they read has changed, such as a file of weights.
 
     Raises:
         RuntimeError: If a policy raised. All other runs are finished and saved first.
     """
     plan = make_plan(study if isinstance(study, Study) else Study.load(study))
-    if out is None:
-        plan = dataclasses.replace(plan, keep_source=False)
+    plan = dataclasses.replace(plan, resume=checks.flag("resume", resume))
     if play_baselines:
         plan = dataclasses.replace(plan, archive=None)
     for text in plan.warnings:
@@ -72,7 +78,10 @@ def run_study(
         results, failures = run_plan(plan, Path(folder), workers, client, Progress())
         if failures:
             details = Path(folder, FAILURES)
-            failures.append(f"See {details}." if out else details.read_text(encoding="utf-8"))
+            if out is None:
+                failures.append(details.read_text(encoding="utf-8"))
+            else:
+                failures.append(f"See {details}. To go on, call run_study with resume=True.")
             raise RuntimeError("\n".join(failures))
     if imprecise := sentences.imprecise_jobs(results):
         caution([imprecise])
@@ -109,56 +118,141 @@ def run_plan(
             "Give workers or a Dask scheduler, not both: a cluster has its own workers."
         )
     if plan.archive is None:  # else few are played, and each look is checked anyway
-        playing.require_room_for_results(
-            [(job.run_spec, job.looks[0]) for job in plan.jobs + _trials(plan)]
-        )
+        jobs = plan.jobs + _trials(plan)
+        playing.require_room_for_results([(job.run_spec, job.looks[0]) for job in jobs])
     count = 1 if client is not None else _workers_that_fit(plan, workers)
 
     with store.claimed(folder), Workers(count, client, may_use_fewer=workers is None) as players:
+        stored_keys = StoredKeys(folder)
+        if not plan.resume:
+            _set_aside_the_users_runs(plan, stored_keys, progress)
+        progress.begin()
         if plan.archive is not None:
             plan = with_shipped_runs(plan, folder, players, progress)
-        reuse, trials = Reuse(folder), _trials(plan)
         seeds = run_seeds(tuning_seed(plan.seed), plan.tuning_runs).tolist()
-        tuning = ResumedRuns(reuse, trials, seeds, progress)
-        if trials:
-            progress.say(f"Tuning: {counted(len(trials), 'candidate')}, on separate seeds.")
-            suited = [job for job in plan.jobs if not (job.unsuited or job.is_shipped)]
-            tuning.announce(
-                players, [Work(job.run_spec, job.looks[0], job.looks[-1]) for job in suited]
-            )
-            tuning.play(players, range(len(trials)))
+        tuning = _Phase(_trials(plan), seeds, stored_keys, progress)
+        if tuning.jobs:
+            progress.say(f"Tuning: {counted(len(tuning.jobs), 'candidate')}, on separate seeds.")
+            tuning.announce()
+            play([*tuning.goals.values()], players, progress=progress)
             progress.say("Scoring, with the best of each.")
         seeds = run_seeds(plan.seed, max(job.looks[-1] for job in plan.jobs)).tolist()
-        scoring = ResumedRuns(reuse, _tuned(plan, tuning), seeds, progress)
+        scoring = _Phase(_tuned(plan, tuning), seeds, stored_keys, progress)
         results = _score(dataclasses.replace(plan, jobs=scoring.jobs), scoring, players, progress)
         return results, _record_failures(plan, tuning, scoring)
 
 
 def _trials(plan: Plan) -> list[Job]:
-    return [each.trial for job in plan.jobs for each in job.candidates]
+    return [candidate.trial for job in plan.jobs for candidate in job.candidates]
 
 
-def _tuned(plan: Plan, tuning: ResumedRuns) -> list[Job]:
+def _labels(jobs: Iterable[Job]) -> str:
+    return sentences.listed([*dict.fromkeys(job.label for job in jobs)], 4)
+
+
+def _set_aside_the_users_runs(plan: Plan, stored_keys: StoredKeys, progress: Progress) -> None:
+    tuned = [candidate.scored for job in plan.jobs for candidate in job.candidates]
+    users_jobs = [job for job in (*plan.jobs, *tuned, *_trials(plan)) if not job.is_baseline]
+    if with_runs := stored_keys.set_aside(users_jobs):
+        progress.advise(
+            f"Playing {_labels(with_runs)} again, since what your code reads may have changed. "
+            "The old runs are kept. To reuse stored runs, give --resume (resume=True)."
+        )
+
+
+class _Phase:
+    """The jobs of a study's tuning or of its scoring, with the runs that its folder has of them.
+
+    Attributes:
+        jobs: The given ones, with the keys under which their runs can be kept.
+        goals: By their index, those of the jobs that are played here. Equal jobs share a series.
+    """
+
+    def __init__(
+        self, jobs: list[Job], seeds: list[int], stored_keys: StoredKeys, progress: Progress
+    ) -> None:
+        self.folder = stored_keys.folder
+        self.seeds = seeds
+        self._progress = progress
+        played = {job.key: job for job in jobs if job.is_played}
+        usable = self._usable_keys(played.values(), stored_keys)
+        series = {key: self._series(job, usable[key]) for key, job in played.items()}
+        self.jobs = [dataclasses.replace(job, key=usable.get(job.key, job.key)) for job in jobs]
+        self.goals = {
+            index: Goal(series[job.key], job.looks)
+            for index, job in enumerate(jobs)
+            if job.is_played
+        }
+        if unreadable := [job for job in played.values() if not job.is_reusable]:
+            progress.say(
+                f"The code of {_labels(unreadable)} cannot be read, so it is never reused."
+            )
+
+    def _usable_keys(self, jobs: Iterable[Job], stored_keys: StoredKeys) -> dict[str, str]:
+        usable = {}
+        outdated = []
+        for job in jobs:
+            taken = stored_keys.taken(job.key)
+            if taken:
+                self._progress.prepare(job.run_spec.policies)
+            usable[job.key] = stored_keys.usable_key(job)
+            if taken and usable[job.key] not in taken:
+                outdated.append(job)
+        if outdated:
+            self._progress.say(
+                f"A stored run of {_labels(outdated)} differs now, so it starts anew."
+            )
+        return usable
+
+    def _series(self, job: Job, key: str) -> Series:
+        parts, damaged = store.load_runs(self.folder, key)
+        for path in damaged:
+            path.replace(path.with_suffix(".damaged"))
+            self._progress.say(f"{path} is damaged, so its runs are computed again.")
+        save = functools.partial(store.save_runs, self.folder, key)
+        return Series(job.run_spec.with_seeds(self.seeds), job.label, parts, save)
+
+    def parts(self) -> dict[str, list[Result]]:
+        """By key, the batches that are finished."""
+        return {self.jobs[index].key: goal.series.parts for index, goal in self.goals.items()}
+
+    def announce(self) -> None:
+        most = most_runs(self.goals.values())
+        missing = {series: len(series.missing_seeds(runs)) for series, runs in most.items()}
+        planned = sum(most.values())
+        if reused := planned - sum(missing.values()):
+            bound = "at most " if any(len(job.looks) > 1 for job in self.jobs) else ""
+            self._progress.say(
+                f"Reusing {reused:,} of {bound}{counted(planned, 'run')} from the result folder."
+            )
+        size = sum(runs * playing.result_bytes(series.run_spec) for series, runs in missing.items())
+        if size > _SIZE_WORTH_SAYING:
+            self._progress.say(f"This takes up to {size_text(size)} on disk.")
+
+
+def _tuned(plan: Plan, tuning: _Phase) -> list[Job]:
     """Each job with its best candidate. One that raised in any run is never chosen."""
-    indices, jobs, doubts = itertools.count(), [], list[str]()
-    judge = plan.judge
+    goals = iter(tuning.goals.values())
+    jobs = []
+    doubts: list[str] = []
     for job in plan.jobs:
-        played = [(each, next(indices)) for each in job.candidates]
-        finished = [pair for pair in played if tuning.jobs[pair[1]].key not in tuning.failures]
-        if finished:
-            parameters = [each.parameters for each, _ in finished]
-            results = [tuning.result(index) for _, index in finished]
-            try:
-                choice = Choice(parameters, results, judge)
-            except NoChoice as error:
-                jobs.append(dataclasses.replace(job, unsuited=str(error)))
-                continue
-            outcomes = zip(parameters, choice.outcomes(), strict=True)
-            trials = [{"parameters": own, "outcome": outcome} for own, outcome in outcomes]
-            chosen = finished[choice.position][0].scored
-            job = dataclasses.replace(chosen, trials=trials, is_challenger=job.is_challenger)
-            doubts += choice.doubts(job_name(job.label, plan.points[job.point].values))
-        jobs.append(job)
+        tried = [(candidate, next(goals)) for candidate in job.candidates]
+        finished = [candidate for candidate, goal in tried if not goal.series.failures]
+        if not finished:
+            jobs.append(job)
+            continue
+        parameters = [candidate.parameters for candidate in finished]
+        results = [goal.result for _, goal in tried if not goal.series.failures]
+        try:
+            choice = Choice(parameters, results, plan.judge)
+        except NoChoice as error:
+            jobs.append(dataclasses.replace(job, unsuited=str(error)))
+            continue
+        outcomes = zip(parameters, choice.outcomes(), strict=True)
+        trials = [{"parameters": values, "outcome": outcome} for values, outcome in outcomes]
+        chosen = finished[choice.position].scored
+        jobs.append(dataclasses.replace(chosen, trials=trials, is_challenger=job.is_challenger))
+        doubts += choice.doubts(job_name(job.label, plan.points[job.point].values))
     if len(doubts) > _MOST_DOUBTS:
         more = len(doubts) - _MOST_DOUBTS
         doubts[_MOST_DOUBTS:] = [f"Tuning has {more:,} more such doubts: see the tuning table."]
@@ -166,49 +260,46 @@ def _tuned(plan: Plan, tuning: ResumedRuns) -> list[Job]:
     return jobs
 
 
-def _score(plan: Plan, scoring: ResumedRuns, players: Workers, progress: Progress) -> StudyResults:
-    folder, manifest = scoring.folder, manifest_of(plan, scoring.seeds)
+def _score(plan: Plan, scoring: _Phase, players: Workers, progress: Progress) -> StudyResults:
+    folder = scoring.folder
+    manifest = manifest_of(plan, scoring.seeds, folder)
     if earlier := store.start_study(folder, manifest):
-        progress.say(f"The study has changed. The earlier one's results are kept in {earlier}.")
-    copy_source(plan, folder)
+        progress.say(f"The folder's earlier results are kept in {earlier}.")
+    if plan.keep_source:
+        copy_source(plan, folder)
     for point in plan.points:
         store.save_large_arrays(folder, point.problem)
     shipped = shipped_parts(folder, manifest)
+    indices = {goal: index for index, goal in scoring.goals.items()}
 
     def results_so_far() -> StudyResults:
-        for described, runs in zip(manifest["cells"], scoring.runs, strict=True):
-            described["runs"] = runs
-        return StudyResults(folder, manifest, scoring.parts | shipped)
+        for index, goal in scoring.goals.items():
+            manifest["cells"][index]["runs"] = goal.runs
+        return StudyResults(folder, manifest, scoring.parts() | shipped)
 
     def write_summary() -> StudyResults:
         results = results_so_far()
         store.write_atomically(folder / SUMMARY, as_csv(summary_rows(results)))
         return results
 
-    def precise(indices: list[int]) -> list[int]:
-        return [
-            index
-            for index in indices
-            if is_settled(plan.jobs[index].run_spec, scoring.result(index), plan.precision or 0)
-        ]
+    def placed(goals: list[Goal]) -> list[Goal]:
+        error = ERROR / max(len(goal.looks) for goal in goals)
+        decided = decided_jobs(results_so_far(), [indices[goal] for goal in goals], error)
+        return [scoring.goals[index] for index in decided]
 
-    def placed(indices: list[int]) -> list[int]:
-        n_looks = max(len(plan.jobs[index].looks) for index in indices)
-        return decided_jobs(results_so_far(), indices, ERROR / n_looks)
-
-    challengers = [index for index, job in enumerate(plan.jobs) if job.is_challenger]
+    challengers = [goal for goal, index in indices.items() if plan.jobs[index].is_challenger]
+    others = [goal for goal, index in indices.items() if not plan.jobs[index].is_challenger]
     write_summary()
     try:
-        scoring.announce(players)
-        scoring.play(players, [i for i in range(len(plan.jobs)) if i not in challengers], precise)
-        scoring.play(players, challengers, placed)
+        scoring.announce()
+        play(others, players, lambda goals: precise(goals, plan.precision), progress)
+        play(challengers, players, placed, progress)
     except BaseException:
         with contextlib.suppress(OSError):  # the first error is the one to report
             write_summary()
         raise
     results = write_summary()
     store.write_manifest(folder, manifest)
-    copy_late_imports(plan, folder)
     return results
 
 
@@ -219,17 +310,20 @@ def _failure_text(policy: str, failure: Failure) -> str:
     return f"Policy {policy} raised {when}: {failure.message}"
 
 
-def _record_failures(plan: Plan, *stages: ResumedRuns) -> list[str]:
-    path, lines, details = stages[0].folder / FAILURES, [], []
-    jobs = [(each, *pair) for each in stages for pair in zip(each.jobs, each.runs, strict=True)]
-    for resumed, job, runs in jobs:
-        if job.key in resumed.failures:
-            order = {seed: run for run, seed in enumerate(resumed.seeds)}
-            failed = sorted(resumed.failures[job.key], key=lambda failure: order[failure.seed])
-            name = job_name(job.label, plan.points[job.point].values)
-            own = [_failure_text(name, failure) for failure in failed]
-            lines.append(f"{own[0]} ({len(failed)} of {counted(runs, 'run')} failed)")
-            details += [*own, failed[0].traceback]
+def _record_failures(plan: Plan, *phases: _Phase) -> list[str]:
+    lines = []
+    details = []
+    for phase in phases:
+        order = {seed: run for run, seed in enumerate(phase.seeds)}
+        for index, goal in phase.goals.items():
+            failed = sorted(goal.series.failures, key=lambda failure: order[failure.seed])
+            if failed:
+                job = phase.jobs[index]
+                name = job_name(job.label, plan.points[job.point].values)
+                texts = [_failure_text(name, failure) for failure in failed]
+                lines.append(f"{texts[0]} ({len(failed)} of {counted(goal.runs, 'run')} failed)")
+                details += [*texts, failed[0].traceback]
+    path = phases[0].folder / FAILURES
     if details:
         store.write_atomically(path, "\n".join(details))
     else:

@@ -14,23 +14,24 @@ from pathlib import Path
 from typing import Any
 
 from fccma2b_env.benchmark.cautions import caution
-from fccma2b_env.benchmark.evaluate import Evaluation
+from fccma2b_env.benchmark.evaluate import new_series
 from fccma2b_env.benchmark.replays import telling_seeds
 from fccma2b_env.benchmark.results import Result
+from fccma2b_env.benchmark.run_loop import Progress, played
 from fccma2b_env.benchmark.user_code import baselines_digest
 from fccma2b_env.benchmark.workers import Workers
 from fccma2b_env.jit.cache import SOURCE_DIGEST
 from fccma2b_env.metrics.definitions import REGRET, REGRET_WITH_COST
+from fccma2b_env.policy.declarations import distinct
 from fccma2b_env.policy.registry import shipped_names
 from fccma2b_env.problem import checks
 from fccma2b_env.problem.problem import Problem
 from fccma2b_env.reports.sentences import listed
-from fccma2b_env.studies import store
+from fccma2b_env.studies import keys, store
 from fccma2b_env.studies.archive import Archive, ArchivedResult, Entry
 from fccma2b_env.studies.jobs import Job
 from fccma2b_env.studies.plan import Plan
 from fccma2b_env.studies.policy_specs import new_policy_spec
-from fccma2b_env.studies.resume import Progress
 from fccma2b_env.studies.study import DEFAULT_POLICIES
 from fccma2b_env.studies.upgrade import upgraded_trials
 
@@ -71,13 +72,23 @@ def _as_shipped(job: Job, key: str, entry: Entry) -> Job:
 
 def shipped_jobs(plan: Plan, archive: Archive) -> dict[int, Job]:
     """By their index in the plan, those that the archive has."""
-    baselines = (pair for pair in enumerate(plan.jobs) if pair[1].is_baseline)
-    keys = {index: entry_key(plan, job) for index, job in baselines}
-    return {
-        index: _as_shipped(plan.jobs[index], key, archive.entries[key])
-        for index, key in keys.items()
-        if key in archive.entries
-    }
+    found = {}
+    is_as_spelled: dict[int, bool] = {}  # by policy
+    for index, job in enumerate(plan.jobs):
+        if job.is_baseline and (key := entry_key(plan, job)) in archive.entries:
+            policy = id(job.run_spec.policies[0])
+            if policy not in is_as_spelled:
+                is_as_spelled[policy] = _is_what_its_recipes_make(job)
+            if is_as_spelled[policy]:
+                found[index] = _as_shipped(job, key, archive.entries[key])
+    return found
+
+
+def _is_what_its_recipes_make(job: Job) -> bool:
+    """An object may hold more than its recipe says, such as weights that were changed."""
+    specs = [new_policy_spec(job.label, recipe, []) for recipe in job.recipes]
+    made = {keys.code_digest([spec.ready(spec.parameters)]) for spec in specs}
+    return made == {keys.code_digest([policy]) for policy in distinct(job.run_spec.policies)}
 
 
 def differing(jobs: list[Job], archive: Archive, workers: Workers) -> Iterator[Job]:
@@ -91,11 +102,11 @@ def differing(jobs: list[Job], archive: Archive, workers: Workers) -> Iterator[J
             yield jobs[index]
 
 
-def _has(archived: Result, played: Result) -> bool:
+def _has(archived: Result, again: Result) -> bool:
     """With their floors, since new runs will stand beside them."""
     rows = {seed: row for row, seed in enumerate(archived.seeds.tolist())}
-    floors = archived.random_regret[[rows[seed] for seed in played.seeds.tolist()]]
-    return archived._holds(played) and bool((floors == played.random_regret).all())
+    floors = archived.random_regret[[rows[seed] for seed in again.seeds.tolist()]]
+    return archived._holds(again) and bool((floors == again.random_regret).all())
 
 
 def with_shipped_runs(plan: Plan, folder: Path, workers: Workers, progress: Progress) -> Plan:
@@ -188,9 +199,7 @@ def archived(entry: Entry, recipes: list[dict[str, Any]], settings: Any) -> Resu
         runs, slots = len(entry.arrays["regret"]), entry.arrays["slots"].tolist()
         policy, problem = made.ready(made.parameters), Problem(**settings())
         with Workers(loky.cpu_count(), may_use_fewer=True) as workers:
-            evaluation = Evaluation(
-                policy, problem, entry.facts["seed"], runs, workers.count, slots
-            )
-            return evaluation.extend(runs, workers)
+            series = new_series(policy, problem, entry.facts["seed"], runs, workers.count, slots)
+            return played([series], runs, workers)[0]
 
     return ArchivedResult(entry, play)

@@ -2,10 +2,9 @@
 
 study.json              the format, the resolved study, its seeds and the package versions
 runs/KEY/*.npz          finished runs; KEY is a digest of the problem, the policy and the seed
-runs/KEY/sources.json   the source that those runs may depend on
 shipped/*.runs          a copy of the archive from which the baselines' runs were taken
 arrays/*.npz            the problems' large arrays, for which study.json has only digests
-copied-source/          the study file, and the user's code
+copied-source/          on request, the study file and the user's code
 summary.csv, ...        what is derived from those
 history/N/              study.json and what was derived, of each earlier study in this folder
 """
@@ -18,7 +17,7 @@ import io
 import json
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -52,10 +51,7 @@ def write_atomically(path: Path, content: bytes | str) -> None:
             if is_full
             else error.strerror
         )
-        raise OSError(
-            f"Cannot write {path}: {cause}. "
-            "What was saved is kept; run the same command again to go on."
-        ) from error
+        raise OSError(f"Cannot write {path}: {cause}. What was saved is kept.") from error
     finally:
         with contextlib.suppress(OSError):
             temporary.unlink()
@@ -128,8 +124,9 @@ def _manifest_text(manifest: dict[str, Any]) -> str:
 
 
 def _as_planned(manifest: dict[str, Any]) -> dict[str, Any]:
-    """Without the numbers of runs at which its jobs have stopped."""
-    return manifest | {"cells": [job | {"runs": None} for job in manifest["cells"]]}
+    """Without the numbers of runs at which its jobs have stopped, or where its code lies."""
+    cells = [job | {"runs": None} for job in manifest["cells"]]
+    return manifest | {"cells": cells, "code": None}
 
 
 def _holds_study(folder: Path, manifest: dict[str, Any]) -> bool:
@@ -143,18 +140,28 @@ def _holds_study(folder: Path, manifest: dict[str, Any]) -> bool:
 
 def start_study(folder: Path, manifest: dict[str, Any]) -> Path | None:
     """Describe the folder's study. Returns where an earlier, different one has gone."""
-    path, earlier = folder / MANIFEST, None
+    path = folder / MANIFEST
+    earlier = None
     if path.exists():
         if _holds_study(folder, manifest):
             return None
-        numbers = [int(old.name) for old in folder.glob("history/*") if old.name.isdecimal()]
-        earlier = folder / "history" / str(max(numbers, default=0) + 1)
+        earlier = next_in_history(folder)
         write_atomically(earlier / MANIFEST, path.read_bytes())
-        for name in _DERIVED:
-            with contextlib.suppress(FileNotFoundError):
-                (folder / name).rename(earlier / name)
+        move_aside(folder, _DERIVED, earlier)
     write_manifest(folder, manifest)
     return earlier
+
+
+def next_in_history(folder: Path) -> Path:
+    numbers = [int(old.name) for old in folder.glob("history/*") if old.name.isdecimal()]
+    return folder / "history" / str(max(numbers, default=0) + 1)
+
+
+def move_aside(folder: Path, names: Iterable[str], target: Path) -> None:
+    target.mkdir(parents=True, exist_ok=True)
+    for name in names:
+        with contextlib.suppress(FileNotFoundError):
+            (folder / name).rename(target / name)
 
 
 def write_manifest(folder: Path, manifest: dict[str, Any]) -> None:
@@ -169,11 +176,15 @@ def _save_arrays(path: Path, arrays: dict[str, Any]) -> None:
     write_atomically(path, buffer.getvalue())
 
 
+def runs_folder(folder: Path, key: str) -> Path:
+    return home_of(folder) / "runs" / key
+
+
 def save_runs(folder: Path, key: str, result: Result) -> None:
     arrays = {name: getattr(result, name) for name in (*PER_RUN, "slots")} | {"format": FORMAT}
     if records := result.records:
         arrays |= {"record_names": [*records], "record_values": [*records.values()]}
-    _save_arrays(folder / "runs" / key / f"{result.seeds[0]}-{len(result.seeds)}.npz", arrays)
+    _save_arrays(runs_folder(folder, key) / f"{result.seeds[0]}-{len(result.seeds)}.npz", arrays)
 
 
 def save_large_arrays(folder: Path, problem: Problem) -> None:
@@ -204,7 +215,7 @@ def home_of(folder: Path) -> Path:
 def load_runs(folder: Path, key: str) -> tuple[list[Result], list[Path]]:
     """A key's saved batches, and the files that cannot be read."""
     parts, damaged = [], []
-    for path in sorted((home_of(folder) / "runs" / key).glob("*.npz")):
+    for path in sorted(runs_folder(folder, key).glob("*.npz")):
         content = path.read_bytes()
         try:
             with np.load(io.BytesIO(content), allow_pickle=False) as saved:

@@ -58,7 +58,8 @@ class Study:
         archive: A file of the baselines' runs, beside the study file or in the package. A policy
             that the archive's study lacks is a challenger, and plays until its place is decided.
         challenger_runs: The most runs of a challenger, within `runs`.
-        keep_source: Copy the study file and your code into the result folder.
+        keep_source: Copy the study file and your code into the result folder, which otherwise has
+            only their digests.
         folder: Where relative paths start.
         file: The study file that was read, if any.
     """
@@ -79,7 +80,7 @@ class Study:
     run_caps: Mapping[str, int] = field(default_factory=dict)
     archive: str | None = None
     challenger_runs: int = 1_000
-    keep_source: bool = True
+    keep_source: bool = False
     folder: Path = Path()
     file: Path | None = field(default=None, compare=False, repr=False)
 

@@ -3,6 +3,8 @@
 So all other code sees one shape. Nothing on disk is changed.
 """
 
+import contextlib
+import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -36,7 +38,23 @@ def read_upgraded(folder: Path) -> dict[str, Any]:
     study = study | {key: value for key, value in lacking.items() if key not in study}
     study["points"] = [_point(point, folder) for point in study["points"]]
     study["cells"] = [_cell(cell, study) for cell in study["cells"]]
+    if "code" not in study:
+        study["code"] = _code_of_0_3(folder, study)
     return study
+
+
+def _code_of_0_3(folder: Path, study: Mapping[str, Any]) -> dict[str, Any]:
+    """It kept the digests of the user's modules beside each key's runs, by name."""
+    code = {}
+    for cell in study["cells"]:
+        path = store.runs_folder(folder, cell["key"]) / "sources.json"
+        with contextlib.suppress(
+            OSError, ValueError, TypeError, AttributeError
+        ):  # none, or damaged
+            for name, (file, digest) in json.loads(path.read_bytes()).items():
+                if file:
+                    code[name] = {"file": file, "digest": digest, "place": None}
+    return code
 
 
 def _point(point: dict[str, Any], folder: Path) -> dict[str, Any]:

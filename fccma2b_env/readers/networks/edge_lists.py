@@ -14,7 +14,7 @@ from fccma2b_env.readers.networks.nodes import attribute, node_id
 from fccma2b_env.readers.networks.paths import Doubt
 from fccma2b_env.readers.networks.readings import TOP, Reading, Table
 from fccma2b_env.readers.notes import quoted
-from fccma2b_env.readers.numbers import is_number, length_in
+from fccma2b_env.readers.numbers import is_number
 
 _END_WORDS = (
     ("source", "target"),
@@ -56,9 +56,6 @@ def edge_list(table: Table, options: Any) -> Reading:
     for gap in filter(is_missing, graph) if is_open and any(map(is_number, graph)) else ():
         sentence = f"{gap!r} may be a node or a gap. List its rows in skip_rows=, or give []."
         doubts.append(Doubt(sentence, (gap,)))
-    has_lengths_as_nodes = any(length_in(node) % 1 > 0 for node in graph)
-    if has_lengths_as_nodes and all(map(str.isdecimal, table.ends)) and not options.layout:
-        doubts.append(Doubt("Some nodes look like lengths, as in a matrix. Give layout=."))
     kinds = {folded(attribute(own, "type")) for *_, own in links}
     if "directed" in kinds and not (options.directed or options.undirected):
         doubts.append(

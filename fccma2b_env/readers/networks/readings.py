@@ -86,7 +86,8 @@ def read_table(
         sentence = (
             f"{node!r} may be a node or totals. Give skip_rows= its row's number, or else []."
         )
-        doubts.append(Doubt(sentence, (node,)))
+        # Above a row of sums, an edge list may be a matrix.
+        doubts.append(Doubt(sentence, (node,) if is_total(node) or "matrix" in chosen else ()))
     graph.graph["doubts"] = doubts
     graph.graph["point_is_usual"] = table.grid.is_spaced or table.grid.separator == ","
     return graph

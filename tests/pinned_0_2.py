@@ -19,7 +19,17 @@ from pinned import Tape
 import baselines
 import fccma2b_env
 from fccma2b_env import Problem, compiled_policy, evaluate, with_sharing
-from fccma2b_env.policy import SHARED, best_arm, random_uniform, record, send, share
+from fccma2b_env.policy import (
+    SHARED,
+    PerAgent,
+    PerArm,
+    RuleState,
+    best_arm,
+    random_uniform,
+    record,
+    send,
+    share,
+)
 
 N_PROBLEMS = 72
 NEW_BASELINES = [
@@ -147,28 +157,30 @@ class Speaker:
 
 @compiled_policy
 class CompiledSpeaker:
-    """The same in a rule, with both of its memories."""
+    """The same in a rule, with a state. Version 0.2 held the same numbers in view.memory."""
 
     sharing = "own"
-    memory_rows = 1
-    peer_memory_rows = 1
 
-    def choose(self, view):
+    class State(RuleState):
+        by_arm: PerArm[float]
+        by_sender: PerAgent[float]
+
+    def choose(self, view, state):
         for arm in range(view.n_arms):
-            view.scores[arm] = view.means[arm] + view.memory[0, arm] % 3 / 4
+            view.scores[arm] = view.means[arm] + state.by_arm[arm] % 3 / 4
         return best_arm(view, view.allowed_arms, view.scores)
 
-    def after_pull(self, view):
+    def after_pull(self, view, state):
         luck = random_uniform(view)
         if luck < 0.2:
             share(view, view.last_arm)
         elif luck < 0.4:
             send(view, 1, view.last_arm, (luck, 2.0), view.neighbours)
 
-    def on_message(self, message, view):
-        view.peer_memory[0, message.sender] += 1
+    def on_message(self, message, view, state):
+        state.by_sender[message.sender] += 1
         if message.kind != SHARED:
-            view.memory[0, message.arm] += view.peer_memory[0, message.sender]
+            state.by_arm[message.arm] += state.by_sender[message.sender]
             record(view, "last_sender", message.sender)
 
 

@@ -6,7 +6,17 @@ import numpy as np
 
 from baselines import AAELCB
 from fccma2b_env import compiled_policy
-from fccma2b_env.policy import SHARED, best_arm, random_below, random_uniform, send, share
+from fccma2b_env.policy import (
+    SHARED,
+    PerAgent,
+    PerArm,
+    RuleState,
+    best_arm,
+    random_below,
+    random_uniform,
+    send,
+    share,
+)
 
 
 class Immediate:
@@ -49,10 +59,13 @@ class OnDemand(Immediate):
 @compiled_policy
 class CompiledOnDemand(AAELCB):
     sharing = "own"
-    peer_memory_rows = 2
 
-    def after_pull(self, view):
-        has_news, is_waiting = view.peer_memory[0], view.peer_memory[1]
+    class State(RuleState):
+        has_news: PerAgent[float]
+        is_waiting: PerAgent[float]
+
+    def after_pull(self, view, state):
+        has_news, is_waiting = state.has_news, state.is_waiting
         for peer in range(view.n_agents):
             if view.last_observed and peer != view.index:
                 has_news[peer] = is_waiting[peer]
@@ -60,8 +73,8 @@ class CompiledOnDemand(AAELCB):
                     is_waiting[peer] = 1
                     share(view, to=peer)
 
-    def on_message(self, message, view):
-        has_news, is_waiting = view.peer_memory[0], view.peer_memory[1]
+    def on_message(self, message, view, state):
+        has_news, is_waiting = state.has_news, state.is_waiting
         is_waiting[message.sender] = has_news[message.sender]
         if has_news[message.sender]:
             has_news[message.sender] = 0
@@ -74,24 +87,26 @@ class CompiledChatter:
 
     sharing = "own"
     knows = ("rates", "local_sets", "delays", "links")
-    memory_rows = 1
 
-    def choose(self, view):
+    class State(RuleState):
+        heard: PerArm[float]
+
+    def choose(self, view, state):
         if random_uniform(view) < 0.2:
             send(view, 1, view.slot, (view.rates[0], view.local_sets.sum() * 1.0), view.neighbours)
-        view.scores[:] = view.means + np.sin(view.memory[0] + view.links.sum())
+        view.scores[:] = view.means + np.sin(state.heard + view.links.sum())
         return best_arm(view, view.all_arms, view.scores)
 
-    def after_pull(self, view):
+    def after_pull(self, view, state):
         if random_uniform(view) < 0.3:
             share(view, view.last_arm)
         elif random_uniform(view) < 0.2:
             send(view, values=view.means)
 
-    def on_message(self, message, view):
+    def on_message(self, message, view, state):
         heard = message.values.sum() + message.arm + message.sent_slot + view.counts.sum()
         arm = random_below(view, view.n_arms)
-        view.memory[0, arm] = view.memory[0, arm] / 2 + heard + view.inverse_roots.argmin()
+        state.heard[arm] = state.heard[arm] / 2 + heard + view.inverse_roots.argmin()
         if message.kind not in (SHARED, 0) and view.delays[view.index, message.sender] < 9:
             share(view, to=message.sender)
 

@@ -1,5 +1,6 @@
 """The code in the README, the manual and the docstrings, and the manual's build."""
 
+import ast
 import doctest
 import importlib
 import re
@@ -38,7 +39,17 @@ def output_of(code, folder):
 @pytest.mark.parametrize("module", WITH_EXAMPLES)
 def test_a_docstrings_examples(module):
     names = {name: getattr(home, name) for home in PUBLIC for name in home.__all__}
-    outcome = doctest.testmod(importlib.import_module(module), extraglobs=names)
+    # By the source, since doctest would pass over a class that names another module as its own.
+    imported = importlib.import_module(module)
+    nodes = ast.walk(ast.parse(Path(imported.__file__).read_text(encoding="utf-8")))
+    runner = doctest.DocTestRunner()
+    for node in nodes:
+        if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef):
+            text = ast.get_docstring(node) or ""
+            runner.run(
+                doctest.DocTestParser().get_doctest(text, vars(imported) | names, module, "", 0)
+            )
+    outcome = runner.summarize(verbose=False)
     assert outcome.attempted > 0 and outcome.failed == 0
 
 

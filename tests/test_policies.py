@@ -29,7 +29,7 @@ from fccma2b_env import (
     parallel_env,
     run_study,
 )
-from fccma2b_env.policy import best_arm, random_below, random_normal, random_uniform
+from fccma2b_env.policy import RuleState, best_arm, random_below, random_normal, random_uniform
 from fccma2b_env.policy.registry import load_registered
 
 
@@ -42,11 +42,12 @@ class EpsilonGreedy:
     shake: bool = True
     bonus: float | None = None
 
-    memory_rows = 1
+    class State(RuleState):
+        total: float
 
-    def choose(self, view):
-        view.memory[0, 0] += 1 + view.last_reward + view.last_observed
-        if view.memory[0, 0] <= self.patience or random_uniform(view) < self.epsilon:
+    def choose(self, view, state):
+        state.total += 1 + view.last_reward + view.last_observed
+        if state.total <= self.patience or random_uniform(view) < self.epsilon:
             return np.int32(random_below(view, view.n_arms))
         scores = view.means + (0.5 if self.bonus is None else self.bonus) * view.local
         if self.shake:

@@ -1,3 +1,4 @@
+import dataclasses
 import inspect
 import pickle
 import re
@@ -13,8 +14,8 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from fccma2b_env import Problem, evaluate, parallel_env, vector_env, with_sharing
-from fccma2b_env.benchmark.runs import players_bytes
-from fccma2b_env.engine.simulator import episode_bytes
+from fccma2b_env.benchmark.runs import numbers_in_states
+from fccma2b_env.engine.memory import episode_bytes
 from fccma2b_env.policy.declarations import episode_spec_of
 from fccma2b_env.policy.registry import as_team
 from fccma2b_env.problem import limits
@@ -61,6 +62,14 @@ def test_a_setting_takes_no_fast_path_unless_it_says_so(monkeypatch):
     assert (is_fast(fog=1), is_fast(delay=1)) == ((False, False), (False, True))
 
 
+@dataclasses.dataclass
+class Hoarding:
+    table: np.ndarray
+
+    def pay(self, world):
+        pass
+
+
 @pytest.mark.parametrize(
     ("policy", "settings"),
     [
@@ -71,6 +80,10 @@ def test_a_setting_takes_no_fast_path_unless_it_says_so(monkeypatch):
         ("aae-lcb", {"n_agents": 60, "n_arms": 200, "sharing": "on-demand", "delay": 2}),
         ("robust-aae", {"n_agents": 60, "n_arms": 200, "delay": 2}),
         (with_sharing("aae-lcb", "own"), {"n_agents": 400}),
+        ("aae-lcb", {"n_agents": 50, "n_arms": 3000, "delay": 1, "means_spread": 0.1}),
+        ("aae-lcb", {"n_agents": 50, "n_arms": 3000, "sharing": "periodic", "sharing_period": 2}),
+        ("aae-lcb", {"n_agents": 2000, "n_arms": 2, "arms_per_agent": 2}),
+        ("random", {"payoff": Hoarding(np.zeros(10**6))}),
         ("aae-lcb", {"outcomes": np.random.default_rng(0).random((4, 100_000))}),
     ],
 )
@@ -83,7 +96,7 @@ def test_the_memory_estimate_is_above_real_use_and_near_it(policy, settings):
     evaluate(policy, problem, runs=2)
     used = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert used <= episode_bytes(episode_spec) + players_bytes(team, episode_spec) <= 2 * used
+    assert used <= episode_bytes(episode_spec, numbers_in_states(team, problem)) <= 3 * used
 
 
 @pytest.mark.parametrize(

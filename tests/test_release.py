@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import re
 import shutil
 import warnings
 from pathlib import Path
@@ -47,11 +48,6 @@ def test_the_releases_problem_and_result_load():
     for name in pinned.RESULT_ARRAYS:
         np.testing.assert_array_equal(getattr(result, name), getattr(now, name), err_msg=name)
     assert repr(pickle.loads(pickle.dumps(result))) == repr(now)
-
-
-def test_a_running_environment_of_another_release_is_refused():
-    with pytest.raises(pickle.UnpicklingError, match="another version"):
-        unpickled("running")
 
 
 def is_corrected(tape, settings):
@@ -157,3 +153,17 @@ def test_the_folders_of_0_3_keep_their_tables(name):
     tables = pinned_0_2.tables_of(results)
     for table, columns in json.loads((STORED_0_3 / "tables.json").read_text())[name].items():
         assert_same_values(pd.DataFrame(tables[table]), pd.DataFrame(columns), table)
+
+
+def test_a_new_pickle_names_only_public_homes():
+    problems = [
+        Problem(outcomes=[[0, 0.5], [1]], horizon=5),
+        Problem(vary={"outcomes": [[[0], [1]], [[1], [0]]]}, n_arms=2, horizon=5),
+        scenario("collide-v0"),
+        Problem(payoff=Collisions()),
+    ]
+    for thing in [*problems, evaluate("random", problems[0], runs=2)]:
+        content = pickle.dumps(thing)
+        homes = set(re.findall(rb"fccma2b_env[\w.]*", content))
+        assert homes <= {b"fccma2b_env", b"fccma2b_env.payoffs"}
+        assert repr(pickle.loads(content)) == repr(thing)

@@ -27,11 +27,7 @@ from fccma2b_env.metrics.stopping import (
     is_precise,
     looks_for_precision,
 )
-from fccma2b_env.policy.declarations import (
-    declared,
-    distinct,
-    refuse_if_unsuited,
-)
+from fccma2b_env.policy.declarations import has_oracle, refuse_if_unsuited
 from fccma2b_env.policy.parameters import label_of
 from fccma2b_env.policy.registry import as_team
 from fccma2b_env.problem import checks
@@ -100,8 +96,8 @@ def precise(goals: Iterable[Goal], precision: float | None) -> list[Goal]:
 
 def is_settled(run_spec: RunSpec, result: Result, precision: float) -> bool:
     """An oracle's regret of 0 has no precision to reach."""
-    is_oracle = any(declared(policy, "is_oracle") for policy in distinct(run_spec.policies))
-    return is_precise(result, precision) or (is_oracle and not result.regret.any())
+    is_flawless = has_oracle(run_spec.policies) and not result.regret.any()
+    return is_flawless or is_precise(result, precision)
 
 
 def new_series(

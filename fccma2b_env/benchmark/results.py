@@ -64,3 +64,6 @@ class Result(Runs):
 
     def _repr_html_(self) -> str:
         return formats.as_html(formats.readable(tables.summary_rows(self._alone())))
+
+
+Result.__module__ = "fccma2b_env"  # pickles name it so, and its file is free to move

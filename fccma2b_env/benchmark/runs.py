@@ -12,10 +12,10 @@ import numpy as np
 from fccma2b_env.benchmark.results import Result
 from fccma2b_env.engine.episode import Episode, stats_of
 from fccma2b_env.engine.floor import Floors
+from fccma2b_env.engine.memory import episode_bytes, require_room
 from fccma2b_env.engine.payoff import payoffs_blame
-from fccma2b_env.engine.simulator import Simulator, episode_bytes, require_room
+from fccma2b_env.engine.simulator import Simulator
 from fccma2b_env.engine.spec import EpisodeSpec, default_comm_spec
-from fccma2b_env.engine.view_setup import view_bytes
 from fccma2b_env.metrics.checkpoints import Checkpoints, checkpoint_slots
 from fccma2b_env.metrics.runs import PER_RUN, joined
 from fccma2b_env.play.batched import MOST_RUNS_IN_BLOCK, BatchedRuns, is_one_batched
@@ -23,8 +23,8 @@ from fccma2b_env.play.players import HOOKS
 from fccma2b_env.play.runner import EpisodeRunner, Team
 from fccma2b_env.policy.compiled import is_compiled
 from fccma2b_env.policy.declarations import (
+    Policy,
     comm_spec_of,
-    declared,
     distinct,
     episode_spec_of,
     without_sharing,
@@ -39,15 +39,15 @@ from fccma2b_env.problem.problem import Problem
 # A batch is about a third of a second of work: little to lose, and worth sending to a worker.
 _DECISIONS_PER_BATCH = {"compiled": 3_000_000, "batched": 300_000, "python": 30_000}
 _SET_UP_IN_DECISIONS = 500  # of one agent, for each run
-_CELLS_PER_BLOCK, _BYTES_PER_BLOCK = 20_000, 30_000_000
-_BYTES_PER_PLAYER = 3_000  # its generator, its context and its agent
+_CELLS_PER_BLOCK = 20_000
+_BYTES_PER_BLOCK = 30_000_000
 
 
 @dataclass(frozen=True)
 class RunSpec:
     """Some runs to play: a team, a problem, and a seed for each run."""
 
-    policies: list[Any]  # one per agent
+    policies: list[Policy]  # one per agent
     problem: Problem
     seeds: list[int]
     checkpoints: Checkpoints = "even"
@@ -124,22 +124,15 @@ def batches(run_spec: RunSpec, at_least: int) -> list[RunSpec]:
     ]
 
 
-def players_bytes(policies: list[Any], episode_spec: EpisodeSpec) -> int:
-    n_agents, n_arms = episode_spec.problem.n_agents, episode_spec.problem.n_arms
+def numbers_in_states(policies: list[Policy], problem: Problem) -> int:
+    """The most that one compiled agent keeps."""
     compiled = filter(is_compiled, distinct(policies))
-    memory_size = max(
-        (numbers_kept(policy, episode_spec.problem) for policy in compiled), default=0
-    )
-    n_rows = 1 if episode_spec.all_know_the_same else n_agents
-    listed_arms = 40 * episode_spec.problem._n_local
-    neighbours = 24 * n_agents**2 if episode_spec.has_hooks else 0
-    views = view_bytes(n_agents, n_arms, n_rows, memory_size)
-    return n_agents * _BYTES_PER_PLAYER + listed_arms + neighbours + views
+    return max((numbers_kept(policy, problem) for policy in compiled), default=0)
 
 
-def require_room_to_play(policies: list[Any], problem: Problem, workers: int) -> None:
-    episode_spec = episode_spec_of(problem, policies)
-    require_room(episode_spec, processes=workers, beside=players_bytes(policies, episode_spec))
+def require_room_to_play(policies: list[Policy], problem: Problem, workers: int) -> None:
+    numbers = numbers_in_states(policies, problem)
+    require_room(episode_spec_of(problem, policies), processes=workers, numbers_per_agent=numbers)
 
 
 def result_bytes(run_spec: RunSpec) -> int:
@@ -255,7 +248,7 @@ def _result_of(rows: list[dict[str, Any]], batch: RunSpec) -> Result:
     return Result(slots=batch.slots, records=records, **columns)
 
 
-def warm_up(policies: Iterable[Any]) -> None:
+def warm_up(policies: Iterable[Policy]) -> None:
     """Compile what the policies need, or load it from the cache, so that workers only load it."""
     problem = Problem(n_arms=1, n_agents=1)
     for policy in distinct(policies):
@@ -264,7 +257,7 @@ def warm_up(policies: Iterable[Any]) -> None:
         with contextlib.suppress(Exception):  # reported by the runs themselves
             hooks = HOOKS if comm_spec_of(problem, policy).speaks else ()
             for method in ("choose", *hooks):
-                if declared(policy, method):
+                if hasattr(without_sharing(policy), method):
                     rule_of(without_sharing(policy)).address(method)
     episode_spec = EpisodeSpec(problem, (default_comm_spec(problem),), by_sender=False)
     (simulator := Simulator()).start(problem.instance(0), episode_spec)

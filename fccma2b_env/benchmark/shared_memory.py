@@ -22,7 +22,7 @@ from fccma2b_env.engine.spec import EpisodeSpec, agent_name
 from fccma2b_env.play.players import Player, PlayerMaker
 from fccma2b_env.play.runner import EpisodeRunner
 from fccma2b_env.policy.compiled import is_compiled
-from fccma2b_env.policy.declarations import declared, distinct, name_of, without_sharing
+from fccma2b_env.policy.declarations import declarations_of, distinct, name_of, without_sharing
 from fccma2b_env.policy.plans import Plan
 from fccma2b_env.policy.rules import is_shipped
 from fccma2b_env.problem.problem import Problem
@@ -41,7 +41,7 @@ def refuse_shared_memory(team: Sequence[Any], problem: Problem) -> None:
     suspects = [
         policy
         for policy in distinct(team)
-        if not (is_compiled(policy) or declared(policy, "is_oracle"))
+        if not (is_compiled(policy) or declarations_of(policy).is_oracle)
         and not is_shipped(type(without_sharing(policy)))
     ]
     if suspects and problem.n_agents > 1:
@@ -65,7 +65,7 @@ def try_alone(team: Sequence[Any], suspects: Sequence[Any], problem: Problem) ->
 
 def _refusal(policy: Any, agent: int, slot: int) -> str:
     cause = "its agents share memory, such as a class attribute or a global. Keep it on self"
-    if declared(policy, "batched"):
+    if declarations_of(policy).batched:
         cause = "it reads its teammates' rows. Treat each row on its own, and draw from the context"
     return (
         f"{name_of(policy)} talks outside the channel, without delay or cost: played alone on the "

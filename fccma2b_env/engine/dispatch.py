@@ -65,10 +65,6 @@ class Dispatcher(Struct):
         )
 
 
-def dispatcher_bytes(spec: EpisodeSpec) -> int:
-    return spec.problem.n_agents * (64 + 8 * spec.most_send_choices) if spec.needs_dispatcher else 0
-
-
 def new_dispatcher(
     spec: EpisodeSpec, protocols: Protocols, outbox: Outbox, send_choices: Ints2D, plans: Plans
 ) -> Dispatcher:

@@ -24,7 +24,7 @@ from fccma2b_env.engine.observation_parts import (
 from fccma2b_env.problem import checks
 from fccma2b_env.problem.problem import Problem
 
-_MODES = ("flat", "dict", "arms")
+OBSERVATION_MODES = ("flat", "dict", "arms")
 
 
 class ObservationSpec:
@@ -44,7 +44,7 @@ class ObservationSpec:
         n_symbols: int = 0,
     ) -> None:
         self.problem = problem
-        self.is_dict = checks.choice("observation_mode", mode, _MODES) == "dict"
+        self.is_dict = checks.choice("observation_mode", mode, OBSERVATION_MODES) == "dict"
         if mode == "arms" and by_sender:
             raise ValueError(
                 'by_sender has no meaning with observation_mode="arms", whose features do not '

@@ -139,10 +139,6 @@ class Payoff(Struct):
         return max(self.showing._slot, self.paying._slot)
 
 
-def payoff_bytes(problem: Problem) -> int:
-    return 0 if problem.payoff is None else problem.n_agents * (64 + 8 * problem.n_arms)
-
-
 def new_payoff(
     problem: Problem,
     clock: Clock,

@@ -57,10 +57,6 @@ class Rewards(Struct):
     chosen: Ints  # the episode's actions
 
 
-def rewards_bytes(problem: Problem) -> int:
-    return problem.n_agents * (65 + 8 * problem.n_arms)
-
-
 def new_rewards(problem: Problem, reward_mode: RewardMode, actions: Ints) -> Rewards:
     earned = np.zeros(problem.n_agents)
     n_stand_ins = problem.n_arms if reward_mode.name == "masked" else 0

@@ -1,7 +1,6 @@
 """Building an episode from its parts, and starting it again in the same memory.
 
-A part `x` has `new_x`, for all that the spec fixes, and `x_bytes`, for the memory that this
-takes. If the seed matters to it, it also has `start_x`.
+A part `x` has `new_x`, for all that the spec fixes. If the seed matters, it has `start_x` too.
 """
 
 from collections.abc import Callable
@@ -10,36 +9,31 @@ from typing import Any, TypeVar
 import numpy as np
 
 from fccma2b_env.engine.answers import new_answers
-from fccma2b_env.engine.comms.channel import channel_bytes, new_channel
+from fccma2b_env.engine.comms.channel import new_channel
 from fccma2b_env.engine.comms.distortion import new_distortion, start_distortion
-from fccma2b_env.engine.comms.outbox import new_outbox, outbox_bytes
-from fccma2b_env.engine.comms.pool import MOST_PLACES
-from fccma2b_env.engine.comms.protocols import new_protocols, protocols_bytes
+from fccma2b_env.engine.comms.outbox import new_outbox
+from fccma2b_env.engine.comms.protocols import new_protocols
 from fccma2b_env.engine.comms.routes import start_routes
-from fccma2b_env.engine.comms.sizing import most_in_flight
-from fccma2b_env.engine.dispatch import dispatcher_bytes, new_dispatcher
+from fccma2b_env.engine.dispatch import new_dispatcher
 from fccma2b_env.engine.episode import DispatchingEpisode, Episode, show
-from fccma2b_env.engine.model.arms import arms_bytes, new_arms, start_arms
-from fccma2b_env.engine.model.clock import clock_bytes, new_clock, start_clock
+from fccma2b_env.engine.memory import episode_bytes, require_room
+from fccma2b_env.engine.model.arms import new_arms, start_arms
+from fccma2b_env.engine.model.clock import new_clock, start_clock
 from fccma2b_env.engine.model.knowledge import (
-    knowledge_bytes,
     new_knowledge,
     new_observable,
-    observable_bytes,
     set_local_arms,
 )
-from fccma2b_env.engine.payoff import blame_payoff, new_payoff, payoff_bytes, start_payoff
+from fccma2b_env.engine.payoff import blame_payoff, new_payoff, start_payoff
 from fccma2b_env.engine.plans import new_plans
-from fccma2b_env.engine.rewards import EARNED, RewardMode, new_rewards, rewards_bytes
+from fccma2b_env.engine.rewards import EARNED, RewardMode, new_rewards
 from fccma2b_env.engine.spec import Blame, EpisodeSpec
 from fccma2b_env.jit.blanks import Blank
 from fccma2b_env.jit.structs import Struct
 from fccma2b_env.problem.checks import frozen
-from fccma2b_env.problem.instance import Instance, instance_bytes
-from fccma2b_env.problem.limits import require_memory
+from fccma2b_env.problem.instance import Instance
 from fccma2b_env.problem.problem import Problem
 
-_BYTES_OF_OBJECTS = 130_000
 _LARGEST_SPARE = 1_000_000  # bytes; a larger episode takes longer to play than to build
 
 Fitting = TypeVar("Fitting", bound=Struct)
@@ -146,19 +140,16 @@ def _started(episode: Episode, instance: Instance[Problem], spec: EpisodeSpec) -
     return episode
 
 
-def _knowledge_shape(spec: EpisodeSpec) -> dict[str, Any]:
-    return {
-        "n_agents": spec.problem.n_agents,
-        "n_arms": spec.problem.n_arms,
-        "is_common": spec.all_know_the_same,
-        "by_sender": spec.by_sender,
-    }
-
-
 def _new_episode(spec: EpisodeSpec, reward_mode: RewardMode) -> Episode:
     problem = spec.problem
     clock = new_clock(problem)
-    knowledge = new_knowledge(**_knowledge_shape(spec), is_bounded=not problem._gaussian_sd)
+    knowledge = new_knowledge(
+        problem.n_agents,
+        problem.n_arms,
+        is_common=spec.all_know_the_same,
+        by_sender=spec.by_sender,
+        is_bounded=not problem._gaussian_sd,
+    )
     observable = new_observable(
         knowledge,
         clock.shown_slot,
@@ -200,39 +191,3 @@ def _new_episode(spec: EpisodeSpec, reward_mode: RewardMode) -> Episode:
             spec, protocols, outbox, episode.send_choices, episode.plans
         )
     return episode
-
-
-def episode_bytes(spec: EpisodeSpec) -> int:
-    problem = spec.problem
-    n_agents, n_arms = problem.n_agents, problem.n_arms
-    return (
-        _BYTES_OF_OBJECTS
-        + n_agents * (112 + 16 * n_arms)  # the pulls, answers and plans, with those in `Stats`
-        + instance_bytes(problem)
-        + clock_bytes(problem)
-        + arms_bytes(problem)
-        + knowledge_bytes(**_knowledge_shape(spec))
-        + observable_bytes(problem, spec.counts_unshared, spec.has_inboxes)
-        + rewards_bytes(problem)
-        + payoff_bytes(problem)
-        + channel_bytes(spec)
-        + protocols_bytes(spec)
-        + outbox_bytes(spec)
-        + dispatcher_bytes(spec)
-    )
-
-
-def require_room(
-    spec: EpisodeSpec, *, copies: int = 1, processes: int = 1, beside: int = 0
-) -> None:
-    """Refuse episodes that cannot fit in memory, each with `beside` more bytes of its user's."""
-    problem, in_flight = spec.problem, max(most_in_flight(spec))
-    what = f"An episode with {problem.n_agents:,} agents and {problem.n_arms:,} arms"
-    if in_flight > 0:
-        what += f", and up to {in_flight:,} messages in flight,"
-    if copies > 1:
-        what += f" in {copies:,} copies"
-    advice = "Use fewer agents, arms, copies or workers, or a shorter delay."
-    require_memory(copies * (episode_bytes(spec) + beside), what, advice, processes)
-    if in_flight > MOST_PLACES:
-        raise MemoryError(f"{what} is past the limit of {MOST_PLACES:,} messages.")

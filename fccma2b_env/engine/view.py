@@ -103,8 +103,6 @@ class View(Struct):
     _local_bits: Keys2D
     _allowed_bits: Keys2D
     _states: Ints2D
-    _memories: Floats3D
-    _memory_rows: Ints
     _keys: Keys
     _key: Key
     _n_draws: int
@@ -133,8 +131,6 @@ class View(Struct):
     _solved: Floats  # the last KL bound that was found: its mean, count and level, and itself
     _memos: Floats3D  # [row]: means, and the entropies that go with them
 
-    _peer_memories: Floats3D
-    _peer_memory_rows: Ints
     _side_info: SideInfo
     _records: Records
     _answers: Answers
@@ -253,22 +249,6 @@ class View(Struct):
         if len(self._observable.last_signal) == 0:
             raise AttributeError("view.last_signal needs a payoff with has_signal = True.")
         return self._observable.last_signal[self._agent]
-
-    @property
-    def memory(self) -> Floats2D:
-        """For a rule without a `State`: `memory_rows` × K numbers of its own, 0 at first."""
-        if self._memory_rows[self._agent] == 0:
-            raise ValueError("To use view.memory, give the policy's class memory_rows = 1 or more.")
-        return self._memories[self._agent][: self._memory_rows[self._agent]]
-
-    @property
-    def peer_memory(self) -> Floats2D:
-        """The same with `peer_memory_rows` × M numbers."""
-        if self._peer_memory_rows[self._agent] == 0:
-            raise ValueError(
-                "To use view.peer_memory, give the class peer_memory_rows = 1 or more."
-            )
-        return self._peer_memories[self._agent][: self._peer_memory_rows[self._agent]]
 
     @property
     def neighbours(self) -> ReadInts:

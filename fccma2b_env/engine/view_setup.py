@@ -24,32 +24,26 @@ class AgentSetup(NamedTuple):
     policy_name: str
     key: int
     state: State | None
-    memory: NDArray[np.float64]
-    peer_memory: NDArray[np.float64]
     speaks: bool
     facts: Mapping[str, NDArray[Any]]
     neighbours: Sequence[int]  # if it speaks
 
 
-NO_RULE = AgentSetup("", 0, None, np.zeros((0, 1)), np.zeros((0, 1)), False, {}, ())
+NO_RULE = AgentSetup("", 0, None, False, {}, ())
 
 
-def view_bytes(n_served: int, n_arms: int, n_rows: int, memory_size: int) -> int:
-    """`memory_size` counts the numbers in one agent's state and memories, which are held twice."""
-    return n_served * (2 * n_arms + 16 * memory_size) + 8 * (n_arms + 64) * (
-        5 + _MEMO_ROWS * n_rows
-    )
+class AgentShape(NamedTuple):
+    """What `new_view` takes from a setup. The rest is left to `start_view`."""
+
+    policy_name: str
+    state_words: int
+    speaks: bool
 
 
-def shape_of(setups: Sequence[AgentSetup]) -> list[tuple[Any, ...]]:
-    """What `new_view` takes from the setups. The rest is left to `start_view`."""
+def shape_of(setups: Sequence[AgentSetup]) -> list[AgentShape]:
     return [
-        (
-            setup.policy_name,
-            0 if setup.state is None else n_words(setup.state),
-            len(setup.memory),
-            len(setup.peer_memory),
-            setup.speaks,
+        AgentShape(
+            setup.policy_name, 0 if setup.state is None else n_words(setup.state), setup.speaks
         )
         for setup in setups
     ]
@@ -69,7 +63,7 @@ def new_view(
     first_index: int = 0,
 ) -> View:
     """A view that serves each row of `observable`."""
-    names, state_words, memory_rows, peer_memory_rows, speaks = zip(*shape_of(setups), strict=True)
+    shapes = shape_of(setups)
     n_served, n_arms = observable.local.shape
     n_bit_words = -(-n_arms // 64)
     return View(
@@ -87,9 +81,7 @@ def new_view(
         _observable=observable,
         _local_bits=np.zeros((n_served, n_bit_words), dtype=np.uint64),
         _allowed_bits=np.zeros((n_served, n_bit_words), dtype=np.uint64),
-        _states=np.zeros((n_served, max(state_words)), dtype=np.int64),
-        _memories=np.zeros((n_served, max(memory_rows), n_arms)),
-        _memory_rows=np.array(memory_rows, dtype=np.int64),
+        _states=np.zeros((n_served, max(shape.state_words for shape in shapes)), dtype=np.int64),
         _keys=np.zeros(n_served, dtype=np.uint64),
         _candidate_bits=np.zeros(n_bit_words, dtype=np.uint64),
         _leader_bits=np.zeros(n_bit_words, dtype=np.uint64),
@@ -99,14 +91,12 @@ def new_view(
         _shortlist=np.zeros(n_arms, dtype=np.int64),
         _solved=np.full(4, np.nan),
         _memos=np.zeros((len(observable.knowledge.counts), _MEMO_ROWS, n_arms)),
-        _peer_memories=np.zeros((n_served, max(peer_memory_rows), n_agents)),
-        _peer_memory_rows=np.array(peer_memory_rows, dtype=np.int64),
         _side_info=new_side_info([{}] * n_served, [()] * n_served),
         _records=new_records(n_served),
         _answers=answers,
-        _speaks=np.array(speaks),
+        _speaks=np.array([shape.speaks for shape in shapes]),
         _hook_draws=np.zeros(n_served, dtype=np.int64),
-        _policy_names=list(names),
+        _policy_names=[shape.policy_name for shape in shapes],
     )
 
 
@@ -116,10 +106,6 @@ def start_view(view: View, setups: Sequence[AgentSetup]) -> None:
     for index, setup in enumerate(setups):
         if setup.state is not None:
             write_state(setup.state, view._states[index])
-        if len(setup.memory):
-            view._memories[index, : len(setup.memory)] = setup.memory
-        if len(setup.peer_memory):
-            view._peer_memories[index, : len(setup.peer_memory)] = setup.peer_memory
     if any(setup.facts or setup.speaks for setup in setups):
         view._side_info = new_side_info([s.facts for s in setups], [s.neighbours for s in setups])
     _set_bits(view)

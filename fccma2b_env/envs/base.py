@@ -10,10 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fccma2b_env.engine.episode import Episode, Stats, payoff_of, stats_of
+from fccma2b_env.engine.memory import require_room
 from fccma2b_env.engine.observation import ObservationSpec
 from fccma2b_env.engine.payoff import blame_payoff
 from fccma2b_env.engine.rewards import REWARD_MODES, RewardMode
-from fccma2b_env.engine.simulator import Simulator, Spares, require_room
+from fccma2b_env.engine.simulator import Simulator, Spares
 from fccma2b_env.engine.spec import (
     ACTION_MODES,
     CommSpec,
@@ -189,9 +190,9 @@ class BaseEnv:
 
     def _require_room(self, episode_spec: EpisodeSpec | None = None, copies: int = 1) -> None:
         episode_spec = episode_spec or self._plain_episode_spec(self.problem._alternatives[0])
-        # Observations, their spaces' bounds and the state's.
-        beside = 32 * self.problem.n_agents * self._spec.size
-        require_room(episode_spec, copies=copies, beside=beside // min(copies, 2))
+        # A single environment also keeps its spaces' bounds.
+        numbers = self._spec.size * (2 if copies == 1 else 1)
+        require_room(episode_spec, copies=copies, numbers_per_agent=numbers)
 
     @property
     def max_cycles(self) -> int | None:

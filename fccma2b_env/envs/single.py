@@ -52,7 +52,7 @@ class SingleAgentBandit(BaseEnv, gymnasium.Env[Any, Any]):  # type: ignore[misc]
         self.learner = checks.whole("learner", learner, 0, self.problem.n_agents - 1)
         if self.learner in self.problem.servers:
             raise ValueError(f"learner is {self.learner}, a server, which never decides.")
-        self._policies = as_team(teammates, self.problem.n_agents - 1)
+        self._policies: list[Any] = [*as_team(teammates, self.problem.n_agents - 1)]
         self._policies.insert(self.learner, None)
         refuse_if_unsuited(self._policies, self.problem)
         self._require_room(episode_spec_of(self.problem, self._policies))

@@ -158,7 +158,9 @@ class BatchedRuns:
         comm_spec = comm_spec_of(self.problem, policy, type(agent))
         refuse_late_declarations(policy, agent, comm_spec)
         action_mode, spares = comm_spec.action_mode, _spares_for(self.problem, comm_spec)
-        spec = ObservationSpec(self.problem, **observation_options(policy, agent, comm_spec))
+        spec = ObservationSpec(
+            self.problem, **observation_options(policy, agent, comm_spec)._asdict()
+        )
         problems = {id(each.problem): each.problem for each in self.instances}
         episode_specs = {
             key: self._episode_spec(each, policy, agent, spec.by_sender)

@@ -13,13 +13,14 @@ from fccma2b_env.policy.batched import is_batched
 from fccma2b_env.policy.compiled import is_compiled
 from fccma2b_env.policy.contract import Context, context_maker, new_agent
 from fccma2b_env.policy.declarations import (
+    Policy,
     comm_spec_of,
-    declared,
-    declared_facts,
+    declarations_of,
     distinct,
     name_of,
     observation_options,
     refuse_late_declarations,
+    without_sharing,
 )
 from fccma2b_env.policy.plans import Plan, checked_plan
 from fccma2b_env.policy.rule_agent import RuleAgent
@@ -29,7 +30,9 @@ from fccma2b_env.problem.problem import Problem
 HOOKS = ("after_pull", "on_message")
 
 
-def new_players(policies: Sequence[Any], instance: Instance[Problem], seed: int) -> list[Any]:
+def new_players(
+    policies: Sequence[Policy | None], instance: Instance[Problem], seed: int
+) -> list[Any]:
     """A `Player` for each policy that is not None."""
     members = distinct(policy for policy in policies if policy is not None)
     makers = {id(policy): PlayerMaker(policy, instance, seed) for policy in members}
@@ -39,13 +42,13 @@ def new_players(policies: Sequence[Any], instance: Instance[Problem], seed: int)
     ]
 
 
-def can_play_again(policies: Sequence[Any]) -> bool:
+def can_play_again(policies: Sequence[Policy]) -> bool:
     """Whether these policies' players are the same in every episode of a problem, but for their
     keys: no Python of the user's sees a context, and they are told no facts."""
     return all(
         is_compiled(policy)
-        and not (declared(policy, "start") or declared_facts(policy))
-        and not callable(declared(policy, "memory_rows"))
+        and not hasattr(without_sharing(policy), "start")
+        and not declarations_of(policy).knows
         for policy in distinct(policies)
     )
 
@@ -53,26 +56,26 @@ def can_play_again(policies: Sequence[Any]) -> bool:
 class PlayerMaker:
     """Makes one policy's players for one episode."""
 
-    def __init__(self, policy: Any, instance: Instance[Problem], seed: int) -> None:
-        self._policy, self._problem = policy, instance.problem
+    def __init__(self, policy: Policy, instance: Instance[Problem], seed: int) -> None:
+        self._policy = policy
+        self._problem = instance.problem
         self._context = context_maker(policy, instance, seed)
         self._batched = BatchedAgents(policy, instance, seed) if is_batched(policy) else None
         self._last: Player | None = None
 
     def player(self, index: int) -> "Player":
-        context, last = self._context(index), self._last
+        context = self._context(index)
         agent = self._batched.agent if self._batched else new_agent(self._policy, context)
+        last = self._last
         # A compiled agent declares nothing beside its policy.
-        is_alike = (
-            last and last.compiled and type(agent) is RuleAgent and agent.policy is last._owner
-        )
-        declarations = (
-            (last.comm_spec, last._options) if last and is_alike else self._declarations(agent)
-        )
-        self._last = Player(context, agent, self._problem, self._batched, *declarations)
+        if last and last.compiled and type(agent) is RuleAgent and agent.policy is last._owner:
+            comm_spec = last.comm_spec
+        else:
+            comm_spec = self._comm_spec(agent)
+        self._last = Player(self._policy, context, agent, self._problem, self._batched, comm_spec)
         return self._last
 
-    def _declarations(self, agent: Any) -> tuple[CommSpec, dict[str, Any]]:
+    def _comm_spec(self, agent: Any) -> CommSpec:
         is_rule = type(agent) is RuleAgent
         comm_spec = comm_spec_of(
             self._problem, self._policy, agent.policy if is_rule else type(agent)
@@ -88,7 +91,7 @@ class PlayerMaker:
                 f"{name_of(self._policy)} is compiled, so it returns an arm and has no "
                 'action_mode. To choose when to send, give it sharing = "own" and call share(view).'
             )
-        return comm_spec, observation_options(self._policy, agent, comm_spec)
+        return comm_spec
 
 
 class Player:
@@ -96,18 +99,23 @@ class Player:
 
     def __init__(
         self,
+        policy: Policy,
         context: Context,
         agent: Any,
         problem: Problem,
         batched: BatchedAgents | None,
         comm_spec: CommSpec,
-        options: dict[str, Any],
     ) -> None:
-        self.index, self.backend, self.agent = context.index, context._backend, agent
-        self.problem, self.batched, self.comm_spec = problem, batched, comm_spec
+        self.index = context.index
+        self.backend = context._backend
+        self.agent = agent
+        self.problem = problem
+        self.batched = batched
+        self.comm_spec = comm_spec
         self.compiled = agent if type(agent) is RuleAgent else None
         self._owner = agent if self.compiled is None else agent.policy  # of the hooks
-        self._options, self.by_sender = options, options["by_sender"]
+        self._options = observation_options(policy, agent, comm_spec)
+        self.by_sender = self._options.by_sender
 
     @property
     def declares_sharing(self) -> bool:
@@ -123,11 +131,13 @@ class Player:
 
     @cached_property
     def _spec(self) -> ObservationSpec:
-        return ObservationSpec(self.problem, **self._options)
+        return ObservationSpec(self.problem, **self._options._asdict())
 
     def watch(self, episode: Episode) -> None:
-        self._observable, self.backend.now = episode.observable, episode.observable.slot
-        self.backend.answers, self.backend.plans = episode.answers, episode.plans
+        self._observable = episode.observable
+        self.backend.now = episode.observable.slot
+        self.backend.answers = episode.answers
+        self.backend.plans = episode.plans
 
     def join(self, episode: Episode) -> None:
         """Take part in an episode that has started, and whose spec has this player's `CommSpec`."""

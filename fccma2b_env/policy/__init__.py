@@ -8,7 +8,8 @@ from fccma2b_env.jit.fields import ReadFloats2D as Matrix
 from fccma2b_env.policy.batched import BatchContext
 from fccma2b_env.policy.choices import NO_ARM, best_arm, largest_mean
 from fccma2b_env.policy.compiled import compiled_helper, compiled_payoff, compiled_policy
-from fccma2b_env.policy.contract import Agent, Context, OracleContext
+from fccma2b_env.policy.contract import Context, OracleContext
+from fccma2b_env.policy.declarations import Agent
 from fccma2b_env.policy.draws import random_below, random_beta, random_normal, random_uniform
 from fccma2b_env.policy.hoeffding import (
     arm_with_largest_lower_bound,

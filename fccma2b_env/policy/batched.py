@@ -1,7 +1,6 @@
 """What a policy with `batched = True` is given. It decides for many agents in one call."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,7 +8,7 @@ from numpy.typing import NDArray
 from fccma2b_env.engine.streams import in_slot, uniform
 from fccma2b_env.jit.compiling import kernel
 from fccma2b_env.jit.fields import Floats2D, Keys
-from fccma2b_env.policy.declarations import declared, declared_facts, name_of
+from fccma2b_env.policy.declarations import Policy, declarations_of
 from fccma2b_env.problem import checks
 from fccma2b_env.problem.instance import Instance
 from fccma2b_env.problem.problem import Problem
@@ -51,8 +50,5 @@ class BatchContext:
         return out
 
 
-def is_batched(policy: Any) -> bool:
-    is_declared = declared(policy, "batched") is True
-    if is_declared and (declared_facts(policy) or declared(policy, "is_oracle")):
-        raise TypeError(f"{name_of(policy)} is batched, so it cannot have knows or is_oracle.")
-    return is_declared
+def is_batched(policy: Policy) -> bool:
+    return declarations_of(policy).batched

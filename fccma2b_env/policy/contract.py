@@ -7,7 +7,7 @@ declare is in `declarations`.
 import numbers
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -17,8 +17,7 @@ from fccma2b_env.engine.comms.outbox import Outbox, queue_note, queue_share
 from fccma2b_env.engine.plans import Plans
 from fccma2b_env.engine.spec import not_a_speaker, who_and_when
 from fccma2b_env.engine.view import FACTS
-from fccma2b_env.policy.declarations import declared, declared_facts, name_of
-from fccma2b_env.policy.plans import Plan
+from fccma2b_env.policy.declarations import Policy, declarations_of, name_of
 from fccma2b_env.problem import checks
 from fccma2b_env.problem.instance import Instance
 from fccma2b_env.problem.limits import MAX_LISTED, MAX_RECORDS
@@ -262,17 +261,13 @@ class OracleContext(Context):
     instance: Instance[Problem]
 
 
-class Agent(Protocol):
-    """What a policy returns for one agent's context."""
-
-    def act(self, observation: Any) -> int | Plan:
-        """The arm to pull, or a plan. It is called in the agent's decision slots only."""
-
-
-def context_maker(policy: Any, instance: Instance[Problem], seed: int) -> Callable[[int], Context]:
+def context_maker(
+    policy: Policy, instance: Instance[Problem], seed: int
+) -> Callable[[int], Context]:
     """From an agent's index to its context."""
-    problem, name, is_oracle = instance.problem, name_of(policy), declared(policy, "is_oracle")
-    facts = {fact: FACTS[fact](instance) for fact in declared_facts(policy)}
+    problem = instance.problem
+    declared = declarations_of(policy)
+    facts = {fact: FACTS[fact](instance) for fact in declared.knows}
     sizes = problem.n_arms, problem.n_agents, problem.horizon
     model: dict[str, Any] = {
         "external_pulls": problem.external_pulls,
@@ -285,12 +280,12 @@ def context_maker(policy: Any, instance: Instance[Problem], seed: int) -> Callab
 
     def context(index: int) -> Context:
         links = None if problem.network is None else problem._links[index]
-        backend = ContextBackend(name, facts, links, **model)
+        backend = ContextBackend(declared.name, facts, links, **model)
         backend.owner = index, problem.n_arms, problem.n_agents
         known = index, instance.local_arms[index], *sizes, generator(seed, Stream.POLICY, index)
         return (
             OracleContext(*known, instance, _backend=backend)
-            if is_oracle
+            if declared.is_oracle
             else Context(*known, _backend=backend)
         )
 

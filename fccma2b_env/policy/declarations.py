@@ -1,18 +1,12 @@
-"""What a policy may declare about itself, as attributes.
+"""What a policy is, and what it may declare about itself as attributes."""
 
-`observation_mode`, `by_sender`, `running_totals`, `action_mode`, `n_symbols` and `batched` shape
-its observations and actions. `sharing` is its protocol, `knows` lists what it is told, `is_oracle`
-tells it everything, and `unsuited(problem)` and `unsuited_team(team)` name what breaks its
-assumptions. `metrics` says of its records whether higher or lower is better.
-"""
-
+import dataclasses
 import functools
 import inspect
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, Protocol
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
 
-import numpy as np
-
+from fccma2b_env.engine.observation import OBSERVATION_MODES
 from fccma2b_env.engine.spec import (
     ACTION_MODES,
     OWN,
@@ -27,14 +21,16 @@ from fccma2b_env.engine.spec import (
 from fccma2b_env.engine.view import FACTS
 from fccma2b_env.problem import checks
 from fccma2b_env.problem.assumptions import NOTHING
+from fccma2b_env.problem.limits import MAX_SYMBOLS
 from fccma2b_env.problem.problem import Problem
 from fccma2b_env.problem.settings import unmet_assumption
 
 
 class Agent(Protocol):
-    """What plays one agent's part in one episode."""
+    """What a policy returns for one agent's context."""
 
-    def act(self, observation: Any, /) -> Any: ...
+    def act(self, observation: Any, /) -> Any:
+        """An arm, a `Plan`, or an action with a message. It is called in decision slots only."""
 
 
 class Policy(Protocol):
@@ -46,20 +42,45 @@ class Policy(Protocol):
 class WithSharing:
     """A policy under another protocol than it declares, or than the problem's."""
 
-    def __init__(self, policy: Any, sharing: str) -> None:
+    def __init__(self, policy: Policy, sharing: str) -> None:
         self.policy = without_sharing(policy)
         self.sharing = checks.choice("sharing", sharing, PROTOCOLS)
 
-    def __call__(self, context: Any) -> Any:
+    def __call__(self, context: Any) -> Agent:
         return self.policy(context)
 
     def __repr__(self) -> str:
         return f"with_sharing({self.policy!r}, {self.sharing!r})"
 
 
-_WRAPPERS = functools.partial, WithSharing
-_LISTINGS = str, tuple, list, set, frozenset
-_LATE = {"sharing", "action_mode", "n_symbols", "running_totals", "batched", "is_oracle", "metrics"}
+@dataclasses.dataclass(frozen=True)
+class Declarations:
+    """What a policy, or the class of its agents, declares. None leaves the choice to others.
+
+    Attributes:
+        sharing: Its own protocol.
+        imposed_sharing: The protocol that `with_sharing` has put in its place.
+        knows: The facts that it is told.
+        is_oracle: Whether it is told everything.
+        metrics: By record, whether a "higher" or a "lower" value is better.
+        unsuited: From a problem to the sentence that says why the policy does not apply, if so.
+        unsuited_team: The same for a team.
+    """
+
+    name: str
+    sharing: str | None = None
+    imposed_sharing: str | None = None
+    action_mode: str | None = None
+    n_symbols: int | None = None
+    running_totals: bool = True
+    observation_mode: str | None = None
+    by_sender: bool = False
+    batched: bool = False
+    knows: tuple[str, ...] = ()
+    is_oracle: bool = False
+    metrics: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    unsuited: Callable[[Problem], str | None] | None = None
+    unsuited_team: Callable[[Sequence[Policy]], str | None] | None = None
 
 
 def distinct(policies: Iterable[Any]) -> list[Any]:
@@ -71,54 +92,113 @@ def without_sharing(policy: Any) -> Any:
     return policy.policy if isinstance(policy, WithSharing) else policy
 
 
-def declared(policy: Any, attribute: str, default: Any = False) -> Any:
-    """One of a policy's attributes, also from behind `functools.partial` and `with_sharing`."""
-    while isinstance(policy, _WRAPPERS) and not hasattr(policy, attribute):
+def _attribute(policy: object, name: str) -> Any:
+    """Also from behind `functools.partial` and `with_sharing`."""
+    while isinstance(policy, functools.partial | WithSharing) and not hasattr(policy, name):
         policy = policy.policy if isinstance(policy, WithSharing) else policy.func
-    return getattr(policy, attribute, default)
+    value = getattr(policy, name, None)
+    return None if inspect.isdatadescriptor(value) else value  # that has a value only on an agent
 
 
-def name_of(policy: Any) -> str:
-    return declared(policy, "__name__", None) or type(without_sharing(policy)).__name__
+def name_of(policy: object) -> str:
+    return _attribute(policy, "__name__") or type(without_sharing(policy)).__name__
 
 
-def names_of_team(policies: Iterable[Any]) -> str:
+def names_of_team(policies: Iterable[object]) -> str:
     return ", ".join(dict.fromkeys(map(name_of, policies)))
 
 
-def _declared_name(policy: Any, attribute: str, valid: Iterable[str]) -> str | None:
-    """Only text is a declaration: a policy may use the attribute's name for something else."""
-    value = declared(policy, attribute, None)
-    if not isinstance(value, str):
-        return None
-    return (
-        value if value in valid else checks.choice(f"{name_of(policy)}.{attribute}", value, valid)
-    )
+def _flag(name: str, value: Any) -> bool:
+    return checks.flag(name, bool(value) if type(value) is int and value in (0, 1) else value)
 
 
-def declared_sharing(policy: Any) -> str | None:
-    return _declared_name(policy, "sharing", PROTOCOLS)
+def _facts(name: str, value: Any) -> tuple[str, ...]:
+    if not isinstance(value, str | tuple | list | set | frozenset):
+        raise ValueError(f"{name} must list names; got {checks.shown(value)}.")
+    facts = [value] if isinstance(value, str) else value
+    return tuple(sorted({checks.choice(f"name in {name}", fact, FACTS) for fact in facts}))
 
 
-def declared_action_mode(policy: Any) -> str | None:
-    return _declared_name(policy, "action_mode", ACTION_MODES)
+def _directions(name: str, value: Any) -> dict[str, str]:
+    if not isinstance(value, Mapping):
+        raise ValueError(f'{name} must be a table such as {{"welfare": "higher"}}.')
+    return {
+        record: checks.choice(f"{name}[{record!r}]", better, _DIRECTIONS)
+        for record, better in value.items()
+    }
 
 
-def declared_facts(policy: Any) -> list[str]:
-    knows = declared(policy, "knows", None)
-    if not isinstance(knows, _LISTINGS):
-        return []
-    names = [knows] if isinstance(knows, str) else knows
-    return sorted({checks.choice(f"name in {name_of(policy)}.knows", n, FACTS) for n in names})
+def _check_of_one(noun: str, name: str, method: Any) -> Any:
+    try:
+        inspect.signature(method).bind(None)
+    except TypeError:
+        raise TypeError(
+            f"{name} must take the {noun} alone. It is called before any agent exists, so in an "
+            "agent's class make it a @staticmethod."
+        ) from None
+    return method
 
 
-def directions_of(team: Iterable[Any]) -> dict[str, str]:
+_DIRECTIONS = ("higher", "lower")
+_READERS: dict[str, Callable[[str, Any], Any]] = {
+    "sharing": lambda name, value: checks.choice(name, value, PROTOCOLS),
+    "action_mode": lambda name, value: checks.choice(name, value, ACTION_MODES),
+    "n_symbols": lambda name, value: checks.whole(name, value, 1, MAX_SYMBOLS),
+    "running_totals": _flag,
+    "observation_mode": lambda name, value: checks.choice(name, value, OBSERVATION_MODES),
+    "by_sender": _flag,
+    "batched": _flag,
+    "knows": _facts,
+    "is_oracle": _flag,
+    "metrics": _directions,
+    "unsuited": functools.partial(_check_of_one, "problem"),
+    "unsuited_team": functools.partial(_check_of_one, "team"),
+}
+
+
+def _read(policy: object) -> Declarations:
+    if isinstance(policy, WithSharing):
+        return dataclasses.replace(declarations_of(policy.policy), imposed_sharing=policy.sharing)
+    name = name_of(policy)
+    given = {attribute: _attribute(policy, attribute) for attribute in _READERS}
+    try:
+        values = {
+            attribute: _READERS[attribute](f"{name}.{attribute}", value)
+            for attribute, value in given.items()
+            if value is not None
+        }
+    except ValueError as error:
+        raise ValueError(f"{error} If it is not meant as a declaration, rename it.") from None
+    declarations = Declarations(name, **values)
+    if declarations.batched and (declarations.knows or declarations.is_oracle):
+        raise TypeError(f"{name} is batched, so it cannot have knows or is_oracle.")
+    return declarations
+
+
+# By identity, since a policy need not be hashable. Each entry keeps its policy, and so its id.
+_already_read: dict[int, tuple[object, Declarations]] = {}
+_MOST_KEPT = 1_000
+
+
+def declarations_of(policy: object) -> Declarations:
+    known = _already_read.get(id(policy))
+    if known is None:
+        if len(_already_read) > _MOST_KEPT:
+            forget_declarations()
+        known = _already_read[id(policy)] = policy, _read(policy)
+    return known[1]
+
+
+def forget_declarations() -> None:
+    """Between two calls, a user may have changed a policy."""
+    _already_read.clear()
+
+
+def directions_of(team: Iterable[Policy]) -> dict[str, str]:
     """By record, whether a team's policies call a higher or a lower value better."""
     directions: dict[str, str] = {}
     for policy in distinct(team):
-        metrics = declared(policy, "metrics", None)
-        for record, better in metrics.items() if _lists_directions(metrics) else ():
-            checks.choice(f"{name_of(policy)}.metrics[{record!r}]", better, ("higher", "lower"))
+        for record, better in declarations_of(policy).metrics.items():
             if directions.setdefault(record, better) != better:
                 raise ValueError(
                     f"The team's metrics call both a higher and a lower {record} better."
@@ -126,131 +206,157 @@ def directions_of(team: Iterable[Any]) -> dict[str, str]:
     return directions
 
 
-def _lists_directions(metrics: Any) -> bool:
-    """Anything but a table of words is the policy's own use of the name."""
-    return isinstance(metrics, Mapping) and all(isinstance(own, str) for own in metrics.values())
+def has_oracle(team: Iterable[Policy]) -> bool:
+    return any(declarations_of(policy).is_oracle for policy in distinct(team))
 
 
-def _objection(policy: Any, method: str, noun: str, cases: Iterable[Any]) -> str | None:
-    """The first sentence that one of a policy's methods returns for some cases."""
-    ask = declared(policy, method, None)
-    if not callable(ask):
-        return None
-    try:
-        inspect.signature(ask).bind(None)
-    except TypeError:
-        raise TypeError(
-            f"{name_of(policy)}.{method} must take the {noun} alone. It is called before any "
-            "agent exists, so in an agent's class make it a @staticmethod."
-        ) from None
-    reason = next(filter(None, map(ask, cases)), None)
-    if reason and not isinstance(reason, str):
-        raise TypeError(
-            f"{name_of(policy)}.{method} must return a sentence or None; got "
-            f"{checks.shown(reason)}."
-        )
-    return reason
+class _Objection(NamedTuple):
+    """Why a policy does not apply."""
+
+    policy_name: str
+    to: str  # "problem" or "team"
+    reason: object
 
 
 def _objections(
-    team: Sequence[Any], problem: Problem, seeds: Sequence[int]
-) -> Iterator[tuple[Any, str, str]]:
+    team: Sequence[Policy], problem: Problem, seeds: Sequence[int]
+) -> Iterator[_Objection]:
+    """Each check's answer, which is empty where it has none."""
     members = distinct(team)
-    bare = [*map(without_sharing, team)] if len(members) > 1 else None
-    for played in problem._alternatives:
-        if reason := unmet_assumption(played, NOTHING):  # a setting that declares nothing
-            yield members[0], "problem", reason
+    for drawn in problem._alternatives:  # a setting may have declared nothing
+        yield _Objection(name_of(members[0]), "problem", unmet_assumption(drawn, NOTHING))
     for policy in members:
+        declared = declarations_of(policy)
         comm_spec = comm_spec_of(problem, policy)
-        if reason := channel_refusal(problem, comm_spec.action_mode, comm_spec.n_symbols):
-            yield policy, "problem", reason
-        if reason := _objection(policy, "unsuited", "problem", problem._played(seeds)):
-            yield policy, "problem", reason
-        if bare and (reason := _objection(policy, "unsuited_team", "team", [bare])):
-            yield policy, "team", reason
+        refusal = channel_refusal(problem, comm_spec.action_mode, comm_spec.n_symbols)
+        yield _Objection(declared.name, "problem", refusal)
+        if declared.unsuited:
+            for drawn in problem._played(seeds):
+                yield _Objection(declared.name, "problem", declared.unsuited(drawn))
+        if declared.unsuited_team and len(members) > 1:
+            bare_team = [*map(without_sharing, team)]
+            yield _Objection(declared.name, "team", declared.unsuited_team(bare_team))
 
 
-def why_unsuited(team: Sequence[Any], problem: Problem, seeds: Sequence[int] = ()) -> str | None:
+def _first_objection(
+    team: Sequence[Policy], problem: Problem, seeds: Sequence[int]
+) -> _Objection | None:
+    objection = next((each for each in _objections(team, problem, seeds) if each.reason), None)
+    if objection and not isinstance(objection.reason, str):
+        method = "unsuited_team" if objection.to == "team" else "unsuited"
+        raise TypeError(
+            f"{objection.policy_name}.{method} must return a sentence or None; got "
+            f"{checks.shown(objection.reason)}."
+        )
+    return objection
+
+
+def why_unsuited(team: Sequence[Policy], problem: Problem, seeds: Sequence[int] = ()) -> str | None:
     """The sentence of the first policy whose assumptions do not hold in these seeds' episodes."""
-    return next((reason for _, _, reason in _objections(team, problem, seeds)), None)
+    objection = _first_objection(team, problem, seeds)
+    return None if objection is None else str(objection.reason)
 
 
-def refuse_if_unsuited(team: Sequence[Any], problem: Problem, seeds: Sequence[int] = ()) -> None:
-    if objection := next(_objections(team, problem, seeds), None):
-        policy, noun, reason = objection
-        raise ValueError(f"{name_of(policy)} does not apply to this {noun}. {reason}")
+def refuse_if_unsuited(team: Sequence[Policy], problem: Problem, seeds: Sequence[int] = ()) -> None:
+    if objection := _first_objection(team, problem, seeds):
+        raise ValueError(
+            f"{objection.policy_name} does not apply to this {objection.to}. {objection.reason}"
+        )
 
 
-def _drops_totals(thing: Any) -> bool:
-    """Anything but a flag is the policy's own use of the name."""
-    value = declared(thing, "running_totals", True)
-    return isinstance(value, bool | np.bool_) and not value
+def comm_spec_of(problem: Problem, policy: Policy, maker: object = None) -> CommSpec:
+    """How a policy's agents communicate.
 
-
-def comm_spec_of(problem: Problem, policy: Any, maker: Any = None) -> CommSpec:
-    """`maker` is the agent's class, or a compiled agent's policy, if that is known. It declares in
-    place of a policy that is only a function around it."""
+    `maker` is the agent's class, or a compiled agent's policy, if that is known. It declares in
+    place of a policy that is only a function around it.
+    """
     maker = without_sharing(policy) if maker is None else maker
-    own_sharing = declared_sharing(without_sharing(policy)) or declared_sharing(maker)
-    protocol = declared_sharing(policy) or own_sharing
-    action_mode = declared_action_mode(policy) or declared_action_mode(maker) or "arm"
-    n_symbols = symbols_of(
-        problem, action_mode, declared(policy, "n_symbols", declared(maker, "n_symbols", None))
-    )
-    running_totals = not (_drops_totals(policy) or _drops_totals(maker))
+    by_policy = declarations_of(policy)
+    by_maker = declarations_of(maker)
+    action_mode = by_policy.action_mode or by_maker.action_mode or "arm"
+    n_symbols = symbols_of(problem, action_mode, by_policy.n_symbols or by_maker.n_symbols)
+    running_totals = by_policy.running_totals and by_maker.running_totals
     default = default_comm_spec(problem, action_mode, n_symbols, running_totals)
+    own_protocol = by_policy.sharing or by_maker.sharing
+    protocol = by_policy.imposed_sharing or own_protocol
     if protocol is None:
         return default
-    speaks = OWN in (own_sharing, protocol)
-    hears = speaks and callable(declared(maker, "on_message", None))
-    protocol = protocol_in(problem, protocol)
+    speaks = OWN in (own_protocol, protocol)
     return default._replace(
-        protocol=protocol,
+        protocol=protocol_in(problem, protocol),
         speaks=speaks,
-        hears=hears,
-        policy_name=name_of(policy),
+        hears=speaks and callable(_attribute(maker, "on_message")),
+        policy_name=by_policy.name,
         notes_are_harmless=vars(type(maker)).get("_notes_are_harmless", False),
     )
 
 
-def episode_spec_of(problem: Problem, policies: Sequence[Any]) -> EpisodeSpec:
+def episode_spec_of(problem: Problem, policies: Sequence[Policy]) -> EpisodeSpec:
     """As far as policies declare it before their agents exist: good for a memory estimate."""
     members = distinct(policies)
     comm_specs = {id(policy): comm_spec_of(problem, policy) for policy in members}
-    by_sender = any(declared(policy, "by_sender") for policy in members)
+    by_sender = any(declarations_of(policy).by_sender for policy in members)
     return EpisodeSpec(problem, tuple(comm_specs[id(policy)] for policy in policies), by_sender)
 
 
-def refuse_late_declarations(policy: Any, agent: Any, comm_spec: CommSpec) -> None:
+_TOO_LATE_ON_AN_AGENT = frozenset(
+    ["sharing", "action_mode", "n_symbols", "running_totals", "batched", "is_oracle", "metrics"]
+)
+
+
+def refuse_late_declarations(policy: Policy, agent: Agent, comm_spec: CommSpec) -> None:
     """Those that an agent makes in its `__init__`, when the episode is already laid out."""
-    late = getattr(agent, "__dict__", {})
-    if _LATE.isdisjoint(late):
-        return
-    sharing = late.get("sharing")
-    protocols = comm_spec.protocol, declared_sharing(policy), declared_sharing(type(agent))
-    is_ignored = {
-        "sharing": isinstance(sharing, str) and sharing in PROTOCOLS and sharing not in protocols,
-        "action_mode": str(late.get("action_mode")) in {*ACTION_MODES} - {comm_spec.action_mode},
-        "n_symbols": comm_spec.n_symbols not in (0, late.get("n_symbols", comm_spec.n_symbols)),
-        "running_totals": comm_spec.running_totals and _drops_totals(agent),
-        "batched": late.get("batched") is True and not declared(policy, "batched"),
-        "is_oracle": late.get("is_oracle") is True and not declared(policy, "is_oracle"),
-        "metrics": _lists_directions(late.get("metrics"))
-        and {"higher", "lower"} >= {*late["metrics"].values()}
-        and not late["metrics"].items() <= directions_of([policy]).items(),
-    }
-    for name in (name for name, flag in is_ignored.items() if flag and name in late):
-        other_way = ", or use with_sharing" if name == "sharing" else ""
-        raise TypeError(
-            f"{name_of(policy)} sets {name} = {checks.shown(late[name])} on an agent, where it "
-            f"comes too late. Set it on the class{other_way}."
-        )
+    attributes = getattr(agent, "__dict__", {})
+    for name in sorted(_TOO_LATE_ON_AN_AGENT.intersection(attributes)):
+        try:
+            value = _READERS[name](name, attributes[name])
+        except ValueError:  # the agent has its own use for the name
+            continue
+        if not _is_in_force(name, value, policy, agent, comm_spec):
+            other_way = ", or use with_sharing" if name == "sharing" else ""
+            raise TypeError(
+                f"{name_of(policy)} sets {name} = {checks.shown(attributes[name])} on an agent, "
+                f"where it comes too late. Set it on the class{other_way}."
+            )
 
 
-def observation_options(policy: Any, agent: Any, comm_spec: CommSpec) -> dict[str, Any]:
-    return {
-        "mode": declared(policy, "observation_mode", declared(agent, "observation_mode", "dict")),
-        "by_sender": bool(declared(policy, "by_sender") or declared(agent, "by_sender")),
-        "unshared": comm_spec.chooses_to_share,
-        "n_symbols": comm_spec.n_symbols,
-    }
+def _is_in_force(name: str, value: Any, policy: Policy, agent: Agent, comm_spec: CommSpec) -> bool:
+    declared = declarations_of(policy)
+    match name:
+        case "sharing":
+            of_class = declarations_of(type(agent)).sharing
+            return value in (
+                comm_spec.protocol,
+                declared.sharing,
+                declared.imposed_sharing,
+                of_class,
+            )
+        case "action_mode":
+            return value == comm_spec.action_mode
+        case "n_symbols":
+            return comm_spec.n_symbols in (0, value)
+        case "running_totals":
+            return value or not comm_spec.running_totals
+        case "metrics":
+            return value.items() <= declared.metrics.items()
+    return not value or getattr(declared, name)
+
+
+class ObservationOptions(NamedTuple):
+    """What shapes an agent's observations."""
+
+    mode: str
+    by_sender: bool
+    unshared: bool
+    n_symbols: int
+
+
+def observation_options(policy: Policy, agent: Agent, comm_spec: CommSpec) -> ObservationOptions:
+    """An agent may choose its own mode and `by_sender`, since they change nobody else's play."""
+    declared = declarations_of(policy)
+    return ObservationOptions(
+        mode=declared.observation_mode or getattr(agent, "observation_mode", "dict"),
+        by_sender=declared.by_sender or bool(getattr(agent, "by_sender", False)),
+        unshared=comm_spec.chooses_to_share,
+        n_symbols=comm_spec.n_symbols,
+    )

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from fccma2b_env.policy.declarations import declared_sharing, distinct, name_of, without_sharing
+from fccma2b_env.policy.declarations import declarations_of, distinct, name_of, without_sharing
 from fccma2b_env.problem.checks import shown
 
 _PLAIN = bool | int | float | str | np.number
@@ -47,7 +47,7 @@ def label_of(policies: Iterable[Any]) -> str:
     """Each of a team's policies, as in "AAELCB(alpha=3) + Random"."""
     labels = []
     for policy in distinct(policies):
-        protocol = None if policy is without_sharing(policy) else declared_sharing(policy)
+        protocol = declarations_of(policy).imposed_sharing
         text = as_text(parameters_of(policy) | {"sharing": protocol})
         labels.append(f"{name_of(policy)}({text})" if text else name_of(policy))
     return " + ".join(dict.fromkeys(labels))

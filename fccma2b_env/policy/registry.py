@@ -9,7 +9,14 @@ from collections.abc import Mapping
 from importlib import metadata
 from typing import Any
 
-from fccma2b_env.policy.declarations import WithSharing, distinct, name_of, without_sharing
+from fccma2b_env.policy.declarations import (
+    Policy,
+    WithSharing,
+    distinct,
+    forget_declarations,
+    name_of,
+    without_sharing,
+)
 from fccma2b_env.policy.rules import look_for_edits
 from fccma2b_env.problem import checks
 
@@ -73,9 +80,10 @@ def parameter_names(policy: Any) -> list[str] | None:
     return [parameter.name for parameter in parameters[0 if _is_factory(policy) else 1 :]]
 
 
-def as_policy(policy: Any, parameters: Mapping[str, Any] | None = None) -> Any:
+def as_policy(policy: Any, parameters: Mapping[str, Any] | None = None) -> Policy:
     """A callable that takes a context."""
     look_for_edits()
+    forget_declarations()
     if isinstance(policy, str):
         policy = load_registered(policy)
     if isinstance(policy, WithSharing) and parameters:
@@ -93,7 +101,7 @@ def as_policy(policy: Any, parameters: Mapping[str, Any] | None = None) -> Any:
     if not parameters:
         return policy
     if dataclasses.is_dataclass(policy) and not inspect.isclass(policy):
-        return dataclasses.replace(policy, **parameters)  # type: ignore[type-var]
+        return dataclasses.replace(policy, **parameters)  # type: ignore[type-var, return-value]
     return functools.partial(policy, **parameters)
 
 
@@ -112,7 +120,7 @@ def with_sharing(policy: Any, sharing: str) -> Any:
     return WithSharing(as_policy(policy), sharing)
 
 
-def as_team(policy: Any, n_agents: int) -> list[Any]:
+def as_team(policy: Any, n_agents: int) -> list[Policy]:
     """One policy for each agent, from one for all or from a list."""
     if not isinstance(policy, list | tuple):
         return [as_policy(policy)] * n_agents

@@ -19,7 +19,7 @@ from fccma2b_env.jit.compiling import inlined, kernel
 from fccma2b_env.jit.fields import as_index
 from fccma2b_env.jit.states import has_free_shapes, n_words
 from fccma2b_env.policy.contract import Context, context_maker, invalid_arm
-from fccma2b_env.policy.declarations import declared, without_sharing
+from fccma2b_env.policy.declarations import Policy, declarations_of, without_sharing
 from fccma2b_env.policy.rules import rule_of
 from fccma2b_env.policy.state import state_class
 from fccma2b_env.problem import checks
@@ -48,60 +48,43 @@ def _react(hook: int, parameters: int, call: HookCall) -> None:
     call_compiled_hook(hook, parameters, call, as_index(0), call.shown._observable.slot[0])
 
 
-def _memory_rows(policy: Any, context: Context) -> int:
-    rows = declared(policy, "memory_rows", 0)
-    return rows and checks.whole("memory_rows", rows(context) if callable(rows) else rows, 0)
-
-
-def _starts_memory(cls: type) -> bool:
-    """A class with `memory_rows` gets its memory in `start`, though it may inherit a `State`."""
-    owner = next(base for base in cls.__mro__ if "start" in vars(base))
-    return hasattr(owner, "memory_rows")
-
-
-def numbers_kept(policy: Any, problem: Problem) -> int:
-    """How many one agent of a compiled policy holds, in its state and its memories."""
+def numbers_kept(policy: Policy, problem: Problem) -> int:
+    """How many one agent of a compiled policy holds in its state."""
     policy = without_sharing(policy)
-    sizes = {"n_arms": problem.n_arms, "n_agents": problem.n_agents}
-    cls, rows = state_class(policy), declared(policy, "memory_rows", 0)
-    state = None if cls is None else cls(**sizes)
-    if callable(rows) or (cls is not None and has_free_shapes(cls)):
-        rows = 0
+    cls = state_class(policy)
+    if cls is None:
+        return 0
+    state = cls(n_arms=problem.n_arms, n_agents=problem.n_agents)
+    if has_free_shapes(cls):
         with contextlib.suppress(Exception):  # the runs themselves report what `start` raises
-            agent = RuleAgent(policy, context_maker(policy, problem.instance(0), 0)(0))
-            state, rows = agent.state, len(agent.memory)
-    in_memories = rows * problem.n_arms + declared(policy, "peer_memory_rows", 0) * problem.n_agents
-    return in_memories if state is None else in_memories + n_words(state)
+            context = context_maker(policy, problem.instance(0), 0)(0)
+            state = RuleAgent(policy, context).state or state
+    return n_words(state)
 
 
 class RuleAgent:
     """An agent whose methods call the very functions that `evaluate` runs inside the engine."""
 
     def __init__(self, policy: Any, context: Context) -> None:
-        self.policy, self.context = policy, context
-        self.by_sender = bool(declared(policy, "by_sender"))
+        self.policy = policy
+        self.context = context
+        self.by_sender = declarations_of(policy).by_sender
         self.key = int(context.rng.bit_generator.random_raw())
-        self.memory = np.zeros((_memory_rows(policy, context), context.n_arms))
-        self.peer_memory = np.zeros((declared(policy, "peer_memory_rows", 0), context.n_agents))
         cls = state_class(policy)
         self.state = None if cls is None else cls(n_arms=context.n_arms, n_agents=context.n_agents)
         if hasattr(policy, "start"):
-            takes_memory = cls is None or _starts_memory(type(policy))
-            policy.start(context, self.memory if takes_memory else self.state)
+            policy.start(context, self.state)
 
     def setup(self) -> AgentSetup:
         backend = self.context._backend
-        name, speaks = type(self.policy).__name__, backend.outbox is not None
-        neighbours = self.context.neighbours if speaks else ()
+        speaks = backend.outbox is not None
         return AgentSetup(
-            name,
-            self.key,
-            self.state,
-            self.memory,
-            self.peer_memory,
-            speaks,
-            backend.facts,
-            neighbours,
+            policy_name=type(self.policy).__name__,
+            key=self.key,
+            state=self.state,
+            speaks=speaks,
+            facts=backend.facts,
+            neighbours=self.context.neighbours if speaks else (),
         )
 
     @cached_property
@@ -167,13 +150,10 @@ class RuleAgent:
     def act(self, observation: Any) -> int:
         view, rule = self._show(observation), rule_of(self.policy)
         # Asking a sleeping agent must not change what it does later.
-        memories: list[Any] = []
-        if not view._observable.active[0]:
-            memories = [view._states, view._memories, view._peer_memories]
-        kept = [memory.copy() for memory in memories]
+        state_before = None if view._observable.active[0] else view._states.copy()
         is_invalid = _choose(rule.address("choose"), rule.parameters.address, view)
-        for memory, before in zip(memories, kept, strict=True):
-            memory[...] = before
+        if state_before is not None:
+            view._states[...] = state_before
         self._pass_on_records()
         if is_invalid:
             raise invalid_arm(type(self.policy).__name__, view._chosen[0], view.n_arms, view.slot)

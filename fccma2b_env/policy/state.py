@@ -3,7 +3,6 @@
 from typing import Any
 
 from fccma2b_env.jit.states import Item, State, StateArray
-from fccma2b_env.policy.declarations import declared
 
 
 class RuleState(State):
@@ -59,5 +58,5 @@ class Array3D(StateArray[Item]):
 
 def state_class(owner: Any) -> type[RuleState] | None:
     """Only a `RuleState` is a declaration: a class may use the name `State` for something else."""
-    cls = declared(owner, "State", None)
+    cls = getattr(owner, "State", None)
     return cls if isinstance(cls, type) and issubclass(cls, RuleState) else None

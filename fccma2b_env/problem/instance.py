@@ -93,21 +93,13 @@ class Instance(Generic[AnyProblem]):
         return float(self.delays.max())
 
 
-def instance_bytes(problem: Settings) -> int:
-    """With what drawing the local arms takes for a moment."""
-    local_sets = problem.n_agents * problem.n_arms * (17 if problem.local_arms is None else 1)
-    own_means = 32 * problem.n_agents * problem.n_arms if problem._has_own_means else 0
-    return (
-        local_sets
-        + own_means
-        + 24 * len(problem._change_slots) * (problem.n_arms + problem.n_agents)
-    )
-
-
 def draw_instance(problem: AnyProblem, seed: int) -> Instance[AnyProblem]:
     if problem.n_agents * problem.n_arms > _SMALL:
+        bytes_per_cell = 49 if problem._has_own_means else 17  # with what drawing takes
         what = f"An instance with {problem.n_agents:,} agents and {problem.n_arms:,} arms"
-        require_memory(instance_bytes(problem), what, "Use fewer agents or arms.")
+        require_memory(
+            bytes_per_cell * problem.n_agents * problem.n_arms, what, "Use fewer agents or arms."
+        )
     means = problem.means
     if means is None:
         means = frozen(generator(seed, Stream.MEANS).random(problem.n_arms))

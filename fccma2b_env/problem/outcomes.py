@@ -1,6 +1,6 @@
 """The recorded outcomes of an arm, from which its rewards are resampled."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,3 +37,18 @@ def checked_outcomes(setting: str, given: Any) -> Outcomes:
         order = values.argsort(kind="stable")
         values, counts = checks.frozen(values[order]), checks.frozen(counts[order])
     return Outcomes(values, counts)
+
+
+def with_plain_outcomes(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """The same settings, with each arm's outcomes as a table."""
+    plain = dict(settings)
+    if "outcomes" in plain:
+        plain["outcomes"] = _as_tables(plain["outcomes"])
+    if "outcomes" in plain.get("vary", ()):
+        options = [*map(_as_tables, plain["vary"]["outcomes"])]
+        plain["vary"] = {**plain["vary"], "outcomes": options}
+    return plain
+
+
+def _as_tables(arms: Sequence[Outcomes] | None) -> list[dict[str, Any]] | None:
+    return None if arms is None else [arm._asdict() for arm in arms]

@@ -17,7 +17,7 @@ from fccma2b_env.problem import checks
 from fccma2b_env.problem.limits import MAX_FEATURES
 
 GROUP = "fccma2b.payoffs"
-OUR_MODULES = "fccma2b_env.payoffs."
+OUR_MODULES = "fccma2b_env.payoffs"
 METHODS = ("unsuited", "start", "show", "pay")
 
 

@@ -17,6 +17,7 @@ from fccma2b_env.problem.description import describe
 from fccma2b_env.problem.inference import resolved_settings
 from fccma2b_env.problem.instance import Instance, draw_instance
 from fccma2b_env.problem.json_form import as_json
+from fccma2b_env.problem.outcomes import with_plain_outcomes
 from fccma2b_env.problem.seeds import checked_seed, varied_position
 from fccma2b_env.problem.settings import SETTINGS, Settings, check_names, checked_settings
 from fccma2b_env.problem.variant_checks import vary
@@ -182,7 +183,8 @@ class Problem(Settings):
     __delattr__ = __setattr__
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"given": self._given}
+        """Plain data, so that the pickle names no module of ours that may move."""
+        return {"given": with_plain_outcomes(self._given)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self._resolve(state["given"])
@@ -206,3 +208,6 @@ def with_changes(given: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[s
     if "payoff" in changes:
         changed["payoff"] = payoff_setting.with_parameters(given.get("payoff"), changes["payoff"])
     return changed
+
+
+Problem.__module__ = "fccma2b_env"  # pickles name it so, and its file is free to move

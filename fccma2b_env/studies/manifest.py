@@ -7,11 +7,11 @@ from typing import Any
 
 from fccma2b_env.engine.spec import OWN
 from fccma2b_env.policy.declarations import (
-    declared,
-    declared_facts,
+    declarations_of,
     directions_of,
     distinct,
     episode_spec_of,
+    has_oracle,
     name_of,
 )
 from fccma2b_env.policy.parameters import parameters_text
@@ -73,9 +73,9 @@ def _described(job: Job) -> dict[str, Any]:
         "parameters": job.parameters,
         "parameters_text": parameters_text(members),
         "recipes": job.recipes,
-        "is_oracle": any(declared(policy, "is_oracle") for policy in members),
+        "is_oracle": has_oracle(members),
         "protocols": list(dict.fromkeys(protocols)),
-        "knows": sorted({name for policy in members for name in declared_facts(policy)}),
+        "knows": sorted({name for policy in members for name in declarations_of(policy).knows}),
         "metrics": directions_of(members),
         "unsuited": job.unsuited,
         "is_challenger": job.is_challenger,

@@ -72,10 +72,6 @@ class PolicySpec:
         return {n: v for n, v in parameters.items() if names is None or n in (*names, "sharing")}
 
 
-def _has_parameter(member: Any, name: str) -> bool:
-    return name in (parameter_names(member) or ())
-
-
 def _ready(member: Any, parameters: dict[str, Any]) -> Any:
     names = parameter_names(member) if "sharing" in parameters else None
     if "sharing" in parameters and names is None:
@@ -120,10 +116,7 @@ def new_policy_spec(label: str, given: Any, folders: Sequence[Path]) -> PolicySp
         return load_object(member, [*folders]) if ":" in member else load_registered(member)
 
     members = [*map(found, listed)]
-    is_tuned = isinstance(parameters.get("tune"), Mapping | list | tuple | str) and not any(
-        _has_parameter(member, "tune") for member in members
-    )
-    grid = parameters.pop("tune") if is_tuned else {}
+    grid = parameters.pop("tune", {})
     candidates = combinations(grid)
     if both := parameters.keys() & grid.keys():
         raise ValueError(f"Give {min(both)} or tune it, not both.")

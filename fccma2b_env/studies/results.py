@@ -76,8 +76,8 @@ class StudyResults(Comparison):
         ax: "Axes | None" = None,
         *,
         policies: Sequence[str] | None = None,
-        band: Any = "safe",
-        labels: Any = None,
+        band: str = "safe",
+        labels: Mapping[str, str] | None = None,
         **point: Any,
     ) -> "Axes":
         """Draw each policy's mean of a metric, with its safe 95% interval.
@@ -90,18 +90,13 @@ class StudyResults(Comparison):
                 "last_answer_slot", or a record's name.
             ax: The axes to draw on; by default those of a new figure.
             policies: Draw only these. Colours go by their order.
-            band: "standard_error" draws that in place of the safe interval. In a study that sweeps
-                a parameter named `band`, any other value picks that point.
+            band: "standard_error" draws that in place of the safe interval.
             labels: New names for policies, keys, cases and metrics, which may hold `$math$`.
             **point: Draw only the points with these values, as in `delay=1000`.
         """
         from fccma2b_env.reports.charts import chart
         from fccma2b_env.reports.look import Look
 
-        if "band" in self.points[0] and band not in BANDS:
-            point, band = point | {"band": band}, "safe"
-        if "labels" in self.points[0] and not isinstance(labels, Mapping | None):
-            point, labels = point | {"labels": labels}, None
         look = Look(band=band, names=self._names(labels))
         return chart(self, x, y, ax, look, self._chosen(policies, point))
 

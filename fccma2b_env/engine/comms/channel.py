@@ -21,9 +21,8 @@ from fccma2b_env.engine.comms.deliveries import (
     new_delivery,
     new_wheel,
     schedule,
-    wheel_bytes,
 )
-from fccma2b_env.engine.comms.ledger import Ledger, hear_totals, ledger_bytes, new_ledger
+from fccma2b_env.engine.comms.ledger import Ledger, hear_totals, new_ledger
 from fccma2b_env.engine.comms.log import EVERYONE, Log, log_sending
 from fccma2b_env.engine.comms.payloads import (
     NEWS,
@@ -40,16 +39,14 @@ from fccma2b_env.engine.comms.routes import (
     arrival,
     new_routes,
     plain_arrival,
-    routes_bytes,
 )
 from fccma2b_env.engine.comms.traffic import (
     Traffic,
     count_broadcast,
     count_single,
     new_traffic,
-    traffic_bytes,
 )
-from fccma2b_env.engine.comms.trays import Trays, n_in_trays, new_trays, put, trays_bytes
+from fccma2b_env.engine.comms.trays import Trays, n_in_trays, new_trays, put
 from fccma2b_env.engine.model.clock import NEVER, Presence
 from fccma2b_env.engine.model.knowledge import Knowledge, flat_index, learn
 from fccma2b_env.engine.spec import Blame, EpisodeSpec
@@ -82,19 +79,6 @@ class Channel(Struct):
     is_logged: bool
     log: Log  # not set unless it is
     work: int  # grows with the time spent, so that a long call can stop in time
-
-
-def channel_bytes(spec: EpisodeSpec) -> int:
-    n_payloads, n_deliveries = sizing.most_in_flight(spec)
-    return (
-        n_payloads * PAYLOAD.itemsize
-        + n_deliveries * DELIVERY.itemsize
-        + wheel_bytes(sizing.wheel_span(spec))
-        + trays_bytes(sizing.tray_shape(spec))
-        + ledger_bytes(spec)
-        + traffic_bytes(spec)
-        + routes_bytes(spec)
-    )
 
 
 def new_channel(

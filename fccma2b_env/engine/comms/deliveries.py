@@ -105,7 +105,7 @@ def sort_by_sending(queue: Queue, deliveries: Deliveries) -> None:
         queue.first, runs[rank] = _merged(deliveries, runs[rank], queue.first), NONE
 
 
-_MOST_BUCKETS = 2**16  # a delivery that is due later than one turn goes round again
+MOST_BUCKETS = 2**16  # a delivery that is due later than one turn goes round again
 
 
 class TimingWheel(Struct):
@@ -116,11 +116,7 @@ class TimingWheel(Struct):
 
 
 def _n_buckets(longest_wait: int) -> int:
-    return min(_MOST_BUCKETS, 2 ** longest_wait.bit_length())
-
-
-def wheel_bytes(longest_wait: int) -> int:
-    return 4 * _n_buckets(longest_wait)
+    return min(MOST_BUCKETS, 2 ** longest_wait.bit_length())
 
 
 def new_wheel(longest_wait: int) -> TimingWheel:

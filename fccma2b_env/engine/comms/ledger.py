@@ -31,11 +31,6 @@ def _n_rows(spec: EpisodeSpec) -> int:
     return spec.problem.n_agents if OWN in spec.protocols else 0
 
 
-def ledger_bytes(spec: EpisodeSpec) -> int:
-    """At the start. It grows by 16 bytes an arm for each pair that shares."""
-    return _n_rows(spec) * (16 * spec.problem.n_arms + 8 * _n_rows(spec))
-
-
 def new_ledger(spec: EpisodeSpec, blame: Blame) -> Ledger:
     n_rows, n_arms = _n_rows(spec), spec.problem.n_arms
     return Ledger(

@@ -83,10 +83,6 @@ class Outbox(Struct):
         raise ValueError(f"{self.blame(sender)} sent kind {kind}. A note's kind is at least 0.")
 
 
-def outbox_bytes(spec: EpisodeSpec) -> int:
-    return 42 * spec.problem.n_agents + 8 * spec.problem.n_arms if spec.needs_dispatcher else 0
-
-
 def new_outbox(
     spec: EpisodeSpec,
     channel: Channel,

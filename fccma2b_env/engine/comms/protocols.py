@@ -52,11 +52,6 @@ def _n_doubled_arms(spec: EpisodeSpec) -> int:
     return spec.problem.n_arms if "doubling" in spec.protocols else 0
 
 
-def protocols_bytes(spec: EpisodeSpec) -> int:
-    per_agent = 32 + _n_buffers(spec) * (16 * spec.problem.n_arms + 10) + 8 * _n_doubled_arms(spec)
-    return spec.problem.n_agents * per_agent
-
-
 def new_protocols(spec: EpisodeSpec, channel: Channel, observable: Observable) -> Protocols:
     n_agents, n_arms = spec.problem.n_agents, spec.problem.n_arms
     shape = (n_agents, _n_buffers(spec), n_arms)

@@ -46,12 +46,6 @@ def longest_delay(problem: Problem) -> int:
     return int(delays[np.isfinite(delays)].max()) + problem.delay_spread + problem.jitter
 
 
-def routes_bytes(spec: EpisodeSpec) -> int:
-    """With the problem's own delays, and with what sorting them takes for a moment."""
-    per_pair = 56 if spec.problem.delay_spread else 36
-    return spec.problem.n_agents**2 * per_pair if spec.has_traffic else 0
-
-
 def new_routes(spec: EpisodeSpec, presence: Presence) -> Routes:
     problem, mean = spec.problem, spec.problem.extra_delay.get("geometric")
     routes = Routes(

@@ -24,12 +24,6 @@ def _n_addressers(spec: EpisodeSpec) -> int:
     return spec.problem.n_agents if spec.protocols & {OWN, "on-demand"} else 0
 
 
-def traffic_bytes(spec: EpisodeSpec) -> int:
-    problem = spec.problem
-    hops = 0 if problem.network is None else 24 * problem.n_agents**2
-    return 16 * problem.n_agents + 8 * _n_addressers(spec) ** 2 + hops
-
-
 def new_traffic(spec: EpisodeSpec) -> Traffic:
     return Traffic(
         broadcasts=np.zeros(spec.problem.n_agents, dtype=np.int64),

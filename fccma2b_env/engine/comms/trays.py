@@ -36,10 +36,6 @@ class Trays(Struct):
     tallied_arms: Indices
 
 
-def trays_bytes(shape: TrayShape) -> int:
-    return 4 * shape.n_trays * shape.room + 20 * shape.n_arms
-
-
 def new_trays(shape: TrayShape) -> Trays:
     return Trays(
         items=np.zeros((shape.n_trays, shape.room), dtype=np.uint32),

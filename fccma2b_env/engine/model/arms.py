@@ -60,15 +60,6 @@ def _n_rows(problem: Problem) -> int:
     return problem.n_agents if problem._means_may_differ else 1
 
 
-def arms_bytes(problem: Problem) -> int:
-    n_values = sum(len(arm.values) for arm in problem.outcomes or ())
-    return (
-        24 * n_values
-        + (32 + 16 * _n_rows(problem)) * problem.n_arms
-        + 16 * len(problem._change_slots) * (problem.n_arms + problem.n_agents)
-    )
-
-
 def new_arms(problem: Problem, local: Flags2D) -> Arms:
     n_segments = 1 + len(problem._change_slots)
     means = np.zeros((_n_rows(problem), problem.n_arms))

@@ -92,10 +92,6 @@ def rate_fractions(problem: Problem) -> tuple[Ints, Ints]:
     return fractions[:, 0].copy(), fractions[:, 1].copy()
 
 
-def clock_bytes(problem: Problem) -> int:
-    return 96 * problem.n_agents
-
-
 def new_clock(problem: Problem) -> Clock:
     """A clock that stands before slot 1."""
     n_agents = problem.n_agents

@@ -19,7 +19,6 @@ from fccma2b_env.jit.fields import (
 )
 from fccma2b_env.jit.intrinsics import larger, smaller
 from fccma2b_env.jit.structs import Struct
-from fccma2b_env.problem.problem import Problem
 
 
 class Knowledge(Struct):
@@ -37,12 +36,6 @@ class Knowledge(Struct):
     sender_counts: Ints3D  # [row, sender, arm]
     sender_sums: Floats3D
     sender_means: Floats3D
-
-
-def knowledge_bytes(n_agents: int, n_arms: int, *, is_common: bool, by_sender: bool) -> int:
-    n_rows = 1 if is_common else n_agents
-    n_senders = n_agents if by_sender else 0
-    return n_rows * n_arms * (40 + 24 * n_senders)
 
 
 def new_knowledge(
@@ -135,12 +128,6 @@ class Observable(Struct):
     features: Floats3D
     last_signal: Floats
     all_arms: Ints
-
-
-def observable_bytes(problem: Problem, counts_unshared: bool, has_inboxes: bool) -> int:
-    per_arm = (10 if counts_unshared else 2) + 8 * problem._n_features
-    inbox = 24 * problem.n_agents if has_inboxes else 0
-    return problem.n_agents * (48 + inbox + problem.n_arms * per_arm) + 8 * problem._n_local
 
 
 def new_observable(

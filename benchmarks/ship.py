@@ -15,9 +15,9 @@ import loky
 from manual import STUDIES
 
 from fccma2b_env import Study
-from fccma2b_env.benchmark.evaluate import is_settled
-from fccma2b_env.benchmark.workers import Workers
 from fccma2b_env.cli.console import TerminalProgress
+from fccma2b_env.evaluation.evaluate import is_settled
+from fccma2b_env.evaluation.workers import Workers
 from fccma2b_env.problem.locking import locked_share
 from fccma2b_env.studies.archive import Archive, Entry
 from fccma2b_env.studies.jobs import Job

@@ -4,21 +4,22 @@ from fccma2b_env import _start  # noqa: F401
 
 # isort: split
 import importlib
+import sys
 from typing import TYPE_CHECKING, Any
 
 import gymnasium
 import pettingzoo
 
 if TYPE_CHECKING:
-    from fccma2b_env.benchmark.compare import compare
-    from fccma2b_env.benchmark.evaluate import evaluate
-    from fccma2b_env.benchmark.results import Result
-    from fccma2b_env.benchmark.tracing import trace
-    from fccma2b_env.benchmark.tuning import tune
     from fccma2b_env.envs.aec import env
     from fccma2b_env.envs.agents import make_agents
     from fccma2b_env.envs.parallel import parallel_env
     from fccma2b_env.envs.vector import vector_env
+    from fccma2b_env.evaluation.compare import compare
+    from fccma2b_env.evaluation.evaluate import evaluate
+    from fccma2b_env.evaluation.result import Result
+    from fccma2b_env.evaluation.trace import trace
+    from fccma2b_env.evaluation.tune import tune
     from fccma2b_env.policy import compiled_payoff, compiled_policy
     from fccma2b_env.policy.registry import with_sharing
     from fccma2b_env.problem import theory
@@ -56,13 +57,13 @@ __all__ = [
 # Each is loaded on first use, so that importing the package loads neither Numba nor pandas.
 _HOMES = {
     "Problem": "problem.problem",
-    "Result": "benchmark.results",
+    "Result": "evaluation.result",
     "Study": "studies.study",
-    "compare": "benchmark.compare",
+    "compare": "evaluation.compare",
     "compiled_payoff": "policy",
     "compiled_policy": "policy",
     "env": "envs.aec",
-    "evaluate": "benchmark.evaluate",
+    "evaluate": "evaluation.evaluate",
     "from_network": "readers.networks",
     "from_table": "readers.tables",
     "load_results": "studies.results",
@@ -71,8 +72,8 @@ _HOMES = {
     "run_study": "studies.runner",
     "scenario": "problem.lookup",
     "theory": "problem.theory",
-    "trace": "benchmark.tracing",
-    "tune": "benchmark.tuning",
+    "trace": "evaluation.trace",
+    "tune": "evaluation.tune",
     "vector_env": "envs.vector",
     "with_sharing": "policy.registry",
 }
@@ -91,6 +92,11 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return __all__
+
+
+# The pickles of a Result from versions 0.1 to 0.3 name this module.
+for _old_home in ("benchmark", "benchmark.results"):
+    sys.modules[f"{__name__}.{_old_home}"] = sys.modules[__name__]
 
 
 def _register(name: str, **kwargs: Any) -> None:

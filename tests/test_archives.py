@@ -13,8 +13,8 @@ from matplotlib.colors import to_rgb
 
 from baselines import Learned
 from fccma2b_env import Problem, Study, cli, evaluate, load_results, run_study
-from fccma2b_env.benchmark.cautions import Caution
-from fccma2b_env.benchmark.workers import Workers
+from fccma2b_env.evaluation.guards import Caution
+from fccma2b_env.evaluation.workers import Workers
 from fccma2b_env.metrics.definitions import METRICS
 from fccma2b_env.metrics.stopping import is_precise
 from fccma2b_env.problem.locking import locked_share

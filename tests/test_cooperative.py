@@ -19,7 +19,7 @@ from baselines import (
 )
 from fccma2b_env import Problem, evaluate, trace
 from fccma2b_env.jit.states import state_in
-from fccma2b_env.play.runner import Team
+from fccma2b_env.players.runner import Team
 
 TEAM = Problem(n_arms=6, arms_per_agent=6, n_agents=4, horizon=400, reward_distribution="beta")
 RING = {"network": "ring", "link_delay": 0}

@@ -12,8 +12,8 @@ from scipy import stats
 
 import baselines
 from fccma2b_env import Problem, Study, cli, compare, evaluate, load_results, run_study, tune
-from fccma2b_env.benchmark.cautions import Caution
-from fccma2b_env.benchmark.results import Result
+from fccma2b_env.evaluation.guards import Caution
+from fccma2b_env.evaluation.result import Result
 from fccma2b_env.metrics.definitions import REGRET
 from fccma2b_env.metrics.exact_law import chance_above_zero, is_surely_negative
 from fccma2b_env.metrics.statistics import Imagined, safe_interval, sample_of

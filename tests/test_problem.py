@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from fccma2b_env import Problem, evaluate, parallel_env, vector_env, with_sharing
-from fccma2b_env.benchmark.runs import numbers_in_states
 from fccma2b_env.engine.memory import episode_bytes
+from fccma2b_env.evaluation.batch import numbers_in_states
 from fccma2b_env.policy.declarations import episode_spec_of
 from fccma2b_env.policy.registry import as_team
 from fccma2b_env.problem import limits

@@ -11,7 +11,7 @@ from matplotlib.text import Text
 from pylatexenc.latexencode import get_builtin_uni2latex_dict
 
 from fccma2b_env import Study, run_study
-from fccma2b_env.benchmark.run_loop import Progress
+from fccma2b_env.evaluation.run_loop import Progress
 from fccma2b_env.reports import formats, plots
 from fccma2b_env.reports.latex import as_latex
 from fccma2b_env.reports.look import Look, house_style

@@ -10,7 +10,7 @@ import pytest
 from helpers import suiting
 
 from fccma2b_env import Problem, Study, compare, evaluate, run_study, tune, with_sharing
-from fccma2b_env.benchmark.shared_memory import try_alone
+from fccma2b_env.evaluation.shared_memory import try_alone
 from fccma2b_env.policy import Plan
 from fccma2b_env.policy.registry import as_team
 

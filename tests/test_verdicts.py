@@ -16,8 +16,8 @@ from scipy import stats
 
 from baselines import COUCB
 from fccma2b_env import Problem, Study, cli, compare, evaluate, load_results, run_study, tune
-from fccma2b_env.benchmark import compare as comparing
-from fccma2b_env.benchmark.cautions import Caution
+from fccma2b_env.evaluation import compare as comparing
+from fccma2b_env.evaluation.guards import Caution
 from fccma2b_env.metrics.definitions import REGRET
 from fccma2b_env.metrics.statistics import Imagined, safe_interval, sample_of
 from fccma2b_env.metrics.verdicts import Difference

@@ -16,10 +16,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from fccma2b_env._start import leave_quietly
-from fccma2b_env.benchmark.cautions import Caution
-from fccma2b_env.benchmark.user_code import importing_afresh
 from fccma2b_env.cli.console import MOST_ROWS, TerminalProgress, console, show_table
 from fccma2b_env.cli.summaries import show_plan, show_results
+from fccma2b_env.evaluation.guards import Caution
+from fccma2b_env.evaluation.user_code import importing_afresh
 from fccma2b_env.policy.registry import load_registered, registered
 from fccma2b_env.problem import checks
 from fccma2b_env.problem.scenarios import SCENARIOS

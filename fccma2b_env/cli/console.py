@@ -12,8 +12,8 @@ from rich.progress import Progress as ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from fccma2b_env.benchmark.run_loop import Progress
-from fccma2b_env.benchmark.runs import warm_up
+from fccma2b_env.evaluation.batch import warm_up
+from fccma2b_env.evaluation.run_loop import Progress
 from fccma2b_env.jit.compiling import on_compiling
 from fccma2b_env.reports.formats import is_numeric
 

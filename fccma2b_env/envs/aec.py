@@ -12,8 +12,8 @@ from fccma2b_env.engine.episode import Episode
 from fccma2b_env.engine.rewards import still_owed
 from fccma2b_env.envs.base import new_metadata, refuse_settings_in
 from fccma2b_env.envs.multi_agent import MultiAgentEnv
-from fccma2b_env.play.actions import set_action
-from fccma2b_env.play.players import Player
+from fccma2b_env.players.actions import set_action
+from fccma2b_env.players.player import Player
 from fccma2b_env.problem.problem import Problem
 
 

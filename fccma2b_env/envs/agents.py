@@ -10,7 +10,7 @@ from fccma2b_env.engine.plans import planned_arm, start_plan, take_planned_arm
 from fccma2b_env.engine.spec import n_send_choices
 from fccma2b_env.envs.base import BaseEnv
 from fccma2b_env.envs.vector import VectorBandit
-from fccma2b_env.play.players import Player, new_players
+from fccma2b_env.players.player import Player, new_players
 from fccma2b_env.policy.declarations import refuse_if_unsuited
 from fccma2b_env.policy.plans import Plan
 from fccma2b_env.policy.registry import as_team

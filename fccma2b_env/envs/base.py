@@ -30,7 +30,7 @@ from fccma2b_env.envs import spaces
 from fccma2b_env.envs.rendering import FRAMES_PER_SECOND, RENDER_MODES, Renderer
 from fccma2b_env.jit.fields import Ints
 from fccma2b_env.jit.structs import checked_stamp, stamped
-from fccma2b_env.play.players import Player
+from fccma2b_env.players.player import Player
 from fccma2b_env.problem import checks
 from fccma2b_env.problem.instance import Instance
 from fccma2b_env.problem.lookup import as_problem

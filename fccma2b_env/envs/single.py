@@ -12,9 +12,9 @@ from fccma2b_env.engine.spec import EpisodeSpec
 from fccma2b_env.envs import spaces
 from fccma2b_env.envs.base import BaseEnv, new_metadata, refuse_settings_in
 from fccma2b_env.envs.specs import as_problem_spec
-from fccma2b_env.play.actions import set_action
-from fccma2b_env.play.players import Player, new_players
-from fccma2b_env.play.runner import EpisodeRunner
+from fccma2b_env.players.actions import set_action
+from fccma2b_env.players.player import Player, new_players
+from fccma2b_env.players.runner import EpisodeRunner
 from fccma2b_env.policy.declarations import episode_spec_of, refuse_if_unsuited
 from fccma2b_env.policy.registry import as_team
 from fccma2b_env.problem import checks

@@ -15,7 +15,7 @@ from fccma2b_env.engine.rewards import still_owed
 from fccma2b_env.engine.simulator import Spares
 from fccma2b_env.envs import spaces
 from fccma2b_env.envs.base import BaseEnv, new_metadata, refuse_settings_in, set_once
-from fccma2b_env.play.batched import EpisodeBatch
+from fccma2b_env.players.batched import EpisodeBatch
 from fccma2b_env.problem import checks
 from fccma2b_env.problem.instance import Instance
 from fccma2b_env.problem.problem import Problem

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from fccma2b_env.benchmark.results import Result
+from fccma2b_env.evaluation.result import Result
 from fccma2b_env.metrics.definitions import ANSWER_METRICS, METRICS
 from fccma2b_env.metrics.runs import Runs
 from fccma2b_env.metrics.statistics import Sample

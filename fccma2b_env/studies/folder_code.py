@@ -16,7 +16,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypedDict
 
-from fccma2b_env.benchmark import user_code
+from fccma2b_env.evaluation import user_code
 from fccma2b_env.policy import registry
 from fccma2b_env.problem import payoff_setting
 from fccma2b_env.problem.problem import Problem

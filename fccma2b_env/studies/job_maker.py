@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from dataclasses import asdict, replace
 from typing import Any, NamedTuple
 
-from fccma2b_env.benchmark.replays import are_shipped
-from fccma2b_env.benchmark.runs import RunSpec
-from fccma2b_env.benchmark.shared_memory import refuse_shared_memory
-from fccma2b_env.benchmark.tuning import combinations
+from fccma2b_env.evaluation.batch import RunSpec
+from fccma2b_env.evaluation.guards import are_shipped
+from fccma2b_env.evaluation.shared_memory import refuse_shared_memory
+from fccma2b_env.evaluation.tune import combinations
 from fccma2b_env.metrics.checkpoints import Checkpoints
 from fccma2b_env.metrics.stopping import affordable_runs
 from fccma2b_env.policy.compiled import is_compiled

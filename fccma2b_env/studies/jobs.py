@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from fccma2b_env.benchmark.replays import are_shipped
-from fccma2b_env.benchmark.runs import RunSpec
+from fccma2b_env.evaluation.batch import RunSpec
+from fccma2b_env.evaluation.guards import are_shipped
 from fccma2b_env.problem.problem import Problem
 
 

@@ -23,9 +23,9 @@ from typing import Any
 
 import numpy as np
 
-from fccma2b_env.benchmark import replays, user_code
-from fccma2b_env.benchmark.runs import RunSpec
 from fccma2b_env.engine.version import RULES_VERSION
+from fccma2b_env.evaluation import guards, user_code
+from fccma2b_env.evaluation.batch import RunSpec
 from fccma2b_env.jit.cache import SOURCE_DIGEST
 from fccma2b_env.jit.snapshots import code_facts
 from fccma2b_env.metrics.runs import joined
@@ -53,7 +53,7 @@ def code_digest(parts: Sequence[object]) -> str | None:
     sources = [user_code.source_digest(file) for file in user_code.needed_files(parts).values()]
     if None in sources:
         return None
-    baselines = user_code.baselines_digest() if replays.any_shipped(parts) else None
+    baselines = user_code.baselines_digest() if guards.any_shipped(parts) else None
     state = io.BytesIO()
     try:
         _StateWriter(state).dump([sorted(map(str, sources)), baselines, [*parts]])
@@ -126,7 +126,7 @@ class StoredKeys:
     def usable_key(self, job: Job) -> str:
         """The latest key whose runs the job still plays, or else the next free one."""
         taken = self.taken(job.key)
-        replay = functools.cache(functools.partial(replays.replay, job.run_spec))
+        replay = functools.cache(functools.partial(guards.replay, job.run_spec))
         usable = (key for key in reversed(taken) if self._plays_the_same(job, key, replay))
         return next(usable, _numbered(job.key, len(taken) + 1))
 
@@ -137,11 +137,11 @@ class StoredKeys:
         if not parts:
             return True
         stored = joined(parts)
-        for seed in replays.telling_seeds(stored):
+        for seed in guards.telling_seeds(stored):
             run = replay(seed)
-            if not replays.has_run(stored, run):
+            if not guards.has_run(stored, run):
                 if run is not None:
-                    replays.repeats(job.run_spec, run)  # for its warning
+                    guards.repeats(job.run_spec, run)  # for its warning
                 return False
         self._n_replayed[job.label] += 1
         return True

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fccma2b_env.benchmark.evaluate import new_series
-from fccma2b_env.benchmark.results import Result
-from fccma2b_env.benchmark.run_loop import played
-from fccma2b_env.benchmark.workers import Workers
+from fccma2b_env.evaluation.evaluate import new_series
+from fccma2b_env.evaluation.result import Result
+from fccma2b_env.evaluation.run_loop import played
+from fccma2b_env.evaluation.workers import Workers
 from fccma2b_env.metrics.definitions import METRICS
 from fccma2b_env.metrics.statistics import (
     Imagined,

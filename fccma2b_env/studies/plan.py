@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from fccma2b_env.benchmark.evaluate import refuse_meaningless_answers
+from fccma2b_env.evaluation.evaluate import refuse_meaningless_answers
 from fccma2b_env.metrics.checkpoints import checked_checkpoints
 from fccma2b_env.metrics.definitions import (
     ANSWER_METRICS,

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from fccma2b_env.benchmark.tuning import combinations
-from fccma2b_env.benchmark.user_code import load_object
+from fccma2b_env.evaluation.tune import combinations
+from fccma2b_env.evaluation.user_code import load_object
 from fccma2b_env.policy.declarations import WithSharing, distinct
 from fccma2b_env.policy.parameters import parameters_of
 from fccma2b_env.policy.registry import (

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fccma2b_env.benchmark import replays
-from fccma2b_env.benchmark.runs import RunSpec
-from fccma2b_env.benchmark.tracing import Trace, trace
+from fccma2b_env.evaluation import guards
+from fccma2b_env.evaluation.batch import RunSpec
+from fccma2b_env.evaluation.trace import Trace, trace
 from fccma2b_env.metrics.runs import Runs
 from fccma2b_env.policy.registry import as_team
 from fccma2b_env.problem import checks
@@ -129,7 +129,7 @@ def retrace(
     team = as_team(members if len(members) > 1 else members[0], problem.n_agents)
     traced = trace(team, problem, run.seed, **narrowing)
     run_spec = RunSpec(team, problem, [], tuple(job.played.slots.tolist()))
-    if not replays.has_run(job.played, replays.replay(run_spec, run.seed)):
+    if not guards.has_run(job.played, guards.replay(run_spec, run.seed)):
         raise ValueError(
             f"{job.policy} has changed: on this seed it plays another run than the stored one, "
             f"which lost {run.regret:,.6g}. Run the study again. {in_python}"

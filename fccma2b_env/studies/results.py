@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from fccma2b_env.benchmark.results import Result
+from fccma2b_env.evaluation.result import Result
 from fccma2b_env.metrics.definitions import BANDS
 from fccma2b_env.problem import checks
 from fccma2b_env.problem.settings import SETTINGS

@@ -9,15 +9,15 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from fccma2b_env.benchmark import runs as playing
-from fccma2b_env.benchmark.cautions import caution
-from fccma2b_env.benchmark.evaluate import precise
-from fccma2b_env.benchmark.results import Result
-from fccma2b_env.benchmark.run_loop import Goal, Progress, Series, most_runs, play
-from fccma2b_env.benchmark.runs import Failure
-from fccma2b_env.benchmark.tuning import Choice, NoChoice
-from fccma2b_env.benchmark.user_code import importing_afresh
-from fccma2b_env.benchmark.workers import Workers
+from fccma2b_env.evaluation import batch as playing
+from fccma2b_env.evaluation.batch import Failure
+from fccma2b_env.evaluation.evaluate import precise
+from fccma2b_env.evaluation.guards import caution
+from fccma2b_env.evaluation.result import Result
+from fccma2b_env.evaluation.run_loop import Goal, Progress, Series, most_runs, play
+from fccma2b_env.evaluation.tune import Choice, NoChoice
+from fccma2b_env.evaluation.user_code import importing_afresh
+from fccma2b_env.evaluation.workers import Workers
 from fccma2b_env.metrics.statistics import ERROR
 from fccma2b_env.problem import checks
 from fccma2b_env.problem.description import counted

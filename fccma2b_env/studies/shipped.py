@@ -13,13 +13,12 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from fccma2b_env.benchmark.cautions import caution
-from fccma2b_env.benchmark.evaluate import new_series
-from fccma2b_env.benchmark.replays import telling_seeds
-from fccma2b_env.benchmark.results import Result
-from fccma2b_env.benchmark.run_loop import Progress, played
-from fccma2b_env.benchmark.user_code import baselines_digest
-from fccma2b_env.benchmark.workers import Workers
+from fccma2b_env.evaluation.evaluate import new_series
+from fccma2b_env.evaluation.guards import caution, telling_seeds
+from fccma2b_env.evaluation.result import Result
+from fccma2b_env.evaluation.run_loop import Progress, played
+from fccma2b_env.evaluation.user_code import baselines_digest
+from fccma2b_env.evaluation.workers import Workers
 from fccma2b_env.jit.cache import SOURCE_DIGEST
 from fccma2b_env.metrics.definitions import REGRET, REGRET_WITH_COST
 from fccma2b_env.policy.declarations import distinct

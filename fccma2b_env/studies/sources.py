@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from fccma2b_env.benchmark.user_code import load_object
+from fccma2b_env.evaluation.user_code import load_object
 from fccma2b_env.problem import checks
 from fccma2b_env.problem.lookup import as_problem
 from fccma2b_env.problem.problem import Problem, with_changes

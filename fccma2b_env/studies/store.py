@@ -24,7 +24,7 @@ from typing import Any
 import filelock
 import numpy as np
 
-from fccma2b_env.benchmark.results import Result
+from fccma2b_env.evaluation.result import Result
 from fccma2b_env.metrics.runs import PER_RUN
 from fccma2b_env.problem.json_form import Arrays, as_json, from_json
 from fccma2b_env.problem.problem import Problem

@@ -3,7 +3,7 @@
 import dataclasses
 from pathlib import Path
 
-from fccma2b_env.benchmark.run_loop import Progress
+from fccma2b_env.evaluation.run_loop import Progress
 from fccma2b_env.reports import formats
 from fccma2b_env.reports.look import as_bytes, house_style
 from fccma2b_env.studies.appendix import claims

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.figure import Figure
 
-from fccma2b_env.benchmark.results import Result
+from fccma2b_env.evaluation.result import Result
 from fccma2b_env.metrics.definitions import REGRET
 from fccma2b_env.metrics.verdicts import BETTER, WORSE, Difference
 from fccma2b_env.problem import theory

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy.stats import binom
 
 from fccma2b_env.engine.observation import ObservationSpec
-from fccma2b_env.play.runner import Team
+from fccma2b_env.players.runner import Team
 from fccma2b_env.policy.registry import as_policy
 from fccma2b_env.problem import theory
 from fccma2b_env.problem.problem import Problem

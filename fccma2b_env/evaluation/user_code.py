@@ -23,7 +23,7 @@ from typing import Any, NamedTuple
 
 import cloudpickle
 
-from fccma2b_env.benchmark.runs import RunSpec
+from fccma2b_env.evaluation.batch import RunSpec
 from fccma2b_env.jit.cache import digest_of_code
 from fccma2b_env.jit.snapshots import reduced_if_jitted
 from fccma2b_env.policy.declarations import without_sharing

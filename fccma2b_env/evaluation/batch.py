@@ -9,18 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from fccma2b_env.benchmark.results import Result
 from fccma2b_env.engine.episode import Episode, stats_of
 from fccma2b_env.engine.floor import Floors
 from fccma2b_env.engine.memory import episode_bytes, require_room
 from fccma2b_env.engine.payoff import payoffs_blame
 from fccma2b_env.engine.simulator import Simulator
 from fccma2b_env.engine.spec import EpisodeSpec, default_comm_spec
+from fccma2b_env.evaluation.result import Result
 from fccma2b_env.metrics.checkpoints import Checkpoints, checkpoint_slots
 from fccma2b_env.metrics.runs import PER_RUN, joined
-from fccma2b_env.play.batched import MOST_RUNS_IN_BLOCK, BatchedRuns, is_one_batched
-from fccma2b_env.play.players import HOOKS
-from fccma2b_env.play.runner import EpisodeRunner, Team
+from fccma2b_env.players.batched import MOST_RUNS_IN_BLOCK, BatchedRuns, is_one_batched
+from fccma2b_env.players.player import HOOKS
+from fccma2b_env.players.runner import EpisodeRunner, Team
 from fccma2b_env.policy.compiled import is_compiled
 from fccma2b_env.policy.declarations import (
     Policy,

@@ -8,7 +8,7 @@ from fccma2b_env.engine.episode import DispatchingEpisode, Episode
 from fccma2b_env.engine.hooks import IN_PYTHON, NO_HOOK, Message
 from fccma2b_env.engine.observation import ObservationSpec
 from fccma2b_env.engine.spec import CommSpec, who_and_when
-from fccma2b_env.play.batched import BatchedAgents
+from fccma2b_env.players.batched import BatchedAgents
 from fccma2b_env.policy.batched import is_batched
 from fccma2b_env.policy.compiled import is_compiled
 from fccma2b_env.policy.contract import Context, context_maker, new_agent

@@ -15,12 +15,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fccma2b_env.benchmark.saved_state import SavedState
 from fccma2b_env.engine.answers import new_answers
 from fccma2b_env.engine.simulator import Simulator
 from fccma2b_env.engine.spec import EpisodeSpec, agent_name
-from fccma2b_env.play.players import Player, PlayerMaker
-from fccma2b_env.play.runner import EpisodeRunner
+from fccma2b_env.evaluation.saved_state import SavedState
+from fccma2b_env.players.player import Player, PlayerMaker
+from fccma2b_env.players.runner import EpisodeRunner
 from fccma2b_env.policy.compiled import is_compiled
 from fccma2b_env.policy.declarations import declarations_of, distinct, name_of, without_sharing
 from fccma2b_env.policy.plans import Plan

@@ -6,11 +6,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from fccma2b_env.benchmark.cautions import caution
-from fccma2b_env.benchmark.evaluate import judging_metric, new_series
-from fccma2b_env.benchmark.results import Result
-from fccma2b_env.benchmark.run_loop import played
-from fccma2b_env.benchmark.workers import Workers
+from fccma2b_env.evaluation.evaluate import judging_metric, new_series
+from fccma2b_env.evaluation.guards import caution
+from fccma2b_env.evaluation.result import Result
+from fccma2b_env.evaluation.run_loop import played
+from fccma2b_env.evaluation.workers import Workers
 from fccma2b_env.metrics.definitions import MAX_WRONG, Metric
 from fccma2b_env.metrics.ranks import error_among
 from fccma2b_env.metrics.runs import Runs

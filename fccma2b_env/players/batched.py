@@ -14,7 +14,7 @@ from fccma2b_env.engine.observation import ObservationSpec
 from fccma2b_env.engine.payoff import blame_payoff
 from fccma2b_env.engine.simulator import Simulator, Spares
 from fccma2b_env.engine.spec import CommSpec, EpisodeSpec, agent_name, may_dispatch, n_send_choices
-from fccma2b_env.play.actions import invalid_masked_action
+from fccma2b_env.players.actions import invalid_masked_action
 from fccma2b_env.policy.batched import BatchContext, is_batched
 from fccma2b_env.policy.contract import invalid_arm, new_agent
 from fccma2b_env.policy.declarations import (

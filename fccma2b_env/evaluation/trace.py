@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fccma2b_env.benchmark.runs import require_room_to_play
 from fccma2b_env.engine.comms.log import DECISION, NARROWING, list_messages, new_log
 from fccma2b_env.engine.episode import Episode, stats_of
-from fccma2b_env.play.runner import Team
+from fccma2b_env.evaluation.batch import require_room_to_play
+from fccma2b_env.players.runner import Team
 from fccma2b_env.policy.declarations import refuse_if_unsuited
 from fccma2b_env.policy.parameters import label_of
 from fccma2b_env.policy.registry import as_team

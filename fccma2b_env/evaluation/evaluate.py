@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from fccma2b_env.benchmark.cautions import caution
-from fccma2b_env.benchmark.results import Result
-from fccma2b_env.benchmark.run_loop import Goal, Series, play, played
-from fccma2b_env.benchmark.runs import RunSpec, require_room_for_results, require_room_to_play
-from fccma2b_env.benchmark.shared_memory import refuse_shared_memory
-from fccma2b_env.benchmark.workers import Workers
 from fccma2b_env.engine.answers import NO_BEST_ARM
+from fccma2b_env.evaluation.batch import RunSpec, require_room_for_results, require_room_to_play
+from fccma2b_env.evaluation.guards import caution
+from fccma2b_env.evaluation.result import Result
+from fccma2b_env.evaluation.run_loop import Goal, Series, play, played
+from fccma2b_env.evaluation.shared_memory import refuse_shared_memory
+from fccma2b_env.evaluation.workers import Workers
 from fccma2b_env.metrics.checkpoints import checked_checkpoints
 from fccma2b_env.metrics.definitions import (
     ANSWER_METRICS,

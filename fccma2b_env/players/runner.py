@@ -15,8 +15,8 @@ from fccma2b_env.engine.plans import start_plan
 from fccma2b_env.engine.simulator import Simulator
 from fccma2b_env.engine.spec import EpisodeSpec, agent_name
 from fccma2b_env.engine.view_setup import NO_RULE, AgentSetup, new_view, shape_of, start_view
-from fccma2b_env.play.actions import set_action
-from fccma2b_env.play.players import HOOKS, Player, can_play_again, new_players
+from fccma2b_env.players.actions import set_action
+from fccma2b_env.players.player import HOOKS, Player, can_play_again, new_players
 from fccma2b_env.policy.contract import invalid_arm
 from fccma2b_env.policy.plans import Plan
 from fccma2b_env.policy.rules import rule_of

@@ -1,19 +1,42 @@
-"""Checking a run by playing it again here.
+"""Guards against a result that is not what it seems: warnings, and playing a run again here.
 
-What a policy depends on cannot be listed: files, variables, values set anywhere. Whether it
-still plays the same run can be seen.
+What a policy depends on cannot be listed: files, variables, values set anywhere. Whether it still
+plays the same run can be seen.
 """
 
+import inspect
+import warnings
 from collections.abc import Iterable
+from pathlib import Path
 
 import numpy as np
 
-from fccma2b_env.benchmark.cautions import Caution, caution
-from fccma2b_env.benchmark.results import Result
-from fccma2b_env.benchmark.runs import RunSpec, play_batch
+from fccma2b_env.evaluation.batch import RunSpec, play_batch
+from fccma2b_env.evaluation.result import Result
 from fccma2b_env.metrics.runs import Runs
 from fccma2b_env.policy.declarations import names_of_team, without_sharing
 from fccma2b_env.policy.rules import is_shipped
+
+_PACKAGE = Path(__file__).parents[1]
+
+
+class Caution(UserWarning):
+    """The runs are played and kept, but should be read with care."""
+
+
+def caution(texts: Iterable[str], category: type[Caution] = Caution) -> None:
+    """Warn of each text once, in the name of the user's line that called us."""
+    level, frame = 1, inspect.currentframe()
+    while frame and (
+        _is_ours(frame.f_code.co_filename) or frame.f_globals.get("__name__") == "contextlib"
+    ):
+        level, frame = level + 1, frame.f_back
+    for text in dict.fromkeys(texts):
+        warnings.warn(text, category, stacklevel=level)
+
+
+def _is_ours(file: str) -> bool:
+    return Path(file).is_relative_to(_PACKAGE)
 
 
 def _classes(policies: Iterable[object]) -> set[type]:

@@ -6,10 +6,10 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
-from fccma2b_env.benchmark.cautions import caution
-from fccma2b_env.benchmark.results import Result
-from fccma2b_env.benchmark.runs import Failure, RunSpec, batches, require_room_for_results
-from fccma2b_env.benchmark.workers import Workers
+from fccma2b_env.evaluation.batch import Failure, RunSpec, batches, require_room_for_results
+from fccma2b_env.evaluation.guards import caution
+from fccma2b_env.evaluation.result import Result
+from fccma2b_env.evaluation.workers import Workers
 from fccma2b_env.metrics.runs import in_order_of, joined
 from fccma2b_env.policy.declarations import Policy, directions_of, names_of_team
 

@@ -22,9 +22,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import psutil
 
-from fccma2b_env.benchmark import replays, user_code
-from fccma2b_env.benchmark.results import Result
-from fccma2b_env.benchmark.runs import Outcome, RunSpec, load_of, play_batch, warm_up
+from fccma2b_env.evaluation import guards, user_code
+from fccma2b_env.evaluation.batch import Outcome, RunSpec, load_of, play_batch, warm_up
+from fccma2b_env.evaluation.result import Result
 from fccma2b_env.jit.cache import SOURCE_DIGEST
 from fccma2b_env.policy.declarations import names_of_team
 
@@ -112,7 +112,7 @@ class Workers:
         team = _identity(batch)
         if team not in self._late_imports:
             self._late_imports[team] = user_code.late_imports(batch.parts)
-        uses_baselines = replays.any_shipped(batch.policies)
+        uses_baselines = guards.any_shipped(batch.policies)
         return _Task(
             caller=self._caller,
             baselines_digest=user_code.baselines_digest() if uses_baselines else None,
@@ -132,11 +132,11 @@ def _identity(batch: RunSpec) -> Hashable:
 
 
 def _require_the_same_here(batch: RunSpec, result: Result) -> None:
-    if replays.are_shipped(batch.parts):  # the digests cover all that decides their runs
+    if guards.are_shipped(batch.parts):  # the digests cover all that decides their runs
         return
-    seed = replays.telling_seeds(result)[0]
-    run = replays.replay(batch, seed)
-    if not replays.has_run(result, run) and (run is None or replays.repeats(batch, run)):
+    seed = guards.telling_seeds(result)[0]
+    run = guards.replay(batch, seed)
+    if not guards.has_run(result, run) and (run is None or guards.repeats(batch, run)):
         raise RuntimeError(
             f"{names_of_team(batch.parts)} plays another run in a worker than in this process, "
             f"with seed {seed}. It depends on something that the worker does not share, such as "

@@ -5,10 +5,10 @@ import time
 from dataclasses import dataclass
 from typing import Any
 
-from fccma2b_env.benchmark.evaluate import judging_metric, new_series
-from fccma2b_env.benchmark.results import Result
-from fccma2b_env.benchmark.run_loop import Goal, Progress, play
-from fccma2b_env.benchmark.workers import Workers
+from fccma2b_env.evaluation.evaluate import judging_metric, new_series
+from fccma2b_env.evaluation.result import Result
+from fccma2b_env.evaluation.run_loop import Goal, Progress, play
+from fccma2b_env.evaluation.workers import Workers
 from fccma2b_env.metrics.definitions import MAX_WRONG
 from fccma2b_env.metrics.statistics import ERROR
 from fccma2b_env.metrics.stopping import MOST_RUNS, looks_for_a_verdict

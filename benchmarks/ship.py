@@ -22,7 +22,7 @@ from fccma2b_env.problem.locking import locked_share
 from fccma2b_env.studies.archive import Archive, Entry
 from fccma2b_env.studies.jobs import Job
 from fccma2b_env.studies.plan import Plan, make_plan
-from fccma2b_env.studies.runner import run_plan
+from fccma2b_env.studies.run import run_plan
 from fccma2b_env.studies.shipped import archived, code_digest, differing, entry_key, shipped_jobs
 from fccma2b_env.studies.store import write_atomically
 from fccma2b_env.studies.study import BUILT_IN

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from fccma2b_env.readers.networks import from_network
     from fccma2b_env.readers.tables import from_table
     from fccma2b_env.studies.results import load_results
-    from fccma2b_env.studies.runner import run_study
+    from fccma2b_env.studies.run import run_study
     from fccma2b_env.studies.study import Study
 
 __all__ = [
@@ -69,7 +69,7 @@ _HOMES = {
     "load_results": "studies.results",
     "make_agents": "envs.agents",
     "parallel_env": "envs.parallel",
-    "run_study": "studies.runner",
+    "run_study": "studies.run",
     "scenario": "problem.lookup",
     "theory": "problem.theory",
     "trace": "evaluation.trace",

@@ -9,7 +9,7 @@ from helpers import COMMAND, ROOT, run
 
 from fccma2b_env import evaluate, with_sharing
 from fccma2b_env.metrics.statistics import Imagined
-from fccma2b_env.studies.methods import over_seeds
+from fccma2b_env.studies.score import over_seeds
 
 pytestmark = pytest.mark.slow
 

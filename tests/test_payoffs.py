@@ -434,7 +434,7 @@ def test_cases_whose_payoffs_cannot_be_read_share_no_runs(monkeypatch):
         def pay(self, world):
             world.regrets[:] += self.price()
 
-    monkeypatch.setattr("fccma2b_env.studies.job_maker.policy_digest", lambda parts: None)
+    monkeypatch.setattr("fccma2b_env.studies.jobs.policy_digest", lambda parts: None)
     cases = {"free": {"payoff": Toll(lambda: 0)}, "dear": {"payoff": Toll(lambda: 1)}}
     problem = {"means": [1, 1], "n_agents": 1, "horizon": 20}
     results = run_study(Study(problem=problem, policies=["random"], cases=cases, runs=2), workers=1)

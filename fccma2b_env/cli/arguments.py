@@ -12,7 +12,7 @@ from typing import Any
 from fccma2b_env.problem import checks
 from fccma2b_env.problem.limits import MAX_SLOTS
 from fccma2b_env.problem.scenarios import SCENARIOS
-from fccma2b_env.studies.sections import policy_section
+from fccma2b_env.studies.plan import policy_section
 from fccma2b_env.studies.store import MANIFEST
 from fccma2b_env.studies.study import BUILT_IN, STRONG_RIVALS, Study
 

@@ -28,7 +28,7 @@ from fccma2b_env.reports.comparison import point_name
 from fccma2b_env.reports.formats import as_csv, file_name, readable
 from fccma2b_env.studies.plan import Plan, make_plan
 from fccma2b_env.studies.results import StudyResults, load_results
-from fccma2b_env.studies.runner import FAILURES, run_plan
+from fccma2b_env.studies.run import FAILURES, run_plan
 from fccma2b_env.studies.store import home_of, move_aside, next_in_history, write_atomically
 from fccma2b_env.studies.study import BUILT_IN, Study
 
@@ -177,19 +177,19 @@ def score(
 ) -> None:
     import loky
 
-    from fccma2b_env.studies import methods
+    from fccma2b_env.studies.score import as_marl_eval, score_method, score_rows
 
     workers = checks.whole("workers", loky.cpu_count() if workers is None else workers, 1)
     scores = []
     with _warnings_as_text():
-        for own in methods.score_method(spec_of, tasks, seeds, runs, workers):
+        for own in score_method(spec_of, tasks, seeds, runs, workers):
             console.print(f"Played {own.task}.")
             scores.append(own)
-    rows = methods.score_rows(scores)
+    rows = score_rows(scores)
     show_table(readable(rows), name)
     files = {
         "scores.csv": as_csv(rows),
-        "marl-eval.json": json.dumps(methods.as_marl_eval(name, scores, steps)),
+        "marl-eval.json": json.dumps(as_marl_eval(name, scores, steps)),
     }
     if any((out / file).exists() for file in files):
         earlier = next_in_history(out)

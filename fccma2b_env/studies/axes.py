@@ -9,7 +9,7 @@ import numpy as np
 from fccma2b_env.problem import checks
 from fccma2b_env.problem.limits import MAX_SWEEP_POINTS
 from fccma2b_env.studies.policy_specs import PolicySpec
-from fccma2b_env.studies.sources import PROBLEM_KEYS, RIVALS, is_problem_key
+from fccma2b_env.studies.problems import PROBLEM_KEYS, RIVALS, is_problem_key
 
 PolicySpecs = Mapping[str, PolicySpec]
 _OF_PROBLEM = "problem."  # as in problem.delay, where a policy has a delay too

@@ -19,7 +19,7 @@ import sys
 import types
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -30,9 +30,21 @@ from fccma2b_env.jit.cache import SOURCE_DIGEST
 from fccma2b_env.jit.snapshots import code_facts
 from fccma2b_env.metrics.runs import joined
 from fccma2b_env.studies import store
-from fccma2b_env.studies.jobs import Job
 
 _KEYS_REPLAYED = 3  # of each baseline, whose key holds all its code
+
+
+class Keyed(Protocol):
+    """What the judging of stored runs needs of a job."""
+
+    @property
+    def label(self) -> str: ...
+
+    @property
+    def key(self) -> str: ...
+
+    @property
+    def run_spec(self) -> RunSpec: ...
 
 
 def run_key(run_spec: RunSpec, code_digest: str, seed: int) -> str:
@@ -109,7 +121,7 @@ class StoredKeys:
             *itertools.takewhile(lambda key: store.runs_folder(self.folder, key).exists(), keys)
         ]
 
-    def set_aside(self, jobs: Iterable[Job]) -> list[Job]:
+    def set_aside(self, jobs: Iterable[Keyed]) -> list[Keyed]:
         """Give each job that has stored runs an empty successor, and return those jobs.
 
         The successors are made at once, so that resuming a stopped study finds them, and not the
@@ -123,15 +135,16 @@ class StoredKeys:
                 with_runs.append(job)
         return with_runs
 
-    def usable_key(self, job: Job) -> str:
+    def usable_key(self, job: Keyed) -> str:
         """The latest key whose runs the job still plays, or else the next free one."""
         taken = self.taken(job.key)
         replay = functools.cache(functools.partial(guards.replay, job.run_spec))
         usable = (key for key in reversed(taken) if self._plays_the_same(job, key, replay))
         return next(usable, _numbered(job.key, len(taken) + 1))
 
-    def _plays_the_same(self, job: Job, key: str, replay: Any) -> bool:
-        if job.is_baseline and self._n_replayed[job.label] >= _KEYS_REPLAYED:
+    def _plays_the_same(self, job: Keyed, key: str, replay: Any) -> bool:
+        is_baseline = guards.are_shipped(job.run_spec.parts)
+        if is_baseline and self._n_replayed[job.label] >= _KEYS_REPLAYED:
             return True
         parts, _ = store.load_runs(self.folder, key)
         if not parts:

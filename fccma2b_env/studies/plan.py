@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
@@ -26,13 +26,15 @@ from fccma2b_env.metrics.stopping import (
     looks_for_a_verdict,
     looks_for_precision,
 )
-from fccma2b_env.policy.declarations import directions_of
+from fccma2b_env.policy.declarations import directions_of, name_of
 from fccma2b_env.problem import checks
 from fccma2b_env.problem.limits import MAX_RUNS, MAX_SWEEP_POINTS, size_text
+from fccma2b_env.problem.problem import Problem
 from fccma2b_env.reports.comparison import point_name
 from fccma2b_env.studies.archive import Archive
 from fccma2b_env.studies.axes import (
     PolicySpecs,
+    flattened,
     free_axes,
     is_setting,
     setting_of,
@@ -40,17 +42,65 @@ from fccma2b_env.studies.axes import (
     targets,
     unplayed,
 )
-from fccma2b_env.studies.job_maker import jobs_at
-from fccma2b_env.studies.jobs import Job, Point
-from fccma2b_env.studies.sections import (
-    cases_of,
-    mistakes_at,
-    policy_specs_of,
-    problem_section,
-    section_of,
-)
-from fccma2b_env.studies.sources import SOURCES, ProblemBuilder, overlaid
-from fccma2b_env.studies.study import BUILT_IN, BUILT_IN_FOLDER, Study
+from fccma2b_env.studies.jobs import Job, Point, jobs_at
+from fccma2b_env.studies.policy_specs import new_policy_spec
+from fccma2b_env.studies.problems import PROBLEM_KEYS, SOURCES, ProblemBuilder, overlaid
+from fccma2b_env.studies.study import BUILT_IN, BUILT_IN_FOLDER, Study, mistakes_at
+
+_TOP_KEYS = {each.name for each in fields(Study)} - {"problem", "folder", "file"}
+
+
+def section_of(place: str, value: Any) -> dict[str, Any]:
+    if not isinstance(value, Mapping):
+        raise ValueError(f"{place} must be a table of keys and values; got {checks.shown(value)}.")
+    return {str(key): item for key, item in value.items()}
+
+
+def _problem_table(place: str, problem: Any) -> dict[str, Any]:
+    return (
+        {"scenario": problem} if isinstance(problem, str | Problem) else section_of(place, problem)
+    )
+
+
+def problem_section(place: str, problem: Any) -> dict[str, Any]:
+    section = _problem_table(place, problem)
+    if unknown := section.keys() - PROBLEM_KEYS:
+        key = unknown.pop()
+        hint = " Put it above the first table." if key in _TOP_KEYS else ""
+        raise ValueError(f"{place}: {checks.unknown('setting', key, PROBLEM_KEYS)}{hint}")
+    return section
+
+
+def policy_section(policies: Any) -> dict[str, Any]:
+    if not checks.is_listing(policies):
+        return section_of("[policies]", policies)
+    section = {
+        policy if isinstance(policy, str) else name_of(policy): policy for policy in policies
+    }
+    if len(section) < len(policies):
+        raise ValueError("Two policies in the list share a name. Give a mapping of labels instead.")
+    return section
+
+
+def policy_specs_of(study: Study) -> PolicySpecs:
+    policy_specs = {}
+    for label, given in policy_section(study.policies).items():
+        with mistakes_at(f"Policy {label}"):
+            policy_specs[label] = new_policy_spec(label, given, [Path(), Path(study.folder)])
+    if not policy_specs:
+        raise ValueError("[policies] is empty.")
+    return policy_specs
+
+
+def cases_of(study: Study, policy_specs: PolicySpecs) -> dict[str, dict[str, Any]]:
+    cases = {}
+    for name, case in section_of("[cases]", study.cases).items():
+        cases[name] = flattened(_problem_table(f"[cases.{name}]", case), policy_specs)
+        with mistakes_at(f"[cases.{name}]"):
+            for key in cases[name]:
+                targets(key, policy_specs)
+    return cases
+
 
 _BYTES_PER_STORED_RUN = 6_000
 

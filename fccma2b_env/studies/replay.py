@@ -15,8 +15,7 @@ from fccma2b_env.reports.comparison import JobResult
 from fccma2b_env.studies import store
 from fccma2b_env.studies.archive import Archive
 from fccma2b_env.studies.folder_code import FolderCode, require_stored
-from fccma2b_env.studies.job_maker import jobs_at
-from fccma2b_env.studies.jobs import Point
+from fccma2b_env.studies.jobs import Point, jobs_at
 from fccma2b_env.studies.plan import Plan
 from fccma2b_env.studies.results import StudyResults
 from fccma2b_env.studies.shipped import archive_of

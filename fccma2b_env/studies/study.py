@@ -1,11 +1,12 @@
 """A study as its author writes it: in a TOML file or in Python."""
 
+import contextlib
 import dataclasses
 import io
 import itertools
 import re
 import tomllib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
@@ -135,3 +136,14 @@ def _depth(toml: str) -> int:
     steps = (1 if bracket in "[{" else -1 for bracket in re.findall(r"[][{}]", bare))
     dots = (part.count(".") for part in re.split(r"[\n,=]", bare))
     return max(itertools.chain(itertools.accumulate(steps), dots))
+
+
+@contextlib.contextmanager
+def mistakes_at(place: str) -> Iterator[None]:
+    """Say where in the study a mistake stands."""
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        if not place:
+            raise
+        raise ValueError(f"{place}: {error}") from error

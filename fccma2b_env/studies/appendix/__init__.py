@@ -10,7 +10,7 @@ from fccma2b_env.studies.appendix import claims
 from fccma2b_env.studies.appendix.coverage import lemma_1
 from fccma2b_env.studies.plan import make_plan
 from fccma2b_env.studies.results import StudyResults
-from fccma2b_env.studies.runner import FAILURES, run_plan
+from fccma2b_env.studies.run import FAILURES, run_plan
 from fccma2b_env.studies.store import write_atomically
 from fccma2b_env.studies.study import Study
 

@@ -31,7 +31,7 @@ from fccma2b_env.reports.tables import summary_rows
 from fccma2b_env.studies import store
 from fccma2b_env.studies.folder_code import copy_source
 from fccma2b_env.studies.jobs import Job
-from fccma2b_env.studies.keys import StoredKeys
+from fccma2b_env.studies.keys import Keyed, StoredKeys
 from fccma2b_env.studies.manifest import manifest_of
 from fccma2b_env.studies.plan import Plan, make_plan
 from fccma2b_env.studies.results import StudyResults
@@ -146,7 +146,7 @@ def _trials(plan: Plan) -> list[Job]:
     return [candidate.trial for job in plan.jobs for candidate in job.candidates]
 
 
-def _labels(jobs: Iterable[Job]) -> str:
+def _labels(jobs: Iterable[Keyed]) -> str:
     return sentences.listed([*dict.fromkeys(job.label for job in jobs)], 4)
 
 

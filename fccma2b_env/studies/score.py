@@ -27,7 +27,7 @@ from fccma2b_env.reports.columns import Rows
 from fccma2b_env.reports.comparison import JobResult
 from fccma2b_env.reports.rankings import Standings
 from fccma2b_env.studies.policy_specs import new_policy_spec
-from fccma2b_env.studies.runner import run_study
+from fccma2b_env.studies.run import run_study
 from fccma2b_env.studies.study import Study
 
 _LOSS, _SCORE = METRICS["regret_with_cost"], METRICS["score_with_cost"]

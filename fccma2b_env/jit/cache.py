@@ -27,7 +27,7 @@ COMPILED = (
     "problem/limits.py",
     "problem/seeds.py",
     "problem/settings.py",
-    "problem/setting_checks.py",
+    "problem/validation.py",
 )
 # A pattern is enough for formatted code, and parsing it all would slow every start.
 _DOCSTRING = re.compile(r'(?ms)^ *r?""".*?"""$')

@@ -8,7 +8,7 @@ import numpy as np
 from fccma2b_env.problem.checks import shown
 from fccma2b_env.problem.payoff_setting import label_of
 from fccma2b_env.problem.settings import Settings
-from fccma2b_env.problem.variant_checks import Spans
+from fccma2b_env.problem.validation import Spans
 
 _MOST_LISTED = 6
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from fccma2b_env.problem import checks, model_checks, payoff_setting, topology
+from fccma2b_env.problem import checks, payoff_setting, topology, validation
 
 AGENTS, ARMS = "agent_labels", "arm_labels"
 # By setting: what each axis runs over, by the number of axes. None has no names, as slots have not.
@@ -146,7 +146,7 @@ def _pivot_settings(given: Mapping[str, Any], names: _Names) -> dict[str, Any]:
     The blank then takes the mean of the arm's holders, which leaves the arm's average as it is.
     """
     means = checks.numeric("means", given["means"], 2)
-    listed = model_checks.servers("servers", given.get("servers", ()))
+    listed = validation.servers("servers", given.get("servers", ()))
     servers = [agent for agent in listed if agent < len(means)]
     is_blank = np.isnan(means)
     if not np.delete(is_blank, servers, axis=0).any():

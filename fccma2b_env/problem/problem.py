@@ -20,7 +20,7 @@ from fccma2b_env.problem.json_form import as_json
 from fccma2b_env.problem.outcomes import with_plain_outcomes
 from fccma2b_env.problem.seeds import checked_seed, varied_position
 from fccma2b_env.problem.settings import SETTINGS, Settings, check_names, checked_settings
-from fccma2b_env.problem.variant_checks import vary
+from fccma2b_env.problem.validation import vary
 
 _MOST_DRAWN = 1024  # of the problems that `vary` gives, this many are kept
 _MOST_COMBINED = 64  # up to this many are all checked at once

@@ -7,15 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fccma2b_env.problem import (
-    checks,
-    model_checks,
-    naming,
-    payoff_setting,
-    setting_checks,
-    topology,
-    variant_checks,
-)
+from fccma2b_env.problem import checks, naming, payoff_setting, topology, validation
 from fccma2b_env.problem.assumptions import IN_WORDS, NOTHING, Assumption
 from fccma2b_env.problem.declaring import Declared, FastPath, Setting, declarations
 from fccma2b_env.problem.limits import (
@@ -27,7 +19,7 @@ from fccma2b_env.problem.limits import (
     require_memory,
 )
 from fccma2b_env.problem.outcomes import Outcomes
-from fccma2b_env.problem.variant_checks import Spans
+from fccma2b_env.problem.validation import Spans
 
 SHARING = ("immediate", "none", "periodic", "doubling", "on-demand")
 CHANNELS = ("any", "symbols", "none")
@@ -80,19 +72,19 @@ class Settings(Declared):
 
     n_arms: Setting[int] = Setting(
         "K, inferred from explicit values, else 100.",
-        partial(setting_checks.size, limit=MAX_ARMS, beside="for each agent"),
+        partial(validation.size, limit=MAX_ARMS, beside="for each agent"),
         breaks=NOTHING,
         fast_paths=FastPath.ALL,
     )
     n_agents: Setting[int] = Setting(
         "M, inferred from explicit values, else 10.",
-        partial(setting_checks.size, limit=MAX_AGENTS, beside="for each arm"),
+        partial(validation.size, limit=MAX_AGENTS, beside="for each arm"),
         breaks=NOTHING,
         fast_paths=FastPath.ALL,
     )
     arms_per_agent: Setting[int | None] = Setting(
         'Size of generated local sets, or "all"; 30% of the arms, or more to cover them all.',
-        setting_checks.arms_per_agent,
+        validation.arms_per_agent,
         breaks=_by_local_sets,
         fast_paths=FastPath.ALL,
     )
@@ -106,14 +98,14 @@ class Settings(Declared):
     means: Setting[NDArray[np.float64] | None] = Setting(
         "One per arm, or M×K for each agent's own; in [0, 1] unless rewards are Gaussian. "
         "If None, each episode draws them uniformly.",
-        model_checks.means,
+        validation.means,
         breaks=_by_means,
         fast_paths=FastPath.ALL,
         excludes={"outcomes": "the means follow from the outcomes"},
     )
     local_arms: Setting[tuple[tuple[int, ...], ...] | None] = Setting(
         "One list of arms per agent. If None, each episode draws them.",
-        setting_checks.local_arms,
+        validation.local_arms,
         breaks=NOTHING,
         fast_paths=FastPath.ALL,
     )
@@ -128,14 +120,14 @@ class Settings(Declared):
     )
     periods: Setting[NDArray[np.int64] | None] = Setting(
         "Slots between an agent's decisions, 1 unless given; one value, or one per agent.",
-        setting_checks.periods,
+        validation.periods,
         breaks=NOTHING,
         fast_paths=FastPath.ALL,
         excludes={"rates": "a rate is one over a period"},
     )
     rates: Setting[NDArray[np.float64]] = Setting(
         "Decisions per slot, in place of periods.",
-        setting_checks.rates,
+        validation.rates,
         breaks=_by_rates,
         fast_paths=FastPath.ALL,
     )
@@ -156,7 +148,7 @@ class Settings(Declared):
     )
     delay: Setting[int | NDArray[np.int64] | None] = Setting(
         "Slots that a message takes; one value, or a matrix [sender][receiver].",
-        setting_checks.delay,
+        validation.delay,
         default=0,
         breaks=NOTHING,
         fast_paths=_PLAIN | FastPath.ONE_ARRIVAL,
@@ -241,7 +233,7 @@ class Settings(Declared):
     )
     malicious: Setting[Mapping[int, str]] = Setting(
         'Attacks by agent index: "flip", "random", "promote" or "own".',
-        setting_checks.malicious,
+        validation.malicious,
         default={},
         breaks=_by_attacks,
         fast_paths=_PLAIN,
@@ -277,7 +269,7 @@ class Settings(Declared):
     )
     outcomes: Setting[tuple[Outcomes, ...] | None] = Setting(
         "Each arm's recorded outcomes, for resampling; they fix the means.",
-        setting_checks.outcomes,
+        validation.outcomes,
         breaks=NOTHING,
         fast_paths=_COMMON,
     )
@@ -290,7 +282,7 @@ class Settings(Declared):
     )
     changes: Setting[Mapping[int, NDArray[np.float64]]] = Setting(
         "By slot: the means from that slot on.",
-        variant_checks.changes,
+        validation.changes,
         default={},
         breaks=_by_changes,
         fast_paths=FastPath.ALL,
@@ -298,13 +290,13 @@ class Settings(Declared):
     )
     extra_delay: Setting[Mapping[str, float]] = Setting(
         'A draw that is added to each delay: {"geometric": mean} or {"pareto": shape}.',
-        variant_checks.extra_delay,
+        validation.extra_delay,
         default={},
         breaks=Assumption.KNOWN_DELAYS | Assumption.BOUNDED_DELAYS,
     )
     present: Setting[Mapping[int, Spans]] = Setting(
         "By agent index: the [first, last] slots outside which it neither decides nor hears.",
-        variant_checks.present,
+        validation.present,
         default={},
         breaks=Assumption.ALWAYS_PRESENT | Assumption.EVERY_SLOT | Assumption.RELIABLE_LINKS,
     )
@@ -324,7 +316,7 @@ class Settings(Declared):
     )
     servers: Setting[tuple[int, ...]] = Setting(
         "The agents that never decide and hold no arms, and only receive and send.",
-        model_checks.servers,
+        validation.servers,
         default=(),
         breaks=Assumption.NO_SERVERS,
         fast_paths=FastPath.ALL,
@@ -337,13 +329,13 @@ class Settings(Declared):
     )
     vary: Setting[Mapping[str, tuple[Any, ...]]] = Setting(
         "By setting: the values from which each episode draws one.",
-        variant_checks.vary,
+        validation.vary,
         default={},
         breaks=NOTHING,
     )
     notes: Setting[tuple[str, ...]] = Setting(
         "Sentences for `describe`, such as where the figures come from.",
-        setting_checks.notes,
+        validation.notes,
         default=(),
         breaks=NOTHING,
         fast_paths=FastPath.ALL,
@@ -469,9 +461,9 @@ def checked_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
     """The settings that were given, each valid and in its plain form. None means not given."""
     check_names(settings)
     given = {name: settings[name] for name in SETTINGS if settings.get(name) is not None}
-    given = model_checks.with_servers_blanks_filled(naming.by_position(given))
+    given = validation.with_servers_blanks_filled(naming.by_position(given))
     given = {name: SETTINGS[name].check(name, given[name]) for name in SETTINGS if name in given}
-    model_checks.refuse_bad_means(given)
+    validation.refuse_bad_means(given)
     _refuse_contradictions(given)
     return given
 

@@ -9,7 +9,7 @@ from fccma2b_env.jit.structs import Struct
 from fccma2b_env.problem.instance import Instance
 from fccma2b_env.problem.problem import Problem
 from fccma2b_env.problem.seeds import Stream, keys
-from fccma2b_env.problem.setting_checks import ATTACKS
+from fccma2b_env.problem.validation import ATTACKS
 
 _HONEST = -1
 _FLIP, _RANDOM, _PROMOTE = map(ATTACKS.index, ("flip", "random", "promote"))

@@ -6,7 +6,7 @@ from scipy import integrate, optimize, special, stats
 
 from baselines import AAEAAE, AAEKL, AAELCB, COUCB, IMED, KLUCB, RobustAAE, Thompson
 from fccma2b_env.policy import Context, kl_lower_bound, kl_upper_bound
-from fccma2b_env.policy.posterior import MOST_MASS, tangent
+from fccma2b_env.policy.primitives.posterior import MOST_MASS, tangent
 
 
 def kl(p, q):

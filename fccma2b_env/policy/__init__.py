@@ -6,19 +6,25 @@ from fccma2b_env.engine.view import View
 from fccma2b_env.engine.world import World
 from fccma2b_env.jit.fields import ReadFloats2D as Matrix
 from fccma2b_env.policy.batched import BatchContext
-from fccma2b_env.policy.choices import NO_ARM, best_arm, largest_mean
 from fccma2b_env.policy.compiled import compiled_helper, compiled_payoff, compiled_policy
 from fccma2b_env.policy.contract import Context, OracleContext
 from fccma2b_env.policy.declarations import Agent
-from fccma2b_env.policy.draws import random_below, random_beta, random_normal, random_uniform
-from fccma2b_env.policy.hoeffding import (
+from fccma2b_env.policy.plans import Plan
+from fccma2b_env.policy.primitives.choices import NO_ARM, best_arm, largest_mean
+from fccma2b_env.policy.primitives.draws import (
+    random_below,
+    random_beta,
+    random_normal,
+    random_uniform,
+)
+from fccma2b_env.policy.primitives.hoeffding import (
     arm_with_largest_lower_bound,
     arm_with_largest_upper_bound,
     confidence_level,
     confidence_radius,
     least_observed_candidate,
 )
-from fccma2b_env.policy.kl import (
+from fccma2b_env.policy.primitives.kl import (
     divergence,
     divergence_bound,
     divergences,
@@ -26,10 +32,12 @@ from fccma2b_env.policy.kl import (
     kl_upper_bound,
     log_count,
 )
-from fccma2b_env.policy.kl_search import arm_with_largest_kl_bound, arm_with_largest_own_bound
-from fccma2b_env.policy.plans import Plan
-from fccma2b_env.policy.posterior import largest_posterior_draw
-from fccma2b_env.policy.speaking import recommend, record, send, share
+from fccma2b_env.policy.primitives.kl_search import (
+    arm_with_largest_kl_bound,
+    arm_with_largest_own_bound,
+)
+from fccma2b_env.policy.primitives.posterior import largest_posterior_draw
+from fccma2b_env.policy.primitives.speaking import recommend, record, send, share
 from fccma2b_env.policy.state import Array1D, Array2D, Array3D, PerAgent, PerArm, RuleState
 from fccma2b_env.problem.assumptions import Assumption
 from fccma2b_env.problem.checks import array_of, names_of

@@ -13,7 +13,7 @@ from fccma2b_env.engine.view import View
 from fccma2b_env.jit.compiling import inlined, kernel
 from fccma2b_env.jit.intrinsics import count_bits, larger, lowest_bit
 from fccma2b_env.jit.simd import BLOCK, block_reaching
-from fccma2b_env.policy.choices import any_tied_arm, draw_for_tie
+from fccma2b_env.policy.primitives.choices import any_tied_arm, draw_for_tie
 
 _NONE, _ONE = np.uint64(0), np.uint64(1)
 

@@ -14,7 +14,7 @@ from fccma2b_env.jit.compiling import inlined, kernel
 from fccma2b_env.jit.fields import Floats, Ints, as_index
 from fccma2b_env.jit.intrinsics import lowest_bit, with_length
 from fccma2b_env.jit.simd import BLOCK, block_unequal
-from fccma2b_env.policy.choices import checked_arm
+from fccma2b_env.policy.primitives.choices import checked_arm
 
 Statistics = tuple[Ints, Floats, Floats]
 _MEAN, _ENTROPY = range(2)  # the rows of a view's memo

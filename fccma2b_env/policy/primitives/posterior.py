@@ -15,9 +15,14 @@ from fccma2b_env.engine.view import View
 from fccma2b_env.jit.compiling import inlined, kernel
 from fccma2b_env.jit.fields import Ints, as_index
 from fccma2b_env.jit.intrinsics import larger, smaller
-from fccma2b_env.policy.choices import NO_ARM, checked_arm, shortlist
-from fccma2b_env.policy.draws import random_beta, random_normal, random_uniform, reserve_draws
-from fccma2b_env.policy.kl import evidence_against, fresh_statistics, logs_of
+from fccma2b_env.policy.primitives.choices import NO_ARM, checked_arm, shortlist
+from fccma2b_env.policy.primitives.draws import (
+    random_beta,
+    random_normal,
+    random_uniform,
+    reserve_draws,
+)
+from fccma2b_env.policy.primitives.kl import evidence_against, fresh_statistics, logs_of
 
 _FAR = 2.0  # from this n·KL on, the exponential's mass is below 1
 MOST_MASS = 4 * np.exp(-np.arange(40.0))

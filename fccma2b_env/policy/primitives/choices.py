@@ -13,7 +13,7 @@ from fccma2b_env.jit.compiling import inlined
 from fccma2b_env.jit.fields import Ints, as_index, as_int
 from fccma2b_env.jit.intrinsics import count_bits, drop_bits, high_product, larger, lowest_bit
 from fccma2b_env.jit.simd import BLOCK, block_not_below
-from fccma2b_env.policy.draws import random_below, reserve_draws
+from fccma2b_env.policy.primitives.draws import random_below, reserve_draws
 
 
 @inlined

@@ -7,9 +7,12 @@ from fccma2b_env.engine.view import View
 from fccma2b_env.jit.compiling import inlined
 from fccma2b_env.jit.fields import as_index
 from fccma2b_env.jit.intrinsics import count_up_to
-from fccma2b_env.policy.choices import best_arm, shortlist, takes_tie
-from fccma2b_env.policy.hoeffding import arm_with_largest_lower_bound, arm_with_largest_upper_bound
-from fccma2b_env.policy.kl import (
+from fccma2b_env.policy.primitives.choices import best_arm, shortlist, takes_tie
+from fccma2b_env.policy.primitives.hoeffding import (
+    arm_with_largest_lower_bound,
+    arm_with_largest_upper_bound,
+)
+from fccma2b_env.policy.primitives.kl import (
     divergence,
     divergence_bound,
     evidence_against,

@@ -1,0 +1,1 @@
+"""The building blocks of compiled rules: bounds, choices, draws and messages."""

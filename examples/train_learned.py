@@ -22,7 +22,7 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # each process has one core
 import numpy as np
 
 import fccma2b_env
-from baselines.learned import N_WEIGHTS, Array, Learned, inputs_of, scores_of
+from baselines.ours.learned import N_WEIGHTS, Array, Learned, inputs_of, scores_of
 
 TASKS = ("small-v0", "delay-v0", "fast-slow-v0", "large-v0")
 PAIRS = {"small-v0": 128, "delay-v0": 64, "fast-slow-v0": 48, "large-v0": 12, "talk-v0": 64}

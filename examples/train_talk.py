@@ -14,7 +14,7 @@ from train_learned import evolve, options
 import numpy as np
 
 import fccma2b_env
-from baselines.learned import N_INPUTS, Array, Learned, inputs_of
+from baselines.ours.learned import N_INPUTS, Array, Learned, inputs_of
 from fccma2b_env.policy import BatchContext
 
 TASK, WIDTH, UNSHARED = "talk-v0", 2, 9

@@ -47,7 +47,7 @@ def load_registered(name: str) -> Any:
 
 def is_our_baselines(spec: Any) -> bool:
     folders = list(spec.submodule_search_locations or ())
-    return importlib.machinery.PathFinder.find_spec("aae_lcb", folders) is not None
+    return importlib.machinery.PathFinder.find_spec("_teams", folders) is not None
 
 
 def _refuse_shadow() -> None:

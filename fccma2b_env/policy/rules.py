@@ -50,7 +50,7 @@ def is_shipped(cls: type) -> bool:
 
 @functools.cache
 def is_among_baselines(file: str | None) -> bool:
-    return file is not None and Path(file).resolve().parent == _BASELINES
+    return file is not None and Path(file).resolve().is_relative_to(_BASELINES)
 
 
 @functools.cache

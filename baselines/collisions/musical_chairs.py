@@ -2,7 +2,7 @@ import math
 
 import numpy as np
 
-from baselines._collisions import unsuited_to_collisions
+from baselines.collisions._collisions import unsuited_to_collisions
 from fccma2b_env import Problem
 from fccma2b_env.policy import (
     Assumption,

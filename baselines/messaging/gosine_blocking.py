@@ -1,6 +1,6 @@
 import numpy as np
 
-from baselines.gosine import ASK, GosInE
+from baselines.messaging.gosine import ASK, GosInE
 from fccma2b_env.policy import NO_ARM, PerAgent, View, compiled_policy, random_below, send
 
 

@@ -3,7 +3,7 @@ from typing import Any
 
 import numpy as np
 
-from baselines._changing import ChangeParameters
+from baselines.classic._changing import ChangeParameters
 from fccma2b_env.policy import (
     NO_ARM,
     Array3D,

@@ -2,9 +2,9 @@ import math
 
 import numpy as np
 
-from baselines._linear import LinearBound, add_observation, factorise, most_hopeful_arm
 from baselines._models import NO_DISTORTION
 from baselines._teams import WholeTeam
+from baselines.linear._linear import LinearBound, add_observation, factorise, most_hopeful_arm
 from fccma2b_env import Problem
 from fccma2b_env.policy import (
     Array2D,

@@ -1,4 +1,4 @@
-from baselines._collisions import IndexOrder, sort_arms
+from baselines.collisions._collisions import IndexOrder, sort_arms
 from fccma2b_env.policy import PerArm, View, compiled_helper, compiled_policy, random_below
 
 

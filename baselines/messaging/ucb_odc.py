@@ -1,4 +1,4 @@
-from baselines._on_demand import OnDemand, answer, buffer_last_pull, next_radius
+from baselines.messaging._on_demand import OnDemand, answer, buffer_last_pull, next_radius
 from fccma2b_env.policy import Message, View, arm_with_largest_upper_bound, compiled_policy
 
 

@@ -1,4 +1,4 @@
-from baselines._linear import LinearBound, add_observation, factorise, most_hopeful_arm
+from baselines.linear._linear import LinearBound, add_observation, factorise, most_hopeful_arm
 from fccma2b_env.policy import View, compiled_policy
 
 

@@ -2,7 +2,7 @@ import math
 
 import numpy as np
 
-from baselines._on_demand import OnDemand, answer, buffer_last_pull, next_radius
+from baselines.messaging._on_demand import OnDemand, answer, buffer_last_pull, next_radius
 from fccma2b_env import Problem
 from fccma2b_env.policy import (
     SHARED,

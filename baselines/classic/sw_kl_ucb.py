@@ -2,7 +2,7 @@ import math
 
 import numpy as np
 
-from baselines._changing import ChangeParameters
+from baselines.classic._changing import ChangeParameters
 from fccma2b_env.policy import (
     Array1D,
     Array2D,

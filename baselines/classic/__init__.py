@@ -1,0 +1,1 @@
+"""Classic single-agent rules, on the observations that the team shares."""

@@ -1,0 +1,1 @@
+"""The floor, the ceiling, and a team that does not cooperate."""

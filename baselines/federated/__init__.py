@@ -1,0 +1,1 @@
+"""Algorithms for agents with their own means."""

@@ -1,0 +1,1 @@
+"""Algorithms that identify the best arm."""

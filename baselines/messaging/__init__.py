@@ -1,0 +1,1 @@
+"""Published algorithms that send their own messages."""

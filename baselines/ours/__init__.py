@@ -1,0 +1,1 @@
+"""The rules that were designed for this benchmark."""

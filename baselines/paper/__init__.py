@@ -1,0 +1,1 @@
+"""The algorithms of the FC-CMA2B paper."""

@@ -25,7 +25,7 @@ from fccma2b_env.studies.study import BUILT_IN, BUILT_IN_FOLDER
 
 pytestmark = pytest.mark.filterwarnings("ignore:Tuning")
 SHIPPED = [name for name in BUILT_IN if Study.load(name).archive]
-OF_THE_MANUAL = sorted(ROOT.glob("benchmarks/runs/*.runs"))
+OF_THE_MANUAL = sorted(ROOT.glob("docs/tools/runs/*.runs"))
 SETTINGS = {"n_arms": 4, "n_agents": 2, "arms_per_agent": 4, "horizon": 150}
 STUDY = """
 ranked = true
@@ -58,9 +58,9 @@ class Contrary:
 
 
 def script(name):
-    spec = importlib.util.spec_from_file_location(name, ROOT / "benchmarks" / f"{name}.py")
+    spec = importlib.util.spec_from_file_location(name, ROOT / "docs/tools" / f"{name}.py")
     with pytest.MonkeyPatch.context() as patch:
-        patch.syspath_prepend(ROOT / "benchmarks")
+        patch.syspath_prepend(ROOT / "docs/tools")
         spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
     return module
 
@@ -250,7 +250,7 @@ def test_the_manuals_tables_are_those_of_the_shipped_runs():
         *tables.TABLES
     }
     for page in pages:
-        assert tables.with_tables(page) == page, "Run python benchmarks/tables.py"
+        assert tables.with_tables(page) == page, "Run python docs/tools/tables.py"
 
 
 @pytest.mark.slow

@@ -79,7 +79,7 @@ def test_one_command_scores_a_method_and_exports_for_marl_eval(tmp_path):
 
 
 def test_each_new_task_needs_what_it_tests(monkeypatch):
-    """Against the best of the baselines without it. benchmarks/room.py searches further."""
+    """Against the best of the baselines without it. docs/tools/room.py searches further."""
     monkeypatch.syspath_prepend(ROOT / "examples")
     from task_references import REFERENCES
 

@@ -83,7 +83,7 @@ class LocalNews(ReadsNotes):
        for news. That repairs a lost message.
 
     There is no proof. The constants were fitted on problems 0 to 99 and 1,000 to 1,059 of
-    `benchmarks/generated.py`, on the default problem, and on the first two scenarios of the study
+    `docs/tools/generated.py`, on the default problem, and on the first two scenarios of the study
     `communication`, with other seeds.
 
     Attributes:

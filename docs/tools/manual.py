@@ -1,4 +1,4 @@
-"""The studies behind the manual's other tables. Their runs are in benchmarks/runs.
+"""The studies behind the manual's other tables. Their runs are in docs/tools/runs.
 
 They are archives like those in the package, so the same script makes them and the same test
 replays them. Users need none of them, and so they do not ship.

@@ -1,6 +1,6 @@
 """What signal-v0, collide-v0 and drift-v0 need, and how much room each task has left.
 
-Run: python benchmarks/room.py    It takes about three minutes.
+Run: python docs/tools/room.py    It takes about three minutes.
 
 Everything is tuned on one seed, and scored on the test episodes of the study rl-tasks.
 """

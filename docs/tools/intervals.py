@@ -1,6 +1,6 @@
 """How often each interval holds the true mean, and how often a verdict is wrong.
 
-Run: python benchmarks/intervals.py    It resumes from results/intervals.
+Run: python docs/tools/intervals.py    It resumes from results/intervals.
 
 The truth is the mean of 10,000 runs, and each trial is a random sample of those. The script fails
 if the safe interval holds it less than 93% of the time in any pair of a problem and a policy.

@@ -1,6 +1,6 @@
 """Draw the manual's pictures, into docs/images.
 
-Run: python benchmarks/pictures.py [NAME ...]
+Run: python docs/tools/pictures.py [NAME ...]
 """
 
 import contextlib

@@ -1,6 +1,6 @@
 """Write the manual's tables of scores, from the archived runs.
 
-Run: python benchmarks/tables.py
+Run: python docs/tools/tables.py
 
 Each stands between two comments in a page, of which the first names it. A test fails if one differs
 from what this script gives.
@@ -29,7 +29,7 @@ from fccma2b_env.reports.rankings import Standings, ranking_of
 from fccma2b_env.reports.sentences import listed
 from fccma2b_env.studies.results import StudyResults
 
-ROOT = Path(__file__).resolve().parents[1]
+ROOT = Path(__file__).resolve().parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 MARKED = re.compile(r"(<!-- table: (\S+) -->\n\n).*?(\n<!-- end of table -->)", re.DOTALL)
 PRECISION, MOST_NAMED = 0.25, 4

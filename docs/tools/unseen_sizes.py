@@ -1,6 +1,6 @@
 """How `learned` does at sizes that it never saw, for docs/tasks.md.
 
-Run: python benchmarks/unseen_sizes.py
+Run: python docs/tools/unseen_sizes.py
 """
 
 from fccma2b_env import evaluate

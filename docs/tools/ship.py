@@ -1,6 +1,6 @@
 """Make the archives of the baselines' runs: those in the package, and those of manual.py.
 
-Run: python benchmarks/ship.py [STUDY ...]
+Run: python docs/tools/ship.py [STUDY ...]
 
 Without a name or a study file, it makes them all. It keeps each entry that still replays, and plays
 the others, one policy after another. From nothing, that takes hours. It can be stopped at any time,

@@ -1,6 +1,6 @@
 """How often `compare` names a winner between two policies whose means are equal.
 
-Run: python benchmarks/equal_means.py
+Run: python docs/tools/equal_means.py
 
 Each pair of shipped policies at each point gives a law of differences, which is moved to a mean of
 0. A trial draws runs from it, and looks at them as `compare` does. The script fails if any pair

@@ -35,7 +35,7 @@ class Twin:
 
     def __init__(self, traced, policy):
         self.traced, self.policy, self.instance = traced, policy, traced.instance
-        self.local, self.links = self.instance.local, self.instance.problem._links
+        self.local, self.links = self.instance.local, self.instance.problem.links
         self.n_agents, self.n_arms = self.local.shape
         self.sent, self.inbox, self.flying = [], deque(), defaultdict(list)
 

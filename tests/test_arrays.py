@@ -84,7 +84,7 @@ def played(problem):
     """Enough of an instance, and of its play, to show a value in the wrong place."""
     instance = problem.instance(0)
     arrays = (instance.means, instance.delays, instance.rates, instance.local)
-    return [*(np.asarray(array).tolist() for array in arrays), problem._digest]
+    return [*(np.asarray(array).tolist() for array in arrays), problem.digest]
 
 
 @pytest.mark.parametrize("name", CASES)

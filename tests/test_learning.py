@@ -220,7 +220,7 @@ PINS = {
 def test_a_task_never_changes_and_is_registered(name):
     problem, result = scenario(name), evaluate("aae-lcb", name, runs=40)
     played = [
-        problem._digest,
+        problem.digest,
         *np.round(result.regret_with_cost, 6).tolist(),
         *result.messages.tolist(),
     ]

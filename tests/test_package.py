@@ -13,7 +13,7 @@ from helpers import ROOT, run
 
 import baselines
 import fccma2b_env.policy
-from fccma2b_env.engine.version import RULES_VERSION
+from fccma2b_env.engine.version import MODEL_VERSION
 from fccma2b_env.jit import cache
 from fccma2b_env.jit.cache import SOURCE_DIGEST
 
@@ -126,10 +126,10 @@ def test_line_endings_change_no_digest(copy_of_package):
 
 
 def test_the_rules_version_rises_with_any_change_to_the_pinned_runs():
-    """If the pinned runs must be recorded again, add a line here and raise RULES_VERSION."""
+    """If the pinned runs must be recorded again, add a line here and raise MODEL_VERSION."""
     versions = {1: 1844511240, 2: 1844511240}  # 2 corrects the floors under payoffs
     pinned = (ROOT / "tests/stored/release-0.1/plays.json").read_text()
-    assert versions[RULES_VERSION] == zlib.crc32(pinned.encode())
+    assert versions[MODEL_VERSION] == zlib.crc32(pinned.encode())
 
 
 @pytest.mark.slow

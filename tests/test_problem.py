@@ -53,7 +53,7 @@ def test_every_setting_is_in_the_signature_the_docstring_and_the_manual():
 def test_a_setting_takes_no_fast_path_unless_it_says_so(monkeypatch):
     def is_fast(**settings):
         problem = Problem(n_agents=2, **settings)
-        return episode_spec_of(problem, [None] * 2).all_know_the_same, problem._allows(
+        return episode_spec_of(problem, [None] * 2).all_know_the_same, problem.allows(
             FastPath.PLAIN_DELIVERY
         )
 

@@ -21,7 +21,7 @@ from fccma2b_env.evaluation.workers import Workers
 from fccma2b_env.problem.locking import locked_share
 from fccma2b_env.studies.archive import Archive, Entry
 from fccma2b_env.studies.jobs import Job
-from fccma2b_env.studies.plan import Plan, make_plan
+from fccma2b_env.studies.plan import StudyPlan, make_plan
 from fccma2b_env.studies.run import run_plan
 from fccma2b_env.studies.shipped import archived, code_digest, differing, entry_key, shipped_jobs
 from fccma2b_env.studies.store import write_atomically
@@ -36,7 +36,7 @@ def has_all_its_runs(entry: Entry, job: Job, precision: float | None) -> bool:
     return len(runs.seeds) == job.looks[-1] or is_settled(job.run_spec, runs, precision or 0)
 
 
-def sound_entries(plan: Plan, archive: Archive) -> dict[str, Entry]:
+def sound_entries(plan: StudyPlan, archive: Archive) -> dict[str, Entry]:
     """Those that the study still asks for, and that replay."""
     found = {
         index: job
@@ -56,7 +56,7 @@ def sound_entries(plan: Plan, archive: Archive) -> dict[str, Entry]:
     }
 
 
-def played_entries(plan: Plan, jobs: list[Job], folder: Path) -> dict[str, Entry]:
+def played_entries(plan: StudyPlan, jobs: list[Job], folder: Path) -> dict[str, Entry]:
     own = dataclasses.replace(plan, jobs=jobs)
     with TerminalProgress() as progress:
         results, failures = run_plan(own, folder, None, None, progress)

@@ -26,7 +26,7 @@ from fccma2b_env.problem.scenarios import SCENARIOS
 from fccma2b_env.reports import challengers, sentences
 from fccma2b_env.reports.comparison import point_name
 from fccma2b_env.reports.formats import as_csv, file_name, readable
-from fccma2b_env.studies.plan import Plan, make_plan
+from fccma2b_env.studies.plan import StudyPlan, make_plan
 from fccma2b_env.studies.results import StudyResults, load_results
 from fccma2b_env.studies.run import FAILURES, run_plan
 from fccma2b_env.studies.store import home_of, move_aside, next_in_history, write_atomically
@@ -108,7 +108,7 @@ class Playing(NamedTuple):
     keep_source: bool
 
 
-def _play(plan: Plan, out: Path, how: Playing, progress: TerminalProgress) -> StudyResults:
+def _play(plan: StudyPlan, out: Path, how: Playing, progress: TerminalProgress) -> StudyResults:
     plan = dataclasses.replace(
         plan,
         archive=None if how.play_baselines else plan.archive,

@@ -10,7 +10,7 @@ from fccma2b_env.reports import challengers, rankings, sentences, tables
 from fccma2b_env.reports.columns import Rows
 from fccma2b_env.reports.comparison import point_name
 from fccma2b_env.reports.formats import readable
-from fccma2b_env.studies.plan import Plan
+from fccma2b_env.studies.plan import StudyPlan
 from fccma2b_env.studies.results import StudyResults
 
 _MOST_POINTS_WITH_VERDICTS = 12
@@ -20,7 +20,7 @@ _ONLY_IN_FILES = {
 }
 
 
-def show_plan(plan: Plan) -> None:
+def show_plan(plan: StudyPlan) -> None:
     first = plan.points[0]
     console.print(plan.title, style="bold")
     if len(plan.points) > 1:

@@ -51,7 +51,7 @@ class Floors:
     def under_payoff(self, instance: Instance[Problem]) -> float:
         payoff = instance.problem.payoff
         is_exact = _says_its_floor(payoff) or not hasattr(payoff, "pay")
-        owner = instance.problem._digest if is_ours(payoff) else self._occasion
+        owner = instance.problem.digest if is_ours(payoff) else self._occasion
         key = owner, instance.seed if is_exact else None
         if key not in _known:
             if len(_known) > _MOST_KNOWN:
@@ -75,7 +75,7 @@ def _without_payoff(episode: Episode, instance: Instance[Problem]) -> float:
     if arms.external_pulls and not arms.has_rows and len(means) == 1:  # the same, but quicker
         return float(episode.pulls.sum() * ((means.max() - means[0]).sum() / means.size))
     decisions = episode.pulls.sum(axis=1)
-    if instance.problem._has_own_means:
+    if instance.problem.has_own_means:
         pays = arms.local | arms.external_pulls
         gaps = (arms.best_means[:, None] - arms.worths) * pays
         return float(decisions @ (gaps.sum(axis=1) / pays.sum(axis=1).clip(1)))

@@ -10,7 +10,7 @@ from fccma2b_env.engine.comms.deliveries import DELIVERY, MOST_BUCKETS
 from fccma2b_env.engine.comms.payloads import PAYLOAD
 from fccma2b_env.engine.comms.pool import MOST_PLACES
 from fccma2b_env.engine.spec import EpisodeSpec
-from fccma2b_env.jit.states import State, n_words
+from fccma2b_env.jit.states import FlatState, n_words
 from fccma2b_env.problem.limits import require_memory
 from fccma2b_env.problem.payoff_setting import is_ours
 from fccma2b_env.problem.problem import Problem
@@ -32,17 +32,17 @@ def episode_bytes(spec: EpisodeSpec, numbers_per_agent: int = 0) -> int:
     tables_by_agent = (
         True,  # pulls and local sets
         not spec.all_know_the_same,
-        problem._has_own_means or problem.payoff is not None,
+        problem.has_own_means or problem.payoff is not None,
         not spec.protocols <= {"immediate", "none"},
     )
     tables_by_pair = (spec.has_traffic, problem.network is not None, spec.needs_dispatcher)
     counts_by_sender = spec.by_sender + ("on-demand" in spec.protocols)
     n_numbers = (
         n_agents * numbers_per_agent
-        + 2 * problem._n_local
-        + n_cells * (problem._n_features + n_agents * counts_by_sender)
+        + 2 * problem.n_local
+        + n_cells * (problem.n_features + n_agents * counts_by_sender)
         + sum(len(arm.values) for arm in problem.outcomes or ())
-        + 2 * len(problem._change_slots) * (n_arms + n_agents)
+        + 2 * len(problem.change_slots) * (n_arms + n_agents)
         + _numbers_in_payoff(problem)
     )
     n_payloads, n_deliveries = sizing.most_in_flight(spec)
@@ -67,7 +67,7 @@ def _numbers_in_payoff(problem: Problem) -> int:
         return 0
     n_numbers = 0
     state_class = getattr(payoff, "State", None)
-    if isinstance(state_class, type) and issubclass(state_class, State):
+    if isinstance(state_class, type) and issubclass(state_class, FlatState):
         n_numbers += n_words(state_class(n_arms=problem.n_arms, n_agents=problem.n_agents))
     if not is_ours(payoff):
         attributes = getattr(payoff, "__dict__", {}).values()

@@ -52,11 +52,11 @@ class ObservationSpec:
             )
         self.by_sender, self.n_symbols = by_sender, n_symbols
         self._options = {"by_sender": by_sender, "unshared": unshared, "n_symbols": n_symbols}
-        self._options |= {"features": problem._n_features > 0, "signal": problem._has_signal}
+        self._options |= {"features": problem.n_features > 0, "signal": problem.has_signal}
         self.parts = parts_with(**self._options)
         self._starts, flat_size = self._flat_starts()
         self._n_ours = (len(FEATURES) if unshared else len(FEATURES) - 1) + n_symbols
-        n_columns = self._n_ours + problem._n_features + problem._has_signal
+        n_columns = self._n_ours + problem.n_features + problem.has_signal
         self.shape = (problem.n_arms, n_columns) if mode == "arms" else (flat_size,)
         self.size = math.prod(self.shape)
         self.flat_form = FlatForm(
@@ -66,7 +66,7 @@ class ObservationSpec:
             n_arms=problem.n_arms,
             n_agents=problem.n_agents,
             n_symbols=n_symbols,
-            n_features=problem._n_features,
+            n_features=problem.n_features,
             horizon=problem.horizon,
             count_scale=1 / math.log(1 + team_count(problem)[1]),
             lookups=shared_lookups(),
@@ -84,7 +84,7 @@ class ObservationSpec:
             "arm": problem.n_arms,
             "sender": problem.n_agents,
             "peer": problem.n_agents,
-            "feature": problem._n_features,
+            "feature": problem.n_features,
         }
         return tuple(lengths[axis] for axis in part.axes) or (1,)
 

@@ -142,7 +142,7 @@ def _own_count(problem: Problem) -> tuple[int, int]:
 
 
 def reward_span(problem: Problem) -> tuple[float, float]:
-    is_unbounded = any(each._gaussian_sd for each in problem._alternatives)
+    is_unbounded = any(each.gaussian_sd for each in problem.alternatives)
     return (-math.inf, math.inf) if is_unbounded else (0, 1)
 
 

@@ -20,7 +20,7 @@ from fccma2b_env.engine.world import PayWorld, ShowWorld, World, open_world
 from fccma2b_env.jit.calls import call_method
 from fccma2b_env.jit.compiling import inlined, kernel
 from fccma2b_env.jit.fields import Floats2D, InPython, Ints, Keys, ReadInts, as_index
-from fccma2b_env.jit.states import State, n_words, state_in, write_state
+from fccma2b_env.jit.states import FlatState, n_words, state_in, write_state
 from fccma2b_env.jit.structs import Struct
 from fccma2b_env.jit.templates import address_of, method, state_of
 from fccma2b_env.problem.instance import Instance
@@ -174,10 +174,10 @@ def new_payoff(
             known_rewards=rewards.known,
         ),
         shown_means=np.zeros(arms.means.shape if pays_in_python else (0, 0)),
-        has_signal=problem._has_signal,
-        means_are_fixed=problem._means_are_fixed,
-        lowest=-largest if problem._gaussian_sd else 0.0,
-        highest=largest if problem._gaussian_sd else 1.0,
+        has_signal=problem.has_signal,
+        means_are_fixed=problem.means_are_fixed,
+        lowest=-largest if problem.gaussian_sd else 0.0,
+        highest=largest if problem.gaussian_sd else 1.0,
     )
 
 
@@ -201,9 +201,9 @@ def start_payoff(payoff: Payoff, instance: Instance[Problem]) -> None:
     take_shown(payoff, payoff.arms.clients)
 
 
-def _new_state(played: Any, problem: Problem) -> State | None:
+def _new_state(played: Any, problem: Problem) -> FlatState | None:
     cls = getattr(played, "State", None)
-    if not (isinstance(cls, type) and issubclass(cls, State)):
+    if not (isinstance(cls, type) and issubclass(cls, FlatState)):
         return None
     return cls(n_arms=problem.n_arms, n_agents=problem.n_agents)
 

@@ -63,7 +63,7 @@ def new_rewards(problem: Problem, reward_mode: RewardMode, actions: Ints) -> Rew
     return Rewards(
         mode=REWARD_MODES.index(reward_mode.name),
         is_common=reward_mode.is_common,
-        clients=problem._clients,
+        clients=problem.clients,
         unpaid=np.zeros(problem.n_agents),
         earned=earned,
         lost=np.zeros(problem.n_agents),
@@ -75,7 +75,7 @@ def new_rewards(problem: Problem, reward_mode: RewardMode, actions: Ints) -> Rew
         charged=np.zeros(problem.n_agents, dtype=np.int64),
         stand_ins=np.zeros((problem.n_agents, n_stand_ins)),
         owed=np.zeros(problem.n_agents),
-        is_gaussian=problem._gaussian_sd is not None,
+        is_gaussian=problem.gaussian_sd is not None,
         external_pulls=problem.external_pulls,
         chosen=actions,
     )

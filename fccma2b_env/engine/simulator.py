@@ -148,18 +148,18 @@ def _new_episode(spec: EpisodeSpec, reward_mode: RewardMode) -> Episode:
         problem.n_arms,
         is_common=spec.all_know_the_same,
         by_sender=spec.by_sender,
-        is_bounded=not problem._gaussian_sd,
+        is_bounded=not problem.gaussian_sd,
     )
     observable = new_observable(
         knowledge,
         clock.shown_slot,
         clock.active,
-        problem._n_local,
+        problem.n_local,
         counts_unshared=spec.counts_unshared,
         has_inboxes=spec.has_inboxes,
         has_payoff=problem.payoff is not None,
-        n_features=problem._n_features,
-        has_signal=problem._has_signal,
+        n_features=problem.n_features,
+        has_signal=problem.has_signal,
     )
     blame, distortion = Blame(spec.comm_specs, clock), new_distortion(problem)
     channel = new_channel(spec, knowledge, clock.presence, blame)
@@ -170,7 +170,7 @@ def _new_episode(spec: EpisodeSpec, reward_mode: RewardMode) -> Episode:
         arms=new_arms(problem, observable.local),
         observable=observable,
         rewards=new_rewards(problem, reward_mode, actions),
-        answers=new_answers(problem.n_agents, problem.n_arms, problem._has_answers),
+        answers=new_answers(problem.n_agents, problem.n_arms, problem.has_answers),
         distortion=distortion,
         protocols=protocols,
         channel=channel,

@@ -121,7 +121,7 @@ class EpisodeSpec:
     @cached_property
     def all_know_the_same(self) -> bool:
         """Whether one row of knowledge can serve all agents."""
-        is_instant = self.protocols == {"immediate"} and self.problem._allows(
+        is_instant = self.protocols == {"immediate"} and self.problem.allows(
             FastPath.COMMON_KNOWLEDGE
         )
         return not self.needs_dispatcher and (is_instant or len(self.comm_specs) == 1)
@@ -137,7 +137,7 @@ UNANSWERED = {"immediate", "none", "periodic", "doubling"}
 
 def may_dispatch(problem: Problem) -> bool:
     """Whether any episode of the problem has a protocol that answers messages."""
-    return any(each.sharing not in UNANSWERED for each in problem._alternatives)
+    return any(each.sharing not in UNANSWERED for each in problem.alternatives)
 
 
 def agent_name(index: int) -> str:

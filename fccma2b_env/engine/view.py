@@ -44,7 +44,7 @@ FACTS: dict[str, Callable[[Instance[Problem]], NDArray[Any]]] = {
     "rates": lambda instance: instance.rates,
     "local_sets": lambda instance: instance.local,
     "delays": lambda instance: instance.delays,
-    "links": lambda instance: instance.problem._links,
+    "links": lambda instance: instance.problem.links,
 }
 
 

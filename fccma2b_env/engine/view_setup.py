@@ -12,7 +12,7 @@ from fccma2b_env.engine.records import new_records
 from fccma2b_env.engine.view import View, new_side_info
 from fccma2b_env.jit.compiling import kernel
 from fccma2b_env.jit.fields import Indices, Ints
-from fccma2b_env.jit.states import State, n_words, write_state
+from fccma2b_env.jit.states import FlatState, n_words, write_state
 from fccma2b_env.problem.checks import frozen
 
 _MEMO_ROWS = 2
@@ -23,7 +23,7 @@ class AgentSetup(NamedTuple):
 
     policy_name: str
     key: int
-    state: State | None
+    state: FlatState | None
     speaks: bool
     facts: Mapping[str, NDArray[Any]]
     neighbours: Sequence[int]  # if it speaks

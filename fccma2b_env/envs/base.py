@@ -189,7 +189,7 @@ class BaseEnv:
         return self._last_plain_episode_spec
 
     def _require_room(self, episode_spec: EpisodeSpec | None = None, copies: int = 1) -> None:
-        episode_spec = episode_spec or self._plain_episode_spec(self.problem._alternatives[0])
+        episode_spec = episode_spec or self._plain_episode_spec(self.problem.alternatives[0])
         # A single environment also keeps its spaces' bounds.
         numbers = self._spec.size * (2 if copies == 1 else 1)
         require_room(episode_spec, copies=copies, numbers_per_agent=numbers)

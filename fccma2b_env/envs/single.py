@@ -46,7 +46,7 @@ class SingleAgentBandit(BaseEnv, gymnasium.Env[Any, Any]):  # type: ignore[misc]
     ) -> None:
         super().__init__(problem, **options)
         if learner is None:
-            learner = int(self.problem._clients[0])
+            learner = int(self.problem.clients[0])
         if isinstance(learner, str):
             learner = self._names.index(checks.choice("learner", learner, self._names))
         self.learner = checks.whole("learner", learner, 0, self.problem.n_agents - 1)

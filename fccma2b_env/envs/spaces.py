@@ -13,15 +13,15 @@ from fccma2b_env.problem.problem import Problem
 
 def n_true_means(problem: Problem) -> int:
     """In the state: a row for each agent, if their means can differ."""
-    may_differ = any(each._means_may_differ for each in problem._alternatives)
+    may_differ = any(each.means_may_differ for each in problem.alternatives)
     return problem.n_arms * (problem.n_agents if may_differ else 1)
 
 
 def _true_means_span(problem: Problem) -> tuple[float, float]:
-    for each in problem._alternatives:
+    for each in problem.alternatives:
         given = [means for means in (each.means, *each.changes.values()) if means is not None]
         is_outside = any(means.min() < 0 or means.max() > 1 for means in given)
-        if is_outside or (each._gaussian_sd and each._means_may_differ):
+        if is_outside or (each.gaussian_sd and each.means_may_differ):
             return -math.inf, math.inf
     return 0, 1
 

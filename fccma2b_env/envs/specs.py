@@ -29,7 +29,7 @@ class ProblemSpec(EnvSpec):
                 "their registered names, such as 'aae-lcb'."
             )
         if settings or not isinstance(others.get("problem"), str | None):
-            given = as_problem(others.get("problem"), **settings)._as_data
+            given = as_problem(others.get("problem"), **settings).as_data
             if "payoff" in given and given["payoff"]["use"] not in payoff_setting.registered():
                 raise ValueError(
                     "This spec cannot be written as JSON, which would lose its payoff. Only one "

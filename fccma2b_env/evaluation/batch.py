@@ -29,8 +29,8 @@ from fccma2b_env.policy.declarations import (
     episode_spec_of,
     without_sharing,
 )
+from fccma2b_env.policy.machine_code import machine_code_of
 from fccma2b_env.policy.rule_agent import numbers_kept
-from fccma2b_env.policy.rules import rule_of
 from fccma2b_env.problem.instance import Instance
 from fccma2b_env.problem.limits import require_memory
 from fccma2b_env.problem.locking import locked_share
@@ -258,7 +258,7 @@ def warm_up(policies: Iterable[Policy]) -> None:
             hooks = HOOKS if comm_spec_of(problem, policy).speaks else ()
             for method in ("choose", *hooks):
                 if hasattr(without_sharing(policy), method):
-                    rule_of(without_sharing(policy)).address(method)
+                    machine_code_of(without_sharing(policy)).address(method)
     episode_spec = EpisodeSpec(problem, (default_comm_spec(problem),), by_sender=False)
     (simulator := Simulator()).start(problem.instance(0), episode_spec)
     EpisodeRunner(simulator, [None]).advance(1)

@@ -128,7 +128,7 @@ def judging_metric(
     problem = rivals[0].run_spec.problem
     max_wrong = checks.real("max_wrong", max_wrong, 0, 1)
     if name is None:
-        return default_metric(problem._messages_cost)
+        return default_metric(problem.messages_cost)
     refuse_meaningless_answers([name], problem)
     if name in (*METRICS, *ANSWER_METRICS):
         return metric_named(name, (), max_wrong)
@@ -138,5 +138,5 @@ def judging_metric(
 
 def refuse_meaningless_answers(metrics: Sequence[str], problem: Problem) -> None:
     of_answers = [name for name in ANSWER_METRICS if name in metrics]
-    if of_answers and not all(each._has_answers for each in problem._alternatives):
+    if of_answers and not all(each.has_answers for each in problem.alternatives):
         raise ValueError(f"{of_answers[0]} cannot be measured. {NO_BEST_ARM}")

@@ -15,7 +15,7 @@ from fccma2b_env.evaluation.batch import RunSpec, play_batch
 from fccma2b_env.evaluation.result import Result
 from fccma2b_env.metrics.runs import Runs
 from fccma2b_env.policy.declarations import names_of_team, without_sharing
-from fccma2b_env.policy.rules import is_shipped
+from fccma2b_env.policy.machine_code import is_built_in
 
 _PACKAGE = Path(__file__).parents[1]
 
@@ -43,13 +43,13 @@ def _classes(policies: Iterable[object]) -> set[type]:
     return {type(without_sharing(policy)) for policy in policies}
 
 
-def are_shipped(policies: Iterable[object]) -> bool:
-    return all(map(is_shipped, _classes(policies)))
+def are_built_in(policies: Iterable[object]) -> bool:
+    return all(map(is_built_in, _classes(policies)))
 
 
-def any_shipped(policies: Iterable[object]) -> bool:
+def any_built_in(policies: Iterable[object]) -> bool:
     """Whether any is a baseline, or is derived from one."""
-    return any(is_shipped(base) for cls in _classes(policies) for base in cls.__mro__)
+    return any(is_built_in(base) for cls in _classes(policies) for base in cls.__mro__)
 
 
 def replay(batch: RunSpec, seed: int) -> Result | None:

@@ -23,8 +23,8 @@ from fccma2b_env.players.player import Player, PlayerMaker
 from fccma2b_env.players.runner import EpisodeRunner
 from fccma2b_env.policy.compiled import is_compiled
 from fccma2b_env.policy.declarations import declarations_of, distinct, name_of, without_sharing
+from fccma2b_env.policy.machine_code import is_built_in
 from fccma2b_env.policy.plans import Plan
-from fccma2b_env.policy.rules import is_shipped
 from fccma2b_env.problem.problem import Problem
 from fccma2b_env.problem.seeds import reference_seeds
 
@@ -42,7 +42,7 @@ def refuse_shared_memory(team: Sequence[Any], problem: Problem) -> None:
         policy
         for policy in distinct(team)
         if not (is_compiled(policy) or declarations_of(policy).is_oracle)
-        and not is_shipped(type(without_sharing(policy)))
+        and not is_built_in(type(without_sharing(policy)))
     ]
     if suspects and problem.n_agents > 1:
         try_alone(team, suspects, problem)
@@ -125,7 +125,7 @@ class _Trial:
         by_sender = any(player.by_sender for player in players)
         self._episode = simulator.start(self._instance, EpisodeSpec(problem, comm_specs, by_sender))
         runner = EpisodeRunner(simulator, players)
-        cells_per_row = problem.n_arms * (1 + problem._n_features + by_sender * problem.n_agents)
+        cells_per_row = problem.n_arms * (1 + problem.n_features + by_sender * problem.n_agents)
         last_slot = min(problem.horizon, 1 + _MOST_DECISIONS // problem.n_agents)
         self._n_rows = slot = 0
         most_rows = _MOST_CELLS / cells_per_row

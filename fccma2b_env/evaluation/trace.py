@@ -166,9 +166,9 @@ def trace(
 
 def _truth(instance: Instance[Problem], episode: Episode) -> Any:
     """The average means [segment, arm]. A payoff may have written its own."""
-    if instance.problem.payoff is None or instance.problem._means_are_fixed:
+    if instance.problem.payoff is None or instance.problem.means_are_fixed:
         return instance._segment_means
-    return episode.arms.means[instance.problem._clients].mean(axis=0, keepdims=True)
+    return episode.arms.means[instance.problem.clients].mean(axis=0, keepdims=True)
 
 
 def _checked_slots(slots: Any, problem: Problem) -> tuple[int, int]:

@@ -27,8 +27,8 @@ from fccma2b_env.evaluation.batch import RunSpec
 from fccma2b_env.jit.cache import digest_of_code
 from fccma2b_env.jit.snapshots import reduced_if_jitted
 from fccma2b_env.policy.declarations import without_sharing
+from fccma2b_env.policy.machine_code import is_among_baselines, is_built_in
 from fccma2b_env.policy.registry import is_our_baselines
-from fccma2b_env.policy.rules import is_among_baselines, is_shipped
 from fccma2b_env.problem import checks
 
 _PACKAGE = Path(__file__).parents[1]
@@ -57,7 +57,7 @@ def baselines_digest() -> str:
 
 def is_baseline(policy: object) -> bool:
     owner = _owner(policy)
-    return inspect.isclass(owner) and is_shipped(owner)
+    return inspect.isclass(owner) and is_built_in(owner)
 
 
 @functools.cache

@@ -112,7 +112,7 @@ class Workers:
         team = _identity(batch)
         if team not in self._late_imports:
             self._late_imports[team] = user_code.late_imports(batch.parts)
-        uses_baselines = guards.any_shipped(batch.policies)
+        uses_baselines = guards.any_built_in(batch.policies)
         return _Task(
             caller=self._caller,
             baselines_digest=user_code.baselines_digest() if uses_baselines else None,
@@ -132,7 +132,7 @@ def _identity(batch: RunSpec) -> Hashable:
 
 
 def _require_the_same_here(batch: RunSpec, result: Result) -> None:
-    if guards.are_shipped(batch.parts):  # the digests cover all that decides their runs
+    if guards.are_built_in(batch.parts):  # the digests cover all that decides their runs
         return
     seed = guards.telling_seeds(result)[0]
     run = guards.replay(batch, seed)

@@ -31,7 +31,7 @@ COMPILED = (
 )
 # A pattern is enough for formatted code, and parsing it all would slow every start.
 _DOCSTRING = re.compile(r'(?ms)^ *r?""".*?"""$')
-_COMMENT = re.compile(r"(?m)(^ *#|  # ).*")
+_COMMENT = re.compile(r"(?m)(^ *#| {2}# ).*")
 
 
 def without_comments(source: str) -> str:

@@ -72,7 +72,7 @@ def _not_a_float(what: str) -> str:
     return f"{what} holds no floats. Declare it as float, or convert with int(...) or bool(...)."
 
 
-class State:
+class FlatState:
     """The fields that a subclass annotates, as Python reads and writes them."""
 
     _fields: ClassVar[dict[str, _Field]] = {}
@@ -149,7 +149,7 @@ def _words_for(n_bytes: int) -> int:
 
 
 @functools.lru_cache(maxsize=256)
-def _layout(cls: type[State], lengths: tuple[tuple[str, int], ...]) -> _Layout:
+def _layout(cls: type[FlatState], lengths: tuple[tuple[str, int], ...]) -> _Layout:
     head = np.zeros(sum(1 + len(field.axes) for field in cls._fields.values()), np.int64)
     n_words, places = len(head), dict[str, tuple[int, Shape]]()
     for name, word in cls._offsets.items():
@@ -166,15 +166,15 @@ def _layout(cls: type[State], lengths: tuple[tuple[str, int], ...]) -> _Layout:
     return _Layout(head, n_words, places)
 
 
-def has_free_shapes(cls: type[State]) -> bool:
+def has_free_shapes(cls: type[FlatState]) -> bool:
     return any(None in field.axes for field in cls._fields.values())
 
 
-def n_words(state: State) -> int:
+def n_words(state: FlatState) -> int:
     return len(state._row) + sum(_words_for(array.nbytes) for array in state._free_arrays.values())
 
 
-def write_state(state: State, row: NDArray[np.int64]) -> None:
+def write_state(state: FlatState, row: NDArray[np.int64]) -> None:
     end = len(state._row)
     row[:end] = state._row
     for name, array in state._free_arrays.items():
@@ -184,7 +184,7 @@ def write_state(state: State, row: NDArray[np.int64]) -> None:
         end += _words_for(array.nbytes)
 
 
-def state_in(cls: type[State], row: NDArray[np.int64]) -> Any:
+def state_in(cls: type[FlatState], row: NDArray[np.int64]) -> Any:
     """The state whose fields are the row's own memory."""
     places = {}
     for name, word in cls._offsets.items():
@@ -196,7 +196,7 @@ def state_in(cls: type[State], row: NDArray[np.int64]) -> Any:
     return state
 
 
-def state_type(cls: type[State]) -> StructType:
+def state_type(cls: type[FlatState]) -> StructType:
     """Its name lists the fields, so Numba's message on a misspelt one shows the right ones."""
     layout, listed = [], []
     for name, word in cls._offsets.items():
@@ -208,7 +208,7 @@ def state_type(cls: type[State]) -> StructType:
     return StructType(f"State({', '.join(listed)})", tuple(layout), (), "", is_one_row=True)
 
 
-def state_argument(cls: type[State] | None) -> Callable[[Any], tuple[Any, ...]]:
+def state_argument(cls: type[FlatState] | None) -> Callable[[Any], tuple[Any, ...]]:
     """A function for compiled code, from a row to a tuple that holds its state, or is empty."""
     kinds = () if cls is None else (state_type(cls),)
 

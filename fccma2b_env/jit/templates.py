@@ -11,7 +11,7 @@ import numba
 from fccma2b_env.jit.calls import PYTHON_FUNCTIONS
 from fccma2b_env.jit.compiling import JIT_ENABLED, compile_function
 from fccma2b_env.jit.snapshots import Snapshot
-from fccma2b_env.jit.states import State, state_argument, state_type
+from fccma2b_env.jit.states import FlatState, state_argument, state_type
 from fccma2b_env.jit.structs import Struct
 
 # Running code knows a function by its address alone, so what owns one is never freed.
@@ -36,7 +36,7 @@ def compiled_address(
     template: Any,
     snapshot: Snapshot,
     structs: tuple[type[Struct], type[Struct]],
-    state: type[State] | None,
+    state: type[FlatState] | None,
     cache_name: str | None,
 ) -> int:
     """The machine code of a template in which `method` means the snapshot, and `state_of` gives

@@ -18,8 +18,8 @@ from fccma2b_env.engine.view_setup import NO_RULE, AgentSetup, new_view, shape_o
 from fccma2b_env.players.actions import set_action
 from fccma2b_env.players.player import HOOKS, Player, can_play_again, new_players
 from fccma2b_env.policy.contract import invalid_arm
+from fccma2b_env.policy.machine_code import machine_code_of
 from fccma2b_env.policy.plans import Plan
-from fccma2b_env.policy.rules import rule_of
 from fccma2b_env.problem.checks import frozen
 from fccma2b_env.problem.instance import Instance
 from fccma2b_env.problem.problem import Problem
@@ -90,7 +90,7 @@ class EpisodeRunner:
             n_agents=n_agents,
             horizon=episode.clock.horizon,
             external_pulls=self._problem.external_pulls,
-            reward_sd=self._problem._gaussian_sd,
+            reward_sd=self._problem.gaussian_sd,
         )
         return engine.Rollout(
             shown=view,
@@ -108,7 +108,7 @@ class EpisodeRunner:
     def _link_rules(self) -> None:
         rules, parameters = self.rollout.rules, self.rollout.parameters
         for index, agent in self._compiled.items():
-            rule = rule_of(agent.policy)
+            rule = machine_code_of(agent.policy)
             rules[index], parameters[index] = rule.address("choose"), rule.parameters.address
             player = self.players[index]
             if player and isinstance(self.episode, DispatchingEpisode):

@@ -12,8 +12,8 @@ from fccma2b_env.jit.compiling import compile_function
 from fccma2b_env.jit.fields import SCALARS
 from fccma2b_env.policy.contract import Context
 from fccma2b_env.policy.declarations import without_sharing
+from fccma2b_env.policy.machine_code import machine_code_of, parameter_types, parameter_values
 from fccma2b_env.policy.rule_agent import RuleAgent
-from fccma2b_env.policy.rules import parameter_types, parameter_values, rule_of
 from fccma2b_env.problem import checks
 
 Class = TypeVar("Class", bound=type)
@@ -75,7 +75,7 @@ def compiled_payoff(cls: Class) -> Class:
     """
     if not inspect.isclass(cls):
         raise TypeError("compiled_payoff decorates a class.")
-    _make_dataclass(cls, "compiled_payoff", _compiled=rule_of)
+    _make_dataclass(cls, "compiled_payoff", _compiled=machine_code_of)
     parameter_types(cls)
     return cls
 

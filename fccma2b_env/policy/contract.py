@@ -271,15 +271,15 @@ def context_maker(
     sizes = problem.n_arms, problem.n_agents, problem.horizon
     model: dict[str, Any] = {
         "external_pulls": problem.external_pulls,
-        "reward_sd": problem._gaussian_sd,
+        "reward_sd": problem.gaussian_sd,
         "servers": problem.servers,
         "personal": problem.personal,
-        "n_features": problem._n_features,
-        "has_signal": problem._has_signal,
+        "n_features": problem.n_features,
+        "has_signal": problem.has_signal,
     }
 
     def context(index: int) -> Context:
-        links = None if problem.network is None else problem._links[index]
+        links = None if problem.network is None else problem.links[index]
         backend = ContextBackend(declared.name, facts, links, **model)
         backend.owner = index, problem.n_arms, problem.n_agents
         known = index, instance.local_arms[index], *sizes, generator(seed, Stream.POLICY, index)

@@ -223,7 +223,7 @@ def _objections(
 ) -> Iterator[_Objection]:
     """Each check's answer, which is empty where it has none."""
     members = distinct(team)
-    for drawn in problem._alternatives:  # a setting may have declared nothing
+    for drawn in problem.alternatives:  # a setting may have declared nothing
         yield _Objection(name_of(members[0]), "problem", unmet_assumption(drawn, NOTHING))
     for policy in members:
         declared = declarations_of(policy)
@@ -231,7 +231,7 @@ def _objections(
         refusal = channel_refusal(problem, comm_spec.action_mode, comm_spec.n_symbols)
         yield _Objection(declared.name, "problem", refusal)
         if declared.unsuited:
-            for drawn in problem._played(seeds):
+            for drawn in problem.drawn_with(seeds):
                 yield _Objection(declared.name, "problem", declared.unsuited(drawn))
         if declared.unsuited_team and len(members) > 1:
             bare_team = [*map(without_sharing, team)]

@@ -17,7 +17,7 @@ from fccma2b_env.policy.declarations import (
     name_of,
     without_sharing,
 )
-from fccma2b_env.policy.rules import look_for_edits
+from fccma2b_env.policy.machine_code import look_for_edits
 from fccma2b_env.problem import checks
 
 GROUP = "fccma2b.policies"
@@ -28,7 +28,7 @@ def registered() -> dict[str, metadata.EntryPoint]:
     return {entry.name: entry for entry in metadata.entry_points(group=GROUP)}
 
 
-def shipped_names() -> dict[str, str]:
+def built_in_names() -> dict[str, str]:
     """The registered names of our own baselines, by their classes' names."""
     return {each.attr: name for name, each in registered().items() if each.module == "baselines"}
 

@@ -20,7 +20,7 @@ from fccma2b_env.jit.fields import as_index
 from fccma2b_env.jit.states import has_free_shapes, n_words
 from fccma2b_env.policy.contract import Context, context_maker, invalid_arm
 from fccma2b_env.policy.declarations import Policy, declarations_of, without_sharing
-from fccma2b_env.policy.rules import rule_of
+from fccma2b_env.policy.machine_code import machine_code_of
 from fccma2b_env.policy.state import state_class
 from fccma2b_env.problem import checks
 from fccma2b_env.problem.problem import Problem
@@ -148,7 +148,7 @@ class RuleAgent:
         return view
 
     def act(self, observation: Any) -> int:
-        view, rule = self._show(observation), rule_of(self.policy)
+        view, rule = self._show(observation), machine_code_of(self.policy)
         # Asking a sleeping agent must not change what it does later.
         state_before = None if view._observable.active[0] else view._states.copy()
         is_invalid = _choose(rule.address("choose"), rule.parameters.address, view)
@@ -170,7 +170,7 @@ class RuleAgent:
 
     def _call(self, hook: str, call: HookCall) -> None:
         if hasattr(self.policy, hook):
-            rule = rule_of(self.policy)
+            rule = machine_code_of(self.policy)
             _react(rule.address(hook), rule.parameters.address, call)
             self._pass_on_records()
 

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from fccma2b_env.jit.states import Item, State, StateArray
+from fccma2b_env.jit.states import FlatState, Item, StateArray
 
 
-class RuleState(State):
+class RuleState(FlatState):
     """The base of a compiled rule's `State`, of which each agent has its own.
 
     A field is an `int`, a `float`, a `bool`, or an array of those. It starts at 0, or at a number's

@@ -59,7 +59,7 @@ class Setting(Generic[Value]):
 class Declared:
     """Type checkers and editors take the keywords of a subclass from its annotations."""
 
-    _given: dict[str, Any]
+    given: dict[str, Any]
 
 
 def declarations(cls: type) -> dict[str, Setting[Any]]:

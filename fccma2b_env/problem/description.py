@@ -22,7 +22,7 @@ def describe(problem: Settings) -> str:
         f"{counted(problem.n_arms, 'arm')}, {counted(problem.n_agents, 'agent')}, "
         f"{counted(problem.horizon, 'slot')}, {problem.reward_distribution} rewards"
     )
-    if problem._gaussian_sd:
+    if problem.gaussian_sd:
         size += f" (sd {problem.reward_sd:g})"
     messages = "Messages: " + ", ".join(_messages(problem))
     lines = [*_arms(problem), *_holders(problem), _rates(problem), messages, *_variants(problem)]
@@ -38,12 +38,12 @@ def _model(problem: Settings) -> Iterator[str]:
     if problem.means is not None and problem.means.ndim == 2:
         best = [
             f"{problem.agent_labels[agent]}: {problem.arm_labels[problem.means[agent].argmax()]}"
-            for agent in problem._clients
+            for agent in problem.clients
         ]
         yield f"Own means, with the best arm of {_some(best)}. The lines below give their average"
     if problem.means_spread:
         yield f"Own means, drawn for each run within ±{problem.means_spread:g} of those below"
-    if problem._has_own_means or problem.personal < 1:
+    if problem.has_own_means or problem.personal < 1:
         yield (
             f"Regret is measured on {problem.personal:g} × an agent's own means + "
             f"{1 - problem.personal:g} × the average (personal)"
@@ -53,7 +53,7 @@ def _model(problem: Settings) -> Iterator[str]:
 def _average_means(problem: Settings) -> Any:
     if problem.means is None or problem.means.ndim == 1:
         return problem.means
-    return problem.means[problem._clients].mean(axis=0)
+    return problem.means[problem.clients].mean(axis=0)
 
 
 def _drawn(problem: Settings) -> Iterator[str]:
@@ -126,11 +126,11 @@ def _holders(problem: Settings) -> Iterator[str]:
         yield f"Local arms: {problem.arms_per_agent} per agent, drawn for each run"
         return
     if problem.n_agents <= _MOST_LISTED:
-        for agent in problem._clients:
+        for agent in problem.clients:
             labels = [problem.arm_labels[arm] for arm in sets[agent]]
             yield f"Local to {agents[agent]}: {_some(labels) or 'none'}"
     else:
-        yield f"Local arms: {_span([len(sets[agent]) for agent in problem._clients])} per agent"
+        yield f"Local arms: {_span([len(sets[agent]) for agent in problem.clients])} per agent"
     if problem.means is not None:
         best = _average_means(problem).argmax()
         holders = [agent for agent, arms in zip(agents, sets, strict=True) if best in arms]
@@ -141,7 +141,7 @@ def _rates(problem: Settings) -> str:
     name, values = (
         ("Rates", problem.rates) if problem.periods is None else ("Periods", problem.periods)
     )
-    values = values[problem._clients]
+    values = values[problem.clients]
     listed = _span(values)
     if problem.n_agents <= 2 * _MOST_LISTED and len(set(values)) > 1:
         listed = ", ".join(map(_span, values))

@@ -59,12 +59,12 @@ class Instance(Generic[AnyProblem]):
         return self._segment_means[self._segment_at(whole("slot", slot, 1))]
 
     def _segment_at(self, slot: int) -> int:
-        return int(self.problem._change_slots.searchsorted(slot, side="right"))
+        return int(self.problem.change_slots.searchsorted(slot, side="right"))
 
     @cached_property
     def _segment_means(self) -> NDArray[np.float64]:
         """[segment, arm]. Each change starts a segment."""
-        first, later = self.means[None], self.problem._later_means
+        first, later = self.means[None], self.problem.later_means
         return frozen(np.concatenate([first, later])) if len(later) else first
 
     @property
@@ -95,7 +95,7 @@ class Instance(Generic[AnyProblem]):
 
 def draw_instance(problem: AnyProblem, seed: int) -> Instance[AnyProblem]:
     if problem.n_agents * problem.n_arms > _SMALL:
-        bytes_per_cell = 49 if problem._has_own_means else 17  # with what drawing takes
+        bytes_per_cell = 49 if problem.has_own_means else 17  # with what drawing takes
         what = f"An instance with {problem.n_agents:,} agents and {problem.n_arms:,} arms"
         require_memory(
             bytes_per_cell * problem.n_agents * problem.n_arms, what, "Use fewer agents or arms."
@@ -104,12 +104,12 @@ def draw_instance(problem: AnyProblem, seed: int) -> Instance[AnyProblem]:
     if means is None:
         means = frozen(generator(seed, Stream.MEANS).random(problem.n_arms))
     local = frozen(_draw_local_sets(problem, seed))
-    if not problem._has_own_means:
+    if not problem.has_own_means:
         return Instance(problem, seed, means, local)
     own = _draw_own_means(problem, seed, means)
     average = frozen(own.mean(axis=0))
     agent_means = np.tile(average, (problem.n_agents, 1))
-    agent_means[problem._clients] = own
+    agent_means[problem.clients] = own
     return Instance(problem, seed, average, local, frozen(agent_means))
 
 
@@ -117,10 +117,10 @@ def _draw_own_means(
     problem: Settings, seed: int, means: NDArray[np.float64]
 ) -> NDArray[np.float64]:
     """A row for each agent that is no server."""
-    own = np.broadcast_to(means, (problem.n_agents, problem.n_arms))[problem._clients]
+    own = np.broadcast_to(means, (problem.n_agents, problem.n_arms))[problem.clients]
     if spread := problem.means_spread:
         own = own + generator(seed, Stream.MEANS_SPREAD).uniform(-spread, spread, own.shape)
-    return own if problem._gaussian_sd else own.clip(0, 1)
+    return own if problem.gaussian_sd else own.clip(0, 1)
 
 
 def _draw_local_sets(problem: Settings, seed: int) -> NDArray[np.bool_]:
@@ -131,7 +131,7 @@ def _draw_local_sets(problem: Settings, seed: int) -> NDArray[np.bool_]:
         for agent, arms in enumerate(problem.local_arms):
             local[agent, list(arms)] = True
         return local
-    rng, clients = generator(seed, Stream.LOCAL_ARMS), problem._clients
+    rng, clients = generator(seed, Stream.LOCAL_ARMS), problem.clients
     dealt, priority = rng.permutation(n_arms), rng.random((len(clients), n_arms))
     priority[_dealing(len(clients), n_arms), dealt] = -1
     local[clients[:, None], priority.argsort(axis=1)[:, : problem.arms_per_agent]] = True

@@ -34,11 +34,11 @@ def _losses(instance: Instance[Problem]) -> NDArray[np.float64]:
     problem = instance.problem
     pays = np.full((1, problem.n_arms), True) if problem.external_pulls else instance.local
     first = instance.means
-    if problem._has_own_means:
+    if problem.has_own_means:
         first = problem.personal * instance.agent_means + (1 - problem.personal) * first
-    lengths = np.diff([1, *problem._change_slots, problem.horizon + 1])
+    lengths = np.diff([1, *problem.change_slots, problem.horizon + 1])
     losses = np.zeros(2)
-    for length, worths in zip(lengths, [first, *problem._later_means], strict=True):
+    for length, worths in zip(lengths, [first, *problem.later_means], strict=True):
         best = np.where(pays, worths, -np.inf).max(axis=1, keepdims=True)
         gaps = np.where(pays, best - worths, 0)
         second = np.where(gaps > _ROUNDING, gaps, gaps.max(axis=1, keepdims=True)).min(axis=1)

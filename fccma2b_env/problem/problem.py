@@ -50,7 +50,7 @@ class Problem(Settings):
                 raise ValueError(f"Give {name} or let vary draw it, not both.")
         first = {name: values[0] for name, values in options.items()}
         given = checked_settings({**settings, **first, "vary": None})
-        vars(self).update(resolved_settings(given), _given=given)
+        vars(self).update(resolved_settings(given), given=given)
         if self.network is not None:
             _ = self.delays  # so that a bad link is refused now
         if hasattr(self.payoff, "unsuited") and (reason := self.payoff.unsuited(self)):
@@ -68,31 +68,31 @@ class Problem(Settings):
             for name, values in options.items()
         }
         checked = {
-            name: tuple(each._given.get(name) for each in by_name[name]) for name in sorted(by_name)
+            name: tuple(each.given.get(name) for each in by_name[name]) for name in sorted(by_name)
         }
         alternatives = [each for problems in by_name.values() for each in problems]
         if len(checked) > 1 and math.prod(map(len, checked.values())) <= _MOST_COMBINED:
             picks = itertools.product(*([(name, v) for v in own] for name, own in checked.items()))
             alternatives = [self._alternative(dict(pick)) for pick in picks]
-        fixed = {name: value for name, value in self._given.items() if name not in options}
+        fixed = {name: value for name, value in self.given.items() if name not in options}
         vars(self).update(
             vary=MappingProxyType(checked),
-            _given=fixed | {"vary": checked},
+            given=fixed | {"vary": checked},
             _options=tuple(alternatives),
         )
 
     @property
-    def _alternatives(self) -> tuple["Problem", ...]:
+    def alternatives(self) -> tuple["Problem", ...]:
         """Problems without `vary`, among which each value that it can draw is found."""
         return vars(self).get("_options", (self,))
 
     @property
-    def _messages_cost(self) -> bool:
-        return any(each.message_cost > 0 for each in self._alternatives)
+    def messages_cost(self) -> bool:
+        return any(each.message_cost > 0 for each in self.alternatives)
 
     def _alternative(self, values: dict[str, Any]) -> "Problem":
         try:
-            other = Problem(**self._given | values)
+            other = Problem(**self.given | values)
         except ValueError as error:
             drawn = ", ".join(f"{name}={checks.shown(value)}" for name, value in values.items())
             raise ValueError(f"With {drawn} from vary: {error}") from None
@@ -107,7 +107,7 @@ class Problem(Settings):
     def replace(self, **settings: Any) -> "Problem":
         """A copy with other settings. None drops one, and what was inferred is inferred again."""
         check_names(settings)
-        return Problem(**with_changes(self._given, settings)) if settings else self
+        return Problem(**with_changes(self.given, settings)) if settings else self
 
     def instance(self, seed: int) -> "Instance[Problem]":
         """The ground truth of the episode with this seed."""
@@ -118,9 +118,9 @@ class Problem(Settings):
         """Of the values of `vary` that a seed draws."""
         return tuple(varied_position(seed, name, len(own)) for name, own in self.vary.items())
 
-    def _played(self, seeds: Iterable[int]) -> Iterator["Problem"]:
+    def drawn_with(self, seeds: Iterable[int]) -> Iterator["Problem"]:
         """Problems without `vary`: one for each of its values, and all that these seeds draw."""
-        yield from self._alternatives
+        yield from self.alternatives
         if len(self.vary) > 1 and math.prod(map(len, self.vary.values())) > _MOST_COMBINED:
             for positions in dict.fromkeys(map(self._positions, seeds)):
                 yield self._drawn(*positions)
@@ -133,7 +133,7 @@ class Problem(Settings):
         def drawn(*positions: int) -> Problem:
             picks = zip(self.vary.items(), positions, strict=True)
             values = {name: options[position] for (name, options), position in picks}
-            return Problem(**self._given | values | {"vary": None})
+            return Problem(**self.given | values | {"vary": None})
 
         return drawn
 
@@ -141,22 +141,22 @@ class Problem(Settings):
         """A few lines on the arms, the gaps, who holds what, the rates and the messages."""
         return describe(self)
 
-    def _allows(self, fast_path: FastPath) -> bool:
+    def allows(self, fast_path: FastPath) -> bool:
         """Whether every setting that is in use is known to allow it."""
         return all(
             fast_path in SETTINGS[name].fast_paths or SETTINGS[name].is_default(value)
-            for name, value in self._given.items()
+            for name, value in self.given.items()
         )
 
     @property
-    def _as_data(self) -> dict[str, Any]:
+    def as_data(self) -> dict[str, Any]:
         """The given settings, for `as_json`."""
         if self.payoff is None:
-            return self._given
-        return self._given | {"payoff": payoff_setting.as_data(self._given["payoff"])}
+            return self.given
+        return self.given | {"payoff": payoff_setting.as_data(self.given["payoff"])}
 
     @cached_property
-    def _digest(self) -> str:
+    def digest(self) -> str:
         """Equal for problems with equal settings, given or inferred. Notes do not count.
 
         Defaults are left out, so that a setting added later changes no stored run's key.
@@ -172,10 +172,10 @@ class Problem(Settings):
         return hashlib.sha256(text.encode()).hexdigest()
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Problem) and self._digest == other._digest
+        return isinstance(other, Problem) and self.digest == other.digest
 
     def __hash__(self) -> int:
-        return hash(self._digest)
+        return hash(self.digest)
 
     def __setattr__(self, name: str, value: Any = None) -> NoReturn:
         raise FrozenInstanceError(f"A Problem is frozen. Use problem.replace({name}=...).")
@@ -184,13 +184,13 @@ class Problem(Settings):
 
     def __getstate__(self) -> dict[str, Any]:
         """Plain data, so that the pickle names no module of ours that may move."""
-        return {"given": with_plain_outcomes(self._given)}
+        return {"given": with_plain_outcomes(self.given)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self._resolve(state["given"])
 
     def __repr__(self) -> str:
-        listed = (f"{name}={checks.shown(value)}" for name, value in self._given.items())
+        listed = (f"{name}={checks.shown(value)}" for name, value in self.given.items())
         return f"Problem({', '.join(listed)})"
 
 

@@ -38,7 +38,7 @@ def _by_local_sets(problem: "Settings") -> Assumption:
 
 def _by_rates(problem: "Settings") -> Assumption:
     """Periods and a schedule have their rates too."""
-    return Assumption.EVERY_SLOT if (problem.rates[problem._clients] < 1).any() else NOTHING
+    return Assumption.EVERY_SLOT if (problem.rates[problem.clients] < 1).any() else NOTHING
 
 
 def _by_means(problem: "Settings") -> Assumption:
@@ -60,11 +60,11 @@ def _by_attacks(problem: "Settings") -> Assumption:
 
 
 def _by_rewards(problem: "Settings") -> Assumption:
-    return Assumption.BOUNDED_REWARDS if problem._gaussian_sd else NOTHING
+    return Assumption.BOUNDED_REWARDS if problem.gaussian_sd else NOTHING
 
 
 def _by_changes(problem: "Settings") -> Assumption:
-    return Assumption.STATIONARY if len(problem._change_slots) > 0 else NOTHING
+    return Assumption.STATIONARY if len(problem.change_slots) > 0 else NOTHING
 
 
 class Settings(Declared):
@@ -364,70 +364,70 @@ class Settings(Declared):
                 broken[name] = setting.breaks
         return {name: own for name, own in broken.items() if own != NOTHING}
 
-    def _settings_against(self, needs: Assumption) -> list[str]:
+    def settings_against(self, needs: Assumption) -> list[str]:
         """Those that break any of these assumptions, or may."""
         return [name for name, own in self._broken.items() if own is None or own & needs]
 
     @property
-    def _gaussian_sd(self) -> float | None:
+    def gaussian_sd(self) -> float | None:
         """None if rewards lie in [0, 1]."""
         return self.reward_sd if self.reward_distribution == "gaussian" else None
 
     @cached_property
-    def _has_own_means(self) -> bool:
+    def has_own_means(self) -> bool:
         return self.means_spread > 0 or _by_means(self) != NOTHING
 
     @property
-    def _means_may_differ(self) -> bool:
-        return self._has_own_means or self.payoff is not None
+    def means_may_differ(self) -> bool:
+        return self.has_own_means or self.payoff is not None
 
     @property
-    def _means_are_fixed(self) -> bool:
+    def means_are_fixed(self) -> bool:
         """By a setting, so that a payoff must not write them."""
         return bool(self.changes or self.outcomes)
 
     @property
-    def _n_features(self) -> int:
+    def n_features(self) -> int:
         return int(getattr(self.payoff, "n_features", 0))
 
     @property
-    def _has_signal(self) -> bool:
+    def has_signal(self) -> bool:
         return bool(getattr(self.payoff, "has_signal", False))
 
     @property
-    def _has_answers(self) -> bool:
+    def has_answers(self) -> bool:
         """Whether an agent has a best arm of its own, which it could name."""
         return bool(getattr(self.payoff, "has_best_arm", True))
 
     @cached_property
-    def _clients(self) -> NDArray[np.int64]:
+    def clients(self) -> NDArray[np.int64]:
         """The agents that are not servers."""
         return checks.frozen(np.delete(np.arange(self.n_agents), list(self.servers)))
 
     @cached_property
-    def _change_slots(self) -> NDArray[np.int64]:
+    def change_slots(self) -> NDArray[np.int64]:
         """Those that an episode reaches. Each ends a segment, and starts the next."""
         slots = [slot for slot in self.changes if 1 < slot <= self.horizon]
         return checks.frozen(np.array(slots, dtype=np.int64))
 
     @cached_property
-    def _later_means(self) -> NDArray[np.float64]:
-        rows = [self.changes[slot] for slot in self._change_slots.tolist()]
+    def later_means(self) -> NDArray[np.float64]:
+        rows = [self.changes[slot] for slot in self.change_slots.tolist()]
         return checks.frozen(np.reshape(rows, (-1, self.n_arms)))
 
     @cached_property
-    def _n_local(self) -> int:
+    def n_local(self) -> int:
         """The sizes of all agents' local sets, added up."""
-        drawn = len(self._clients) * (self.arms_per_agent or 0)
+        drawn = len(self.clients) * (self.arms_per_agent or 0)
         return sum(map(len, self.local_arms or ())) or drawn
 
     @cached_property
-    def _hops(self) -> NDArray[np.int64]:
+    def hops(self) -> NDArray[np.int64]:
         """The links on each pair's route. Only for a problem with a network."""
         return checks.frozen(topology.route_hops(self.network, self.link_delay, self.delays))
 
     @cached_property
-    def _links(self) -> NDArray[np.bool_]:
+    def links(self) -> NDArray[np.bool_]:
         return checks.frozen(topology.link_matrix(self.network, self.n_agents))
 
 
@@ -446,7 +446,7 @@ def unmet_assumption(problem: Settings, needs: Assumption) -> str | None:
         if broken is None:
             return f"The setting {name} does not declare which assumptions it breaks."
     for assumption in needs:
-        if problem._settings_against(assumption):
+        if problem.settings_against(assumption):
             return f"It assumes that {IN_WORDS[assumption]}."
     return None
 

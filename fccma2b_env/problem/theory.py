@@ -33,7 +33,7 @@ _FIXED_GAPS = Assumption.EXTERNAL_PULLS | Assumption.STATIONARY
 
 
 def _require(instance: Instance, needs: Assumption) -> None:
-    if names := instance.problem._settings_against(needs | OF_THE_MODEL):
+    if names := instance.problem.settings_against(needs | OF_THE_MODEL):
         name, value = names[0], getattr(instance.problem, names[0])
         given = name if isinstance(value, Mapping) else f"{name}={checks.shown(value)}"
         raise ValueError(f"This part of the appendix's theory does not hold with {given}.")
@@ -74,7 +74,7 @@ def lower_bound_term(instance: Instance, horizon: int | None = None) -> float:
     """Theorem 1's ln(TΘ)·Σ Δ_i/KL(μ(i), μ*). An asymptotic shape, not a bound at a finite T."""
     worse, best = instance.means[gaps(instance) > 0], instance.means.max()
     divergences = rel_entr(worse, best) + rel_entr(1 - worse, 1 - best)
-    if sd := instance.problem._gaussian_sd:
+    if sd := instance.problem.gaussian_sd:
         divergences = (best - worse) ** 2 / (2 * sd**2)
     decisions = max(1.0, _horizon(instance, horizon) * total_rate(instance))
     return math.log(decisions) * float(((best - worse) / divergences).sum())

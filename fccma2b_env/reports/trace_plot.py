@@ -116,7 +116,7 @@ def _draw_pulls(plot: Axes, grid: _Grid, problem: Problem, truth: Any, decisions
             f"{means[0]:.3g}" if np.ptp(means) == 0 else f"{means.min():.3g} to {means.max():.3g}"
         )
         role = "" if arm not in best else ", best" if len(set(best)) == 1 else ", best at times"
-        if role and problem._has_own_means:
+        if role and problem.has_own_means:
             role += " on average"
         return drawing.as_text(f"{problem.arm_labels[arm]} ({mean}{role})", 32)
 
@@ -136,7 +136,7 @@ def _draw_pulls(plot: Axes, grid: _Grid, problem: Problem, truth: Any, decisions
 
 
 def _mean_in_words(problem: Problem) -> str:
-    return "average mean" if problem._has_own_means else "mean"
+    return "average mean" if problem.has_own_means else "mean"
 
 
 def _draw_answers(plot: Axes, grid: _Grid, problem: Problem, stats: Stats) -> None:
@@ -179,9 +179,9 @@ def _draw_estimates(plot: Axes, grid: _Grid, problem: Problem, truth: Any, decis
         )
     arm = "the arm that was best at first"
     if truth is not None:
-        arm = "the best arm on average" if problem._has_own_means else "the best arm"
+        arm = "the best arm on average" if problem.has_own_means else "the best arm"
         label = f"true {_mean_in_words(problem)}"
-        best = truth.max(axis=1)[problem._change_slots.searchsorted(middles, side="right")]
+        best = truth.max(axis=1)[problem.change_slots.searchsorted(middles, side="right")]
         plot.plot(middles, best, color=_OTHER_ARMS, linewidth=6, zorder=1, label=label)
     plot.legend(ncols=1 + (len(means) > 6), fontsize="x-small", columnspacing=0.8, **_BESIDE)
     most = int(known["count"].max(initial=0))

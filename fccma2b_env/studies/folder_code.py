@@ -21,7 +21,7 @@ from fccma2b_env.policy import registry
 from fccma2b_env.problem import payoff_setting
 from fccma2b_env.problem.problem import Problem
 from fccma2b_env.studies import store
-from fccma2b_env.studies.plan import Plan
+from fccma2b_env.studies.plan import StudyPlan
 from fccma2b_env.studies.policy_specs import PolicySpec, new_policy_spec
 
 _MAIN = "__main__"
@@ -36,12 +36,12 @@ class CodeFile(TypedDict):
     place: str | None  # see `_place_digest`
 
 
-def _files_of(plan: Plan) -> dict[str, Path]:
+def _files_of(plan: StudyPlan) -> dict[str, Path]:
     jobs = [job for job in plan.jobs if not job.is_baseline]
     return user_code.needed_files([part for job in jobs for part in job.run_spec.parts])
 
 
-def code_record(plan: Plan, folder: Path) -> dict[str, CodeFile]:
+def code_record(plan: StudyPlan, folder: Path) -> dict[str, CodeFile]:
     """By module name, the user's files that a study needs."""
     return {
         name: CodeFile(
@@ -66,7 +66,7 @@ def _place_digest(file: Path) -> str:
     ).hexdigest()
 
 
-def copy_source(plan: Plan, folder: Path) -> None:
+def copy_source(plan: StudyPlan, folder: Path) -> None:
     files = {} if plan.file is None else {Path("study.toml"): plan.file}
     for name, file in _files_of(plan).items():
         place = Path(f"{_COPIED_SCRIPT}.py") if name == _MAIN else user_code.place_of(name, file)

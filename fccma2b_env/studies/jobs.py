@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any, NamedTuple
 
 from fccma2b_env.evaluation.batch import RunSpec
-from fccma2b_env.evaluation.guards import are_shipped
+from fccma2b_env.evaluation.guards import are_built_in
 from fccma2b_env.evaluation.shared_memory import refuse_shared_memory
 from fccma2b_env.evaluation.tune import combinations
 from fccma2b_env.metrics.checkpoints import Checkpoints
@@ -54,7 +54,7 @@ class Job:
 
     @property
     def is_baseline(self) -> bool:
-        return are_shipped(self.run_spec.parts)
+        return are_built_in(self.run_spec.parts)
 
     @property
     def is_played(self) -> bool:
@@ -144,7 +144,7 @@ class _JobMaker:
             policy = policy_spec.ready(parameters)
             members = policy if policy_spec.is_team else [policy]
             digest = code_digest(members)
-            if digest and not are_shipped(members):  # two of a user's can differ in any way
+            if digest and not are_built_in(members):  # two of a user's can differ in any way
                 digest += f" {label} {shown}"
             self._ready[choice] = policy, digest, uuid.uuid4().hex, policy_spec.recipes(parameters)
         policy, source, one_off, recipes = self._ready[choice]

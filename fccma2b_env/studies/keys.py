@@ -23,7 +23,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from fccma2b_env.engine.version import RULES_VERSION
+from fccma2b_env.engine.version import MODEL_VERSION
 from fccma2b_env.evaluation import guards, user_code
 from fccma2b_env.evaluation.batch import RunSpec
 from fccma2b_env.jit.cache import SOURCE_DIGEST
@@ -49,10 +49,10 @@ class Keyed(Protocol):
 
 def run_key(run_spec: RunSpec, code_digest: str, seed: int) -> str:
     parts = (
-        RULES_VERSION,
+        MODEL_VERSION,
         SOURCE_DIGEST,
         np.__version__,  # NumPy draws the instances, and may change its streams
-        run_spec.problem._digest,
+        run_spec.problem.digest,
         run_spec.checkpoints,
         code_digest,
         seed,
@@ -65,7 +65,7 @@ def code_digest(parts: Sequence[object]) -> str | None:
     sources = [user_code.source_digest(file) for file in user_code.needed_files(parts).values()]
     if None in sources:
         return None
-    baselines = user_code.baselines_digest() if guards.any_shipped(parts) else None
+    baselines = user_code.baselines_digest() if guards.any_built_in(parts) else None
     state = io.BytesIO()
     try:
         _StateWriter(state).dump([sorted(map(str, sources)), baselines, [*parts]])
@@ -143,7 +143,7 @@ class StoredKeys:
         return next(usable, _numbered(job.key, len(taken) + 1))
 
     def _plays_the_same(self, job: Keyed, key: str, replay: Any) -> bool:
-        is_baseline = guards.are_shipped(job.run_spec.parts)
+        is_baseline = guards.are_built_in(job.run_spec.parts)
         if is_baseline and self._n_replayed[job.label] >= _KEYS_REPLAYED:
             return True
         parts, _ = store.load_runs(self.folder, key)

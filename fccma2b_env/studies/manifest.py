@@ -19,15 +19,15 @@ from fccma2b_env.problem.json_form import as_json
 from fccma2b_env.problem.locking import locked_share
 from fccma2b_env.studies.folder_code import code_record
 from fccma2b_env.studies.jobs import Job
-from fccma2b_env.studies.plan import Plan
+from fccma2b_env.studies.plan import StudyPlan
 
 
-def manifest_of(plan: Plan, seeds: list[int], folder: Path) -> dict[str, Any]:
+def manifest_of(plan: StudyPlan, seeds: list[int], folder: Path) -> dict[str, Any]:
     packages = {name: metadata.version(name) for name in ("fccma2b_env", "numpy", "numba")}
     points = [
         {
             "values": point.values,
-            "problem": as_json(point.problem._as_data, {}),
+            "problem": as_json(point.problem.as_data, {}),
             "parameters": point.parameters,
             "description": point.problem.describe(),
             "agent_labels": point.problem.agent_labels,
@@ -62,7 +62,7 @@ def _described(job: Job) -> dict[str, Any]:
         comm_spec.action_mode
         if comm_spec.protocol == OWN and comm_spec.action_mode != "arm"
         else comm_spec.protocol
-        for problem in job.run_spec.problem._alternatives
+        for problem in job.run_spec.problem.alternatives
         for comm_spec in dict.fromkeys(episode_spec_of(problem, policies).comm_specs)
     )
     return {

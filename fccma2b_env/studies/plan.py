@@ -106,7 +106,7 @@ _BYTES_PER_STORED_RUN = 6_000
 
 
 @dataclass(frozen=True)
-class Plan:
+class StudyPlan:
     """A study, ready to play.
 
     Attributes:
@@ -145,7 +145,7 @@ class Plan:
 
     def ranked_metrics(self) -> list[Metric]:
         if isinstance(self.ranked, bool) or not self.ranked:
-            return [default_metric(any(point.problem._messages_cost for point in self.points))]
+            return [default_metric(any(point.problem.messages_cost for point in self.points))]
         directions = agreed_directions(directions_of(job.run_spec.policies) for job in self.jobs)
         return [ranked_metric(name, directions, self.max_wrong) for name in self.ranked]
 
@@ -236,7 +236,7 @@ def _points(
         yield Point(values, problem, parameters)
 
 
-def make_plan(study: Study, overrides: Mapping[str, Any] | None = None) -> Plan:
+def make_plan(study: Study, overrides: Mapping[str, Any] | None = None) -> StudyPlan:
     """Resolve a study. `overrides` fixes settings or parameters everywhere, even swept ones."""
     overrides = dict(overrides or {})
     runs, precision = _most_runs(study), checked_precision(study.precision)
@@ -279,7 +279,7 @@ def make_plan(study: Study, overrides: Mapping[str, Any] | None = None) -> Plan:
         f"{key} = {checks.shown(value)}" for key, value in overrides.items() if key not in SOURCES
     ]
     title = f"{study.title} ({', '.join(fixed)})" if fixed else str(study.title)
-    plan = Plan(
+    plan = StudyPlan(
         title=title,
         ranked=ranked,
         max_wrong=checks.real("max_wrong", study.max_wrong, 0, 1),

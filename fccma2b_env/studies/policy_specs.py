@@ -10,15 +10,15 @@ from typing import Any
 from fccma2b_env.evaluation.tune import combinations
 from fccma2b_env.evaluation.user_code import load_object
 from fccma2b_env.policy.declarations import WithSharing, distinct
+from fccma2b_env.policy.machine_code import is_built_in
 from fccma2b_env.policy.parameters import parameters_of
 from fccma2b_env.policy.registry import (
     as_policy,
+    built_in_names,
     load_registered,
     parameter_names,
-    shipped_names,
     with_sharing,
 )
-from fccma2b_env.policy.rules import is_shipped
 from fccma2b_env.problem import checks
 
 
@@ -96,8 +96,8 @@ def _spelled(policy: Any) -> dict[str, Any]:
         return _spelled(policy.func) | policy.keywords
     if not (inspect.isclass(policy) or inspect.isroutine(policy)):
         return _spelled(type(policy)) | parameters_of(policy)
-    if inspect.isclass(policy) and is_shipped(policy) and policy.__name__ in shipped_names():
-        return {"use": shipped_names()[policy.__name__]}
+    if inspect.isclass(policy) and is_built_in(policy) and policy.__name__ in built_in_names():
+        return {"use": built_in_names()[policy.__name__]}
     return {"use": f"{policy.__module__}:{policy.__qualname__}"}
 
 

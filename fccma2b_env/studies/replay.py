@@ -16,12 +16,12 @@ from fccma2b_env.studies import store
 from fccma2b_env.studies.archive import Archive
 from fccma2b_env.studies.folder_code import FolderCode, require_stored
 from fccma2b_env.studies.jobs import Point, jobs_at
-from fccma2b_env.studies.plan import Plan
+from fccma2b_env.studies.plan import StudyPlan
 from fccma2b_env.studies.results import StudyResults
 from fccma2b_env.studies.shipped import archive_of
 
 
-def stored_plan(folder: Path, study: dict[str, Any], is_trusted: bool) -> Plan:
+def stored_plan(folder: Path, study: dict[str, Any], is_trusted: bool) -> StudyPlan:
     if study["policies"] is None:
         raise ValueError(
             f"{folder} is from a version that did not store the whole study. Run its study file."
@@ -43,7 +43,7 @@ def stored_plan(folder: Path, study: dict[str, Any], is_trusted: bool) -> Plan:
     }
     path = archive_of(folder, study)
     file = folder / store.SOURCE_COPY / "study.toml"
-    return Plan(
+    return StudyPlan(
         **{
             key: study[key]
             for key in ("title", "ranked", "max_wrong", "runs", "tuning_runs", "precision", "seed")

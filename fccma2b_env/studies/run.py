@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from fccma2b_env.evaluation import batch as playing
+from fccma2b_env.evaluation import batch
 from fccma2b_env.evaluation.batch import Failure
 from fccma2b_env.evaluation.evaluate import precise
 from fccma2b_env.evaluation.guards import caution
@@ -33,7 +33,7 @@ from fccma2b_env.studies.folder_code import copy_source
 from fccma2b_env.studies.jobs import Job
 from fccma2b_env.studies.keys import Keyed, StoredKeys
 from fccma2b_env.studies.manifest import manifest_of
-from fccma2b_env.studies.plan import Plan, make_plan
+from fccma2b_env.studies.plan import StudyPlan, make_plan
 from fccma2b_env.studies.results import StudyResults
 from fccma2b_env.studies.shipped import shipped_parts, with_shipped_runs
 from fccma2b_env.studies.study import Study
@@ -89,13 +89,13 @@ def run_study(
     return results
 
 
-def _require_room(plan: Plan, workers: int) -> None:
+def _require_room(plan: StudyPlan, workers: int) -> None:
     for job in plan.jobs:
         if not job.unsuited:
-            playing.require_room_to_play(job.run_spec.policies, job.run_spec.problem, workers)
+            batch.require_room_to_play(job.run_spec.policies, job.run_spec.problem, workers)
 
 
-def _workers_that_fit(plan: Plan, asked: int | None) -> int:
+def _workers_that_fit(plan: StudyPlan, asked: int | None) -> int:
     import loky
 
     workers = loky.cpu_count() if asked is None else checks.whole("workers", asked, 1)
@@ -110,7 +110,7 @@ def _workers_that_fit(plan: Plan, asked: int | None) -> int:
 
 
 def run_plan(
-    plan: Plan, folder: Path, workers: int | None, client: Any, progress: Progress
+    plan: StudyPlan, folder: Path, workers: int | None, client: Any, progress: Progress
 ) -> tuple[StudyResults, list[str]]:
     """Returns the results, and a line for each policy and point at which a policy raised."""
     if client is not None and workers is not None:
@@ -119,7 +119,7 @@ def run_plan(
         )
     if plan.archive is None:  # else few are played, and each look is checked anyway
         jobs = plan.jobs + _trials(plan)
-        playing.require_room_for_results([(job.run_spec, job.looks[0]) for job in jobs])
+        batch.require_room_for_results([(job.run_spec, job.looks[0]) for job in jobs])
     count = 1 if client is not None else _workers_that_fit(plan, workers)
 
     with store.claimed(folder), Workers(count, client, may_use_fewer=workers is None) as players:
@@ -142,7 +142,7 @@ def run_plan(
         return results, _record_failures(plan, tuning, scoring)
 
 
-def _trials(plan: Plan) -> list[Job]:
+def _trials(plan: StudyPlan) -> list[Job]:
     return [candidate.trial for job in plan.jobs for candidate in job.candidates]
 
 
@@ -150,7 +150,7 @@ def _labels(jobs: Iterable[Keyed]) -> str:
     return sentences.listed([*dict.fromkeys(job.label for job in jobs)], 4)
 
 
-def _set_aside_the_users_runs(plan: Plan, stored_keys: StoredKeys, progress: Progress) -> None:
+def _set_aside_the_users_runs(plan: StudyPlan, stored_keys: StoredKeys, progress: Progress) -> None:
     tuned = [candidate.scored for job in plan.jobs for candidate in job.candidates]
     users_jobs = [job for job in (*plan.jobs, *tuned, *_trials(plan)) if not job.is_baseline]
     if with_runs := stored_keys.set_aside(users_jobs):
@@ -225,12 +225,12 @@ class _Phase:
             self._progress.say(
                 f"Reusing {reused:,} of {bound}{counted(planned, 'run')} from the result folder."
             )
-        size = sum(runs * playing.result_bytes(series.run_spec) for series, runs in missing.items())
+        size = sum(runs * batch.result_bytes(series.run_spec) for series, runs in missing.items())
         if size > _SIZE_WORTH_SAYING:
             self._progress.say(f"This takes up to {size_text(size)} on disk.")
 
 
-def _tuned(plan: Plan, tuning: _Phase) -> list[Job]:
+def _tuned(plan: StudyPlan, tuning: _Phase) -> list[Job]:
     """Each job with its best candidate. One that raised in any run is never chosen."""
     goals = iter(tuning.goals.values())
     jobs = []
@@ -260,7 +260,7 @@ def _tuned(plan: Plan, tuning: _Phase) -> list[Job]:
     return jobs
 
 
-def _score(plan: Plan, scoring: _Phase, players: Workers, progress: Progress) -> StudyResults:
+def _score(plan: StudyPlan, scoring: _Phase, players: Workers, progress: Progress) -> StudyResults:
     folder = scoring.folder
     manifest = manifest_of(plan, scoring.seeds, folder)
     if earlier := store.start_study(folder, manifest):
@@ -310,7 +310,7 @@ def _failure_text(policy: str, failure: Failure) -> str:
     return f"Policy {policy} raised {when}: {failure.message}"
 
 
-def _record_failures(plan: Plan, *phases: _Phase) -> list[str]:
+def _record_failures(plan: StudyPlan, *phases: _Phase) -> list[str]:
     lines = []
     details = []
     for phase in phases:

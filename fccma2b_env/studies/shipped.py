@@ -22,14 +22,14 @@ from fccma2b_env.evaluation.workers import Workers
 from fccma2b_env.jit.cache import SOURCE_DIGEST
 from fccma2b_env.metrics.definitions import REGRET, REGRET_WITH_COST
 from fccma2b_env.policy.declarations import distinct
-from fccma2b_env.policy.registry import shipped_names
+from fccma2b_env.policy.registry import built_in_names
 from fccma2b_env.problem import checks
 from fccma2b_env.problem.problem import Problem
 from fccma2b_env.reports.sentences import listed
 from fccma2b_env.studies import keys, store
 from fccma2b_env.studies.archive import Archive, ArchivedResult, Entry
 from fccma2b_env.studies.jobs import Job
-from fccma2b_env.studies.plan import Plan
+from fccma2b_env.studies.plan import StudyPlan
 from fccma2b_env.studies.policy_specs import new_policy_spec
 from fccma2b_env.studies.study import DEFAULT_POLICIES
 from fccma2b_env.studies.upgrade import upgraded_trials
@@ -42,16 +42,16 @@ def code_digest() -> str:
     return hashlib.sha256((SOURCE_DIGEST + baselines_digest()).encode()).hexdigest()[:24]
 
 
-def entry_key(plan: Plan, job: Job) -> str:
+def entry_key(plan: StudyPlan, job: Job) -> str:
     """Of all that a study says of a job before it is tuned, but for the limits on its runs."""
     recipes = [each.scored.recipes for each in job.candidates] or job.recipes
     terms = plan.terms | ({} if job.candidates else {"tuning_runs": None})
     losses = (
-        (REGRET_WITH_COST,) if job.run_spec.problem._messages_cost else (REGRET, REGRET_WITH_COST)
+        (REGRET_WITH_COST,) if job.run_spec.problem.messages_cost else (REGRET, REGRET_WITH_COST)
     )
     if job.candidates and plan.judge not in losses:
         terms["tuned_by"] = plan.judge.name
-    text = json.dumps([job.run_spec.problem._digest, recipes, terms], sort_keys=True, default=repr)
+    text = json.dumps([job.run_spec.problem.digest, recipes, terms], sort_keys=True, default=repr)
     return "shipped-" + hashlib.sha256(text.encode()).hexdigest()[:24]
 
 
@@ -69,7 +69,7 @@ def _as_shipped(job: Job, key: str, entry: Entry) -> Job:
     )
 
 
-def shipped_jobs(plan: Plan, archive: Archive) -> dict[int, Job]:
+def shipped_jobs(plan: StudyPlan, archive: Archive) -> dict[int, Job]:
     """By their index in the plan, those that the archive has."""
     found = {}
     is_as_spelled: dict[int, bool] = {}  # by policy
@@ -108,7 +108,9 @@ def _has(archived: Result, again: Result) -> bool:
     return archived._holds(again) and bool((floors == again.random_regret).all())
 
 
-def with_shipped_runs(plan: Plan, folder: Path, workers: Workers, progress: Progress) -> Plan:
+def with_shipped_runs(
+    plan: StudyPlan, folder: Path, workers: Workers, progress: Progress
+) -> StudyPlan:
     """The plan, with each job that can be taken from its archive. The folder gets a copy."""
     assert plan.archive is not None
     path, archive = plan.archive
@@ -193,7 +195,7 @@ def archived(entry: Entry, recipes: list[dict[str, Any]], settings: Any) -> Resu
         import loky
 
         # A folder must not make us import whatever it names.
-        checks.choice("shipped baseline", recipes[0]["use"], [*shipped_names().values()])
+        checks.choice("shipped baseline", recipes[0]["use"], [*built_in_names().values()])
         made = new_policy_spec(entry.facts["label"], recipes[0], [])
         runs, slots = len(entry.arrays["regret"]), entry.arrays["slots"].tolist()
         policy, problem = made.ready(made.parameters), Problem(**settings())

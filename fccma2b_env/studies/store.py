@@ -189,7 +189,7 @@ def save_runs(folder: Path, key: str, result: Result) -> None:
 
 def save_large_arrays(folder: Path, problem: Problem) -> None:
     arrays: Arrays = {}
-    as_json(problem._as_data, arrays)
+    as_json(problem.as_data, arrays)
     name = hashlib.sha256(" ".join(arrays).encode()).hexdigest()[:24]
     if arrays and not (path := folder / "arrays" / f"{name}.npz").exists():
         _save_arrays(path, arrays)

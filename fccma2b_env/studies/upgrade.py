@@ -11,7 +11,7 @@ from typing import Any
 
 from fccma2b_env.metrics.definitions import MAX_WRONG
 from fccma2b_env.policy.parameters import as_text
-from fccma2b_env.policy.registry import shipped_names
+from fccma2b_env.policy.registry import built_in_names
 from fccma2b_env.problem.locking import locked_share
 from fccma2b_env.problem.problem import Problem
 from fccma2b_env.studies import store
@@ -91,7 +91,7 @@ def _recipes_of_0_1(cell: Mapping[str, Any]) -> list[dict[str, Any]] | None:
     """It stored the classes' names and the label, but not which agent of a team played which."""
     if len(cell["uses"]) > 1:
         return None
-    use = shipped_names().get(cell["uses"][0], cell["policy"].partition(",")[0])
+    use = built_in_names().get(cell["uses"][0], cell["policy"].partition(",")[0])
     return [{"use": use} | cell["parameters"]]
 
 

@@ -105,7 +105,7 @@ def new_outbox(
         last=np.zeros(n_agents + 1, dtype=np.uint32),
         is_restricted=spec.problem.channel != "any",
         n_symbols=spec.problem.n_symbols or 0,
-        links=spec.problem._links if has_symbols else np.zeros((0, 0), dtype=np.bool_),
+        links=spec.problem.links if has_symbols else np.zeros((0, 0), dtype=np.bool_),
         last_listed=np.zeros(max(n_agents, n_arms), dtype=np.int64),
         n_sendings=np.zeros(n_agents, dtype=np.int64),
         sending_slot=np.zeros(n_agents, dtype=np.int64),

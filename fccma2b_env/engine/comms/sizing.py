@@ -26,11 +26,11 @@ def tray_shape(spec: EpisodeSpec) -> TrayShape:
     """Trays take single observations of 0 or 1, with no sender, and are emptied once a slot."""
     problem, n_agents = spec.problem, spec.problem.n_agents
     is_plain = spec.protocols <= {"immediate", "none"} and not spec.has_hooks
-    is_plain = is_plain and not spec.by_sender and problem._allows(FastPath.PLAIN_DELIVERY)
+    is_plain = is_plain and not spec.by_sender and problem.allows(FastPath.PLAIN_DELIVERY)
     if not (spec.has_traffic and is_plain and n_agents * problem.n_arms < 2**31):
         return TrayShape()
     n_trays = min(_MOST_TRAYS, 2 ** (lookahead(spec) + 2 * problem.jitter).bit_length())
-    if isinstance(problem.delay, int) and problem._allows(FastPath.ONE_ARRIVAL):
+    if isinstance(problem.delay, int) and problem.allows(FastPath.ONE_ARRIVAL):
         return TrayShape(n_trays, n_agents, is_for_all=True, n_arms=problem.n_arms)
     return TrayShape(n_trays, min(2 * n_agents**2, _MOST_IN_TRAYS // n_trays))
 

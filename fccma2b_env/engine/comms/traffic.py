@@ -70,5 +70,5 @@ def totals(traffic: Traffic, problem: Problem) -> tuple[int, int, int]:
     others = problem.n_agents - 1
     messages = hops = n_messages(traffic)
     if problem.network is not None:
-        hops = int(np.vdot(messages_by_pair(traffic, problem.n_agents), problem._hops))
+        hops = int(np.vdot(messages_by_pair(traffic, problem.n_agents), problem.hops))
     return messages, traffic.numbers_broadcast * others + traffic.numbers_in_singles, hops

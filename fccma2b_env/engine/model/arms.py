@@ -57,28 +57,28 @@ class Arms(Struct):
 
 
 def _n_rows(problem: Problem) -> int:
-    return problem.n_agents if problem._means_may_differ else 1
+    return problem.n_agents if problem.means_may_differ else 1
 
 
 def new_arms(problem: Problem, local: Flags2D) -> Arms:
-    n_segments = 1 + len(problem._change_slots)
+    n_segments = 1 + len(problem.change_slots)
     means = np.zeros((_n_rows(problem), problem.n_arms))
-    is_mixed = problem.personal < 1 and problem._means_may_differ and not problem._means_are_fixed
+    is_mixed = problem.personal < 1 and problem.means_may_differ and not problem.means_are_fixed
     arms = Arms(
         distribution=DISTRIBUTIONS.index(problem.reward_distribution),
         concentration=problem.beta_concentration,
         sd=problem.reward_sd,
-        segment_ends=frozen(np.append(problem._change_slots, NEVER)),
+        segment_ends=frozen(np.append(problem.change_slots, NEVER)),
         has_rows=len(means) > 1,
         means=means,
         worths=means.copy() if is_mixed else means,
         personal=problem.personal if is_mixed else 1.0,
         average=np.zeros(problem.n_arms if is_mixed else 0),
-        clients=problem._clients,
+        clients=problem.clients,
         local=local,
         best_means=np.zeros(problem.n_agents),
         decisions_before=np.zeros((n_segments, problem.n_agents), dtype=np.int64),
-        segment_means=np.concatenate([np.zeros((1, problem.n_arms)), problem._later_means]),
+        segment_means=np.concatenate([np.zeros((1, problem.n_arms)), problem.later_means]),
         keys=np.zeros(problem.n_agents, dtype=np.uint64),
         external_pulls=problem.external_pulls,
     )
@@ -94,7 +94,7 @@ def start_arms(arms: Arms, instance: Instance[Problem]) -> None:
     arms.segment_means[0] = instance.means
     _enter_segment(arms)
     arms.keys[:] = keys(instance.seed, Stream.REWARDS, instance.problem.n_agents)
-    if instance.problem._has_own_means:
+    if instance.problem.has_own_means:
         arms.means[...] = instance.agent_means
         weigh_arms(arms, arms.clients)
 

@@ -206,7 +206,7 @@ class Picture:
         if (own := self.instance._own_means) is None:
             return
         across = np.arange(len(self._arms) + 1) - 0.5
-        for agent in self.instance.problem._clients[: self._n_rows]:
+        for agent in self.instance.problem.clients[: self._n_rows]:
             colours = _COLOURS(self._scale.share(own[None, agent, self._arms]))
             yield self._axes.pcolormesh(
                 across, [agent + 0.3, agent + 0.5], colours, ec="white", lw=0.5

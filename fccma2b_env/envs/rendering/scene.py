@@ -63,12 +63,12 @@ class Scene:
     def variants(self) -> str:
         """How this episode departs from the paper's model; empty if it does not."""
         problem = self.instance.problem
-        phrases = [f"drawn {name} {shown(problem._given.get(name))}" for name in self.drawn]
-        phrases += map(self._phrase, problem._settings_against(OF_THE_PAPER))
+        phrases = [f"drawn {name} {shown(problem.given.get(name))}" for name in self.drawn]
+        phrases += map(self._phrase, problem.settings_against(OF_THE_PAPER))
         return "Variants: " + "; ".join(dict.fromkeys(phrases)) if phrases else ""
 
     def _phrase(self, setting: str) -> str:
-        problem, changes = self.instance.problem, self.instance.problem._change_slots
+        problem, changes = self.instance.problem, self.instance.problem.change_slots
         match setting:
             case "external_pulls":
                 return "no external pulls"
@@ -118,7 +118,7 @@ def scene_of(simulator: Simulator, drawn: tuple[str, ...]) -> Scene:
 
 
 def _with_means(instance: Instance, means: NDArray[np.float64]) -> Instance:
-    rows = np.broadcast_to(means, instance.local.shape)[instance.problem._clients]
+    rows = np.broadcast_to(means, instance.local.shape)[instance.problem.clients]
     if (rows == rows[0]).all():
         return dataclasses.replace(instance, means=rows[0], _own_means=None)
     return dataclasses.replace(instance, means=rows.mean(axis=0), _own_means=means.copy())
@@ -155,7 +155,7 @@ class Scale:
         worst, best = float(instance.agent_means.min()), float(instance.agent_means.max())
         self.bottom, self.top = min(0, math.floor(worst)), max(1.0, math.ceil(best))
         self._decimals = 2
-        if 1e-9 < best < 0.2 and not instance.problem._gaussian_sd:
+        if 1e-9 < best < 0.2 and not instance.problem.gaussian_sd:
             power = math.floor(math.log10(best))
             self.top = min(step * 10**power for step in (2, 5, 10, 20) if step * 10**power > best)
             self._decimals = 2 - power

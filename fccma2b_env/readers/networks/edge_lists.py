@@ -12,7 +12,7 @@ from fccma2b_env.readers.cells import folded, is_missing, label
 from fccma2b_env.readers.networks.lengths import LENGTHS, WEIGHTS
 from fccma2b_env.readers.networks.nodes import attribute, node_id
 from fccma2b_env.readers.networks.paths import Doubt
-from fccma2b_env.readers.networks.readings import TOP, Reading, Table
+from fccma2b_env.readers.networks.readings import TOP, LinkRows, Reading
 from fccma2b_env.readers.notes import quoted
 from fccma2b_env.readers.numbers import is_number
 
@@ -27,7 +27,7 @@ _END_WORDS = (
 _LINK_ID = r"((link|edge)\W?_?)?(id|no|index)?"
 
 
-def edge_list(table: Table, options: Any) -> Reading:
+def edge_list(table: LinkRows, options: Any) -> Reading:
     header, start = _header(table, options.ends)
     names = header or _unnamed_columns(table.rows[start : start + TOP], options.ends)
     columns = _end_columns(names, options.ends) or (0, 1)
@@ -64,7 +64,7 @@ def edge_list(table: Table, options: Any) -> Reading:
     return Reading(graph, start - bool(header), doubts)
 
 
-def _header(table: Table, ends: Any) -> tuple[list[str], int]:
+def _header(table: LinkRows, ends: Any) -> tuple[list[str], int]:
     """The columns' names, if a row has them, and the position of the first link."""
     rows, by_name = table.rows, ends if ends and not isinstance(ends[0], int) else None
     for position, row in enumerate(rows[:TOP]):
@@ -105,7 +105,7 @@ def _end_columns(row: list[Any], ends: Any = None) -> tuple[int, ...] | None:
     return next((tuple(map(own.index, pair)) for own, pair in pairs), None)
 
 
-def _link(table: Table, position: int, names: list[str], columns: tuple[int, ...]) -> Any:
+def _link(table: LinkRows, position: int, names: list[str], columns: tuple[int, ...]) -> Any:
     row = table.rows[position]
     attributes = _written_attributes(row, table.grid.separator)
     # Between spaces, a missing cell would shift the others.
@@ -146,7 +146,7 @@ def _may_be_counts(row: Any, link: Any, graph: nx.Graph) -> bool:
     return any(signs) if len(row) == 2 else all(signs)
 
 
-def _refuse_doubtful_ends(table: Table, header: list[str], rows: Any, length: Any) -> None:
+def _refuse_doubtful_ends(table: LinkRows, header: list[str], rows: Any, length: Any) -> None:
     """The first two columns are taken for the ends, but further ones may hold nodes too."""
     names, lengths = [*map(folded, header)], (*LENGTHS, *WEIGHTS, folded(length))
     columns = [c for c in range(2, len(names)) if names[c] not in lengths]

@@ -8,14 +8,14 @@ import networkx as nx
 from fccma2b_env.readers.cells import is_total, label
 from fccma2b_env.readers.networks.nodes import node_id
 from fccma2b_env.readers.networks.paths import Doubt
-from fccma2b_env.readers.networks.readings import TOP, Reading, Table
+from fccma2b_env.readers.networks.readings import TOP, LinkRows, Reading
 from fccma2b_env.readers.notes import quoted
 from fccma2b_env.readers.numbers import are_lengths, is_no_link, is_number, length_in
 
 _Rows = list[list[Any]]
 
 
-def bare_matrix(table: Table, options: Any) -> Reading | None:
+def bare_matrix(table: LinkRows, options: Any) -> Reading | None:
     """Lengths alone, between nodes that are numbered from 0."""
     size = max((len(row) for row in table.rows[-TOP:] if are_lengths(row)), default=0)
     above, body = table.rows[:-size], table.rows[-size:]
@@ -38,7 +38,7 @@ def bare_matrix(table: Table, options: Any) -> Reading | None:
     return Reading(_graph([*map(str, range(size))], square, options), len(above), [])
 
 
-def named_matrix(table: Table, options: Any) -> Reading | None:
+def named_matrix(table: LinkRows, options: Any) -> Reading | None:
     """Each row starts with its node, and a header names the same nodes in any order."""
     misfit = None
     for start in range(1, min(TOP, len(table.rows) - 2)):
@@ -76,7 +76,7 @@ def _count_up(cells: Sequence[Any]) -> bool:
     return any(found == {*map(str, range(first, first + len(cells)))} for first in (0, 1))
 
 
-def _square(table: Table, body: _Rows, columns: Sequence[int], width: int) -> _Rows:
+def _square(table: LinkRows, body: _Rows, columns: Sequence[int], width: int) -> _Rows:
     widths = [*map(len, body)]
     is_triangle = widths == [*range(widths[0], widths[0] + len(body))]
     if table.grid.is_spaced and min(widths) < width and not is_triangle:

@@ -28,7 +28,7 @@ class Reading(NamedTuple):
     doubts: list[Doubt]
 
 
-class Table:
+class LinkRows:
     """The rows of a grid that are not blank, comments or skipped, and their numbers in the file."""
 
     def __init__(self, grid: Grid, options: Any) -> None:
@@ -59,11 +59,13 @@ class Table:
 def read_table(
     grids: Sequence[Grid], layouts: Mapping[str, Any], options: Any, notes: Notes
 ) -> nx.Graph:
-    table = max((Table(grid, options) for grid in grids), key=Table.fit)
+    table = max((LinkRows(grid, options) for grid in grids), key=LinkRows.fit)
     name, sheets = table.grid.name, [grid for grid in grids if isinstance(grid, Sheet)]
     if table.error or not table.rows:
         raise table.error or ValueError(f"There are no links in {name}.")
-    if any(Table(own, options).fit()[:2] == table.fit()[:2] for own in sheets if own.name != name):
+    if any(
+        LinkRows(own, options).fit()[:2] == table.fit()[:2] for own in sheets if own.name != name
+    ):
         raise ValueError(f"Another sheet fits as well as {name}. Choose one with sheet=.")
     if any(re.search("<?[-=]>|→", str(cell)) for cell in table.rows[-1]):
         raise ValueError(f"{name} has arrows. Put commas in their place, and give directed=True.")
@@ -93,7 +95,7 @@ def read_table(
     return graph
 
 
-def _readings(table: Table, layouts: Mapping[str, Any], options: Any) -> dict[str, Reading]:
+def _readings(table: LinkRows, layouts: Mapping[str, Any], options: Any) -> dict[str, Reading]:
     """Those that fit, by layout. Any with a path from the source to the target displace others."""
     readings, with_path, misfits = {}, {}, []
     wanted = "edge list" if options.ends else options.layout or ""  # "matrix" is either kind

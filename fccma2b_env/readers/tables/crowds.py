@@ -9,12 +9,12 @@ from fccma2b_env.problem.description import counted
 from fccma2b_env.readers import cells
 from fccma2b_env.readers.notes import quoted
 from fccma2b_env.readers.tables.columns import GROUP, ROW, Columns, Labels, each, labels
-from fccma2b_env.readers.tables.tallies import Records
+from fccma2b_env.readers.tables.tallies import Events
 
 _GOLD = -3  # a column of its own
 
 
-def records(data: Columns, at: Any, form: str, key: dict[str, str] | None, gold: str) -> Records:
+def records(data: Columns, at: Any, form: str, key: dict[str, str] | None, gold: str) -> Events:
     """`at` has the columns of each role, and `key` the gold labels of a second table."""
     if form == "worker rows" and key is None:
         key = _take_gold_row(data, at.arm[0], at.others, gold)
@@ -33,7 +33,7 @@ def records(data: Columns, at: Any, form: str, key: dict[str, str] | None, gold:
     if form == "worker rows":
         data[_GOLD] = _looked_up(data[GROUP], key or {})
     marks = _marked(data, given[0])
-    return Records(data.names(workers, "worker"), data.names(at.agent, "agent"), marks)
+    return Events(data.names(workers, "worker"), data.names(at.agent, "agent"), marks)
 
 
 def gold_by_item(data: Columns, item: int, gold: int) -> dict[str, str]:

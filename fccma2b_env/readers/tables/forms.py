@@ -10,7 +10,7 @@ from fccma2b_env.readers.numbers import Numbers, is_result
 from fccma2b_env.readers.tables import crowds, logs
 from fccma2b_env.readers.tables.columns import Columns
 from fccma2b_env.readers.tables.layout import Table, open_table
-from fccma2b_env.readers.tables.tallies import Records
+from fccma2b_env.readers.tables.tallies import Events
 
 _OF_OUTCOMES = ("success", "rescale", "decimal", "weight")
 # The options that each form needs, and those that it also takes.
@@ -27,7 +27,7 @@ _FOR_ANY_FILE = ("header", "skip_rows", "sheet", "encoding")
 _ROLES = ("arm", "agent", "outcome", "successes", "trials", "weight", "answer", "item", "gold")
 
 
-def read_records(source: Any, options: Any, notes: Notes) -> Records:
+def read_records(source: Any, options: Any, notes: Notes) -> Events:
     """`options` has those of `from_table` as attributes. None means not given."""
     names = {role: _names(role, getattr(options, role)) for role in _ROLES}
     if options.gold_file is not None and options.header is False:

@@ -11,7 +11,7 @@ from fccma2b_env.readers import cells
 from fccma2b_env.readers.notes import quoted
 from fccma2b_env.readers.numbers import mixed
 from fccma2b_env.readers.tables.columns import GROUP, ROW, Columns, each, labels
-from fccma2b_env.readers.tables.tallies import Records
+from fccma2b_env.readers.tables.tallies import Events
 from fccma2b_env.readers.tables.totals import skip_totals
 
 _MOST_RISING = 7  # results may rise by 1 for as many rows as a scale has steps
@@ -29,7 +29,7 @@ def checked_rescale(rescale: Any) -> bool | tuple[float, float] | None:
     )
 
 
-def records(data: Columns, at: Any, results: list[int], options: Any, readers: Any) -> Records:
+def records(data: Columns, at: Any, results: list[int], options: Any, readers: Any) -> Events:
     """`at` has the columns of each role, and `readers` those of the results."""
     if options.wide and at.others and options.success is None:
         results = _without_row_numbers(data, results, options.rescale)
@@ -68,7 +68,7 @@ def records(data: Columns, at: Any, results: list[int], options: Any, readers: A
     noun = "value" if options.wide else "row"
     data.notes.add(f"Read {counted(len(data[ROW]), noun)}{total} from {data.table.name}.")
     names, sites = data.names(arms, "arm"), data.names(at.agent, "agent")
-    return Records(names, sites, data[result], trials, bool(at.weight), data[ROW])
+    return Events(names, sites, data[result], trials, bool(at.weight), data[ROW])
 
 
 def _long_form(data: Columns, at: Any, results: list[int], options: Any) -> tuple[Any, int, Any]:

@@ -10,7 +10,7 @@ from fccma2b_env.readers.notes import Notes, quoted
 from fccma2b_env.readers.tables.columns import Labels
 
 
-class Records(NamedTuple):
+class Events(NamedTuple):
     """One entry for each row: an outcome in [0, 1], or successes if there are unweighted trials."""
 
     arms: list[Labels]
@@ -21,7 +21,7 @@ class Records(NamedTuple):
     rows: Any = None  # in the table
 
 
-def tally(records: Records, options: Any, notes: Notes) -> dict[str, Any]:
+def tally(records: Events, options: Any, notes: Notes) -> dict[str, Any]:
     (arms, names), values, trials = _numbered(records.arms, notes), *records[2:4]
     has_successes = trials is not None and not records.is_weighted
     if options.minimize:

@@ -39,7 +39,7 @@ def parameter_types(cls: Any) -> dict[str, Any]:
     return {name: kind for name, kind in kinds.items() if kind in (*SCALARS, ReadFloats2D)}
 
 
-def is_shipped(cls: type) -> bool:
+def is_built_in(cls: type) -> bool:
     """Whether this is the class of one of our own baselines or payoffs."""
     if cls.__module__.startswith(OUR_MODULES):
         return True
@@ -63,7 +63,7 @@ def _parameters(cls: Any, values: tuple[tuple[str, Any], ...]) -> Struct:
     return cls(**dict(values))
 
 
-class Rule:
+class MachineCode:
     """A policy's parameters and methods by their addresses, which do not outlive this process.
 
     A payoff's matrix is read where it is, so an episode keeps the rule that it plays.
@@ -106,7 +106,7 @@ def _compile_method(
         )
     snapshot = Snapshot(function, _refuse_global_generator)
     # What a user's rule depends on cannot all be known, so it is never kept on disk.
-    cache_name = f"rule-{cls.__name__}-{method}" if is_shipped(cls) else None
+    cache_name = f"rule-{cls.__name__}-{method}" if is_built_in(cls) else None
     try:
         return compiled_address(template, snapshot, structs, state, cache_name)
     except CompileError as error:
@@ -135,9 +135,9 @@ def look_for_edits() -> None:
     _checked_at = object()
 
 
-def rule_of(policy: Any) -> Rule:
+def machine_code_of(policy: Any) -> MachineCode:
     if vars(policy).get("_checked_at") is not _checked_at:
-        vars(policy).update(_rule=Rule(policy), _checked_at=_checked_at)
+        vars(policy).update(_rule=MachineCode(policy), _checked_at=_checked_at)
     return vars(policy)["_rule"]
 
 

@@ -16,7 +16,7 @@ from fccma2b_env.policy.registry import as_policy, load_registered, registered
 
 ROOT = Path(__file__).parents[1]
 COMMAND = str(Path(sys.executable).with_name("fccma2b"))
-# The baselines for the paper's model. test_rivals.py has the others.
+# The baselines for the paper's model. test_other_models_rules.py has the others.
 BASELINES = [name for name in registered() if not hasattr(load_registered(name), "_model")]
 SMALL = {
     "means": [0.9, 0.7, 0.5],

@@ -4,7 +4,7 @@ import numpy as np
 import plain_rules
 import pytest
 from helpers import standard_error
-from test_reference import PUBLISHED_COUNTS, assert_meets
+from test_published_values import PUBLISHED_COUNTS, assert_meets
 
 from baselines import (
     AAEODC,

@@ -1,6 +1,6 @@
 """What version 0.2 plays beyond 0.1, and what it stores, through the public interface alone.
 
-`python tests/pinned_0_2.py FOLDER` records it with whichever fccma2b_env is installed.
+`python tests/release/pinned_0_2.py FOLDER` records it with whichever fccma2b_env is installed.
 `stored/release-0.2` was recorded with commit ac6e176.
 """
 

@@ -1,6 +1,6 @@
 """What seeds play, through the public interface alone.
 
-`python tests/pinned.py FOLDER` records it with whichever fccma2b_env is installed.
+`python tests/release/pinned.py FOLDER` records it with whichever fccma2b_env is installed.
 `stored/release-0.1` was recorded with commit 856b6ad.
 """
 

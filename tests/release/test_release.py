@@ -17,7 +17,7 @@ import pytest
 from fccma2b_env import Problem, evaluate, load_results, run_study, scenario
 from fccma2b_env.payoffs import Collisions
 
-STORED = Path(__file__).with_name("stored") / "release-0.1"
+STORED = Path(__file__).parents[1] / "stored" / "release-0.1"
 PLAYS = json.loads((STORED / "plays.json").read_text())
 STORED_0_2 = STORED.with_name("release-0.2")
 PLAYS_0_2 = json.loads((STORED_0_2 / "plays.json").read_text())

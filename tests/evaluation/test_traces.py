@@ -97,6 +97,6 @@ def test_the_command_replays_the_worst_run_or_a_chosen_one(tmp_path, monkeypatch
 
 
 def test_the_command_replays_the_releases_runs(tmp_path):
-    shutil.copytree(Path(__file__).with_name("stored") / "format-1", tmp_path / "old")
+    shutil.copytree(Path(__file__).parents[1] / "stored" / "format-1", tmp_path / "old")
     policy = load_results(tmp_path / "old").policies[0]
     assert "Wrote" in command(tmp_path / "old", "--policy", policy)

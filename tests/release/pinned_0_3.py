@@ -1,6 +1,6 @@
 """What version 0.3 plays beyond 0.2, and what it stores, through the public interface alone.
 
-`python tests/pinned_0_3.py FOLDER` records it with whichever fccma2b_env is installed.
+`python tests/release/pinned_0_3.py FOLDER` records it with whichever fccma2b_env is installed.
 `stored/release-0.3` was recorded with commit 49601a9, after `docs/tools/ship.py` had made the
 archive of its `archived.toml`.
 """

@@ -222,7 +222,7 @@ def test_a_case_sets_a_parameter_and_a_clash_of_names_is_refused(tmp_path):
 
 
 def test_the_releases_folder_shows_new_metrics_as_not_recorded(tmp_path):
-    folder = Path(__file__).with_name("stored") / "format-1"
+    folder = Path(__file__).parents[1] / "stored" / "format-1"
     results = load_results(folder)
     assert results.summary().hops_mean.isna().all() and results.summary().regret_median.all()
     assert "not recorded" in results.report(tmp_path).read_text(encoding="utf-8")

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import pytest
-from test_rules import allowed, best, bound_by_bisection, kl
+from test_formulas import allowed, best, bound_by_bisection, kl
 
 import fccma2b_env
 from baselines import (

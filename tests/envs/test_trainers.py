@@ -18,7 +18,7 @@ pytestmark = [
     pytest.mark.filterwarnings("ignore:PettingZoo in TorchRL is tested"),
 ]
 
-EXAMPLES = Path(__file__).parents[1] / "examples"
+EXAMPLES = Path(__file__).parents[2] / "examples"
 PROBLEM = {"n_arms": 5, "arms_per_agent": 2, "periods": [1, 2, 3], "delay": 2, "horizon": 12}
 DECISIONS = [200, 100, 66]  # of each agent, in a whole episode of the examples
 

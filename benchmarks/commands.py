@@ -61,7 +61,8 @@ def responses() -> None:
             moments = [time.perf_counter() for _ in zip(range(8), lines, strict=False)]
             os.killpg(process.pid, signal.SIGINT)
             process.wait()
-            gap, answer = np.diff(moments).max(), time.perf_counter() - moments[-1]
+            gap = np.diff(moments).max()
+            answer = time.perf_counter() - moments[-1]
             show(
                 f"Inside one long episode, `--workers {n}`",
                 f"progress every {gap:.1f} s, Ctrl-C in {answer:.1f} s",

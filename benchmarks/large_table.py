@@ -19,7 +19,9 @@ import numpy as np
 
 import fccma2b_env
 
-N_ARMS, N_SITES, ROWS_AT_ONCE = 5_000, 100, 100_000
+N_ARMS = 5_000
+N_SITES = 100
+ROWS_AT_ONCE = 100_000
 
 
 def write_log(path: Path, n_rows: int) -> None:
@@ -46,7 +48,8 @@ def read_log(path: Path, outcome: str) -> float:
 def read_complete_graph(n_nodes: int) -> float:
     import networkx as nx
 
-    graph, rng = nx.complete_graph(n_nodes), np.random.default_rng(0)
+    graph = nx.complete_graph(n_nodes)
+    rng = np.random.default_rng(0)
     nx.set_edge_attributes(graph, {link: rng.uniform(1, 2) for link in graph.edges}, "length")
     start = time.process_time()
     fccma2b_env.from_network(graph, source=0, target=1)

@@ -12,7 +12,9 @@ from timing import best_rates, decisions, show
 
 from baselines import MCTopM
 
-MEANS, N_AGENTS, SLOTS = [arm / 10 for arm in range(1, 10)], 6, 2_000
+MEANS = [arm / 10 for arm in range(1, 10)]
+N_AGENTS = 6
+SLOTS = 2_000
 # Its own simulator does more than this loop, which keeps no statistics.
 THEIRS = f"""
 import importlib.util, sys, time

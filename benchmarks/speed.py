@@ -1,11 +1,15 @@
 """The speed figures in docs/performance.md, each a ratio of two jobs that take turns.
 
 Run: python benchmarks/speed.py [PART ...]    It needs Linux and SuperSuit.
+
+The part `release` needs FCCMA2B_RELEASE to name a checkout of the release to compare with.
 """
 
+import os
 import subprocess
 import sys
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -118,11 +122,14 @@ class PhasedElimination:
     """Pulls each arm that is left twice as often as in the last phase, and then drops the worst."""
 
     def __init__(self, context: Context) -> None:
-        self.context, self.arms, self.repeats = context, np.arange(context.n_arms), 8
+        self.context = context
+        self.arms = np.arange(context.n_arms)
+        self.repeats = 8
 
     def act(self, observation: dict[str, Any]) -> Plan:
         if observation["slot"] > 1:
-            means, counts = observation["means"][self.arms], observation["counts"][self.arms]
+            means = observation["means"][self.arms]
+            counts = observation["counts"][self.arms]
             widths = np.sqrt(np.log(self.context.horizon) / counts)
             self.arms = self.arms[means + widths >= (means - widths).max()]
         self.repeats *= 2
@@ -236,6 +243,57 @@ def scaling() -> None:
     show("1,000 agents, 1,000 arms, delay 1,000, T = 10,000", cost)
 
 
+# It runs in both checkouts, and times each line that it is sent.
+TIMER = """
+import sys, time, numpy as np
+from fccma2b_env import Study, evaluate, parallel_env, run_study, vector_env
+
+class Idle:
+    def __init__(self, context): pass
+    def act(self, observation): return 0
+
+def steps(env, actions, count):
+    env.reset(seed=0)
+    for _ in range(count):
+        env.step(actions)
+
+for line in sys.stdin:
+    start = time.process_time()
+    eval(line)
+    print(time.process_time() - start, flush=True)
+"""
+RELEASE_JOBS = {
+    "AAE-LCB": "evaluate('aae-lcb', runs=10)",
+    "With delay and jitter": f"evaluate('aae-lcb', runs=3, **{DELAYED})",
+    "Short episodes": f"evaluate('aae-lcb', runs=500, **{SHORT})",
+    "Messages of its own": "evaluate('local-news', runs=1)",
+    "Collisions": "evaluate('mc-top-m', 'collide-v0', runs=200)",
+    "A plain policy": "evaluate(Idle, runs=20, horizon=2_000)",
+    "A batched policy": "evaluate('learned', 'small-v0', runs=300)",
+    "A study": f"run_study(Study(problem={SHORT}, runs=100), workers=1)",
+    "`step`": "steps(parallel_env(), {f'agent_{j}': 0 for j in range(10)}, 10_000)",
+    "`vector_env`": "steps(vector_env(256, 'small-v0'), np.zeros(768, int), 400)",
+}
+
+
+def release() -> None:
+    if "FCCMA2B_RELEASE" not in os.environ:
+        return
+    checkouts = [Path(__file__).resolve().parents[1], Path(os.environ["FCCMA2B_RELEASE"])]
+    pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    timers = [subprocess.Popen([sys.executable, "-c", TIMER], cwd=at, **pipes) for at in checkouts]
+
+    def seconds(timer: Any, job: str) -> float:
+        print(job, file=timer.stdin, flush=True)
+        return float(timer.stdout.readline())
+
+    for what, job in RELEASE_JOBS.items():
+        now, then = np.min([[seconds(timer, job) for timer in timers] for _ in range(8)], axis=0)
+        show(f"{what}, over the release", f"{now / then:.2f}× ({now:.3f} against {then:.3f} s)")
+    for timer in timers:
+        timer.communicate()
+
+
 if __name__ == "__main__":
     main(
         algorithms,
@@ -247,4 +305,5 @@ if __name__ == "__main__":
         rivals,
         teams,
         scaling,
+        release,
     )

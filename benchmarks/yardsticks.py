@@ -13,11 +13,14 @@ N_SEEDS = 100
 
 def aae_lcb_loop(truth: Floats, local: NDArray[np.bool_], slots: int) -> int:
     """AAE-LCB without delay, one decision at a time. Ties go to the first arm, which is cheaper."""
-    rng, counts, sums = np.random.default_rng(0), np.full(len(truth), 1e-12), np.zeros(len(truth))
+    rng = np.random.default_rng(0)
+    counts = np.full(len(truth), 1e-12)
+    sums = np.zeros(len(truth))
     for slot in range(2, slots + 2):
         pulls = []
         for own in local:
-            means, widths = sums / counts, np.sqrt(1.5 * np.log(slot) / counts)
+            means = sums / counts
+            widths = np.sqrt(1.5 * np.log(slot) / counts)
             lower = means - widths
             open_arms = (means + widths >= lower.max()) & own
             pulls.append(
@@ -34,7 +37,8 @@ class Seeds:
     """One agent's statistics for many seeds at once, [seed, arm], with means and roots cached."""
 
     def __init__(self, truth: Floats) -> None:
-        self.rng, self.shape = np.random.default_rng(0), (N_SEEDS, len(truth))
+        self.rng = np.random.default_rng(0)
+        self.shape = (N_SEEDS, len(truth))
         self.counts, self.sums, self.means, self.index = np.zeros((4, *self.shape))
         self.inverse_roots = np.full(self.shape, 1e9)
 
@@ -48,7 +52,8 @@ class Seeds:
 
     def kl_ucb(self, slot: int) -> Floats:
         """Three Newton steps from a close start: several times as fast as the usual bisection."""
-        allowed, mean = np.log(slot) * self.inverse_roots**2, self.means.clip(1e-9, 1 - 1e-9)
+        allowed = np.log(slot) * self.inverse_roots**2
+        mean = self.means.clip(1e-9, 1 - 1e-9)
         rest = 1 - mean
         target = allowed - mean * np.log(mean) - rest * np.log(rest)
         bound = np.minimum(mean + np.sqrt(2 * allowed * rest), 1 - np.exp(-target / rest)).clip(
@@ -62,7 +67,8 @@ class Seeds:
 
 def over_seeds(index: Callable[[Seeds, int], Floats], truth: Floats, slots: int) -> int:
     """One agent that pulls the arm with the largest index, vectorised over seeds."""
-    seeds, row_starts = Seeds(truth), np.arange(N_SEEDS) * len(truth)
+    seeds = Seeds(truth)
+    row_starts = np.arange(N_SEEDS) * len(truth)
     counts, sums, means, roots = (
         a.ravel() for a in (seeds.counts, seeds.sums, seeds.means, seeds.inverse_roots)
     )
@@ -72,7 +78,8 @@ def over_seeds(index: Callable[[Seeds, int], Floats], truth: Floats, slots: int)
         cells = row_starts + arms
         counts[cells] = pulls = counts[cells] + 1
         sums[cells] = won = sums[cells] + (rng.random(N_SEEDS) < truth[arms])
-        means[cells], roots[cells] = won / pulls, 1 / np.sqrt(pulls)
+        means[cells] = won / pulls
+        roots[cells] = 1 / np.sqrt(pulls)
     return N_SEEDS * slots
 
 
@@ -80,10 +87,12 @@ class DoNothing(ParallelEnv):
     """An environment that only returns fresh outputs of the same shapes."""
 
     def __init__(self, observations: dict[str, Any]) -> None:
-        self.observations, self.agents = observations, list(observations)
+        self.observations = observations
+        self.agents = list(observations)
 
     def step(self, actions: Any) -> tuple[dict[str, Any], ...]:
-        observations, agents = self.observations, self.agents
+        observations = self.observations
+        agents = self.agents
         return (
             {a: observations[a].copy() for a in agents},
             {a: 0.0 for a in agents},  # noqa: C420

@@ -17,7 +17,9 @@ class Gossip:
     sharing = "own"  # the engine sends nothing for this agent
 
     def __init__(self, context: Context) -> None:
-        self.context, self.n_decisions, self.next_chat = context, 0, 1.0
+        self.context = context
+        self.n_decisions = 0
+        self.next_chat = 1.0
 
     def act(self, observation: Any) -> int:
         level = 0.25 * np.log(1 + observation["slot"][0])

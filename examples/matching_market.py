@@ -36,7 +36,9 @@ class MatchingMarket:
             arm = world.arms[agent]
             world.regrets[agent] = self.stable[agent] - world.means[agent, arm]
             if self.liking[arm, world.arms == arm].max() > self.liking[arm, agent]:
-                world.rewards[agent], world.observed[agent], world.signals[agent] = 0, np.nan, 1
+                world.rewards[agent] = 0
+                world.observed[agent] = np.nan
+                world.signals[agent] = 1
                 world.known_rewards[agent] = 0  # the signal tells it so
                 world.regrets[agent] = self.stable[agent]
 
@@ -47,7 +49,8 @@ class ExploreThenApply:
     sharing = "none"
 
     def __init__(self, context: Context, rounds: int = 40) -> None:
-        self.context, self.last_look = context, rounds * context.n_arms
+        self.context = context
+        self.last_look = rounds * context.n_arms
         self.wishes: list[int] = []
 
     def act(self, observation: dict[str, np.ndarray]) -> int:

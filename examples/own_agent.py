@@ -10,7 +10,8 @@ class LocalExplorer:
     """Now and then try a local arm, since only those teach anything; else follow the best mean."""
 
     def __init__(self, context: Context, epsilon: float = 0.05) -> None:
-        self.context, self.epsilon = context, epsilon
+        self.context = context
+        self.epsilon = epsilon
 
     def act(self, observation: dict[str, Any]) -> int:
         if self.context.rng.random() < self.epsilon:

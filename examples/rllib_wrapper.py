@@ -14,8 +14,10 @@ bandit = fccma2b_env.parallel_env(
 env = ParallelPettingZooEnv(bandit)
 observations, infos = env.reset(seed=0)
 env.action_space.seed(0)
-slots, ended = 0, False
+slots = 0
+ended = False
 while not ended:
     observations, rewards, terminated, truncated, infos = env.step(env.action_space.sample())
-    slots, ended = slots + 1, terminated["__all__"] or truncated["__all__"]
+    slots = slots + 1
+    ended = terminated["__all__"] or truncated["__all__"]
 print(f"Random actions for {slots} slots had regret {bandit.stats().regret:.1f}.")

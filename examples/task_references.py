@@ -21,17 +21,22 @@ def luck(context: BatchContext) -> Any:
 class Signaller:
     """For signal-v0: explore local arms, and send the mean of each pull's arm, rounded."""
 
-    batched, action_mode, n_symbols = True, "signal", 8
+    batched = True
+    action_mode = "signal"
+    n_symbols = 8
 
     def __init__(self, context: BatchContext, optimism: float = 0.6) -> None:
-        self.context, self.optimism, self.rows = context, optimism, np.arange(context.n_rows)
+        self.context = context
+        self.optimism = optimism
+        self.rows = np.arange(context.n_rows)
         self.heard = np.zeros((context.n_rows, context.n_arms))
 
     def act(self, seen: Seen) -> Any:
         rows, senders = seen["inbox_symbol"].nonzero()
         told = (seen["inbox_symbol"][rows, senders] - 0.5) / self.n_symbols
         self.heard[rows, seen["inbox_arm"][rows, senders]] = told
-        counts, is_local = seen["counts"], seen["local"] > 0
+        counts = seen["counts"]
+        is_local = seen["local"] > 0
         means = (counts * seen["means"] + 1) / (counts + 2)
         hopes = np.where(is_local, means + self.optimism / np.sqrt(counts + 0.1), self.heard)
         arms = (hopes + luck(self.context)).argmax(axis=1)
@@ -47,7 +52,9 @@ class Seated:
     def __init__(
         self, context: BatchContext, optimism: float = 0.15, aversion: float = 0.15
     ) -> None:
-        self.context, self.optimism, self.aversion = context, optimism, aversion
+        self.context = context
+        self.optimism = optimism
+        self.aversion = aversion
         self.crowding = np.zeros((context.n_rows, context.n_arms))
 
     def act(self, seen: Seen) -> Any:
@@ -62,10 +69,13 @@ class Seated:
 class Tracker:
     """For drift-v0: a Kalman filter for each arm, and now and then a look at a local one."""
 
-    batched, running_totals = True, False
+    batched = True
+    running_totals = False
 
     def __init__(self, context: BatchContext, drift: float = 3e-4, optimism: float = 1.6) -> None:
-        self.context, self.drift, self.optimism = context, drift, optimism
+        self.context = context
+        self.drift = drift
+        self.optimism = optimism
         self.means = np.full((context.n_rows, context.n_arms), 0.5)
         self.variances = np.full_like(self.means, 1 / 12)
         self.slot = np.zeros((context.n_rows, 1))

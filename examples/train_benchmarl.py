@@ -41,7 +41,8 @@ class BanditTask(PettingZooClass):
 
 parser = argparse.ArgumentParser(description="Train MAPPO with BenchMARL.")
 parser.add_argument("--short", action="store_true", help="train on a single batch of episodes")
-is_short, horizon = parser.parse_args().short, fccma2b_env.scenario("small-v0").horizon
+is_short = parser.parse_args().short
+horizon = fccma2b_env.scenario("small-v0").horizon
 torch.set_num_threads(1)
 
 config = ExperimentConfig.get_from_yaml()
@@ -49,8 +50,11 @@ config.loggers = ["csv"]  # the default also logs online
 config.save_folder = Path("results", "benchmarl")
 config.save_folder.mkdir(parents=True, exist_ok=True)
 config.evaluation = config.render = config.prefer_continuous_actions = False
-config.gamma, config.lr, config.max_n_iters = 0.9, 1e-3, 1 if is_short else 30
-config.on_policy_n_envs_per_worker, config.on_policy_n_minibatch_iters = 2, 4
+config.gamma = 0.9
+config.lr = 1e-3
+config.max_n_iters = 1 if is_short else 30
+config.on_policy_n_envs_per_worker = 2
+config.on_policy_n_minibatch_iters = 4
 config.on_policy_collected_frames_per_batch = horizon * (2 if is_short else 8)
 
 model = MlpConfig.get_from_yaml()

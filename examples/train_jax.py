@@ -17,9 +17,14 @@ from jax.experimental import io_callback
 import fccma2b_env
 from fccma2b_env.policy import BatchContext
 
-TASK, SEEDS, COPIES, WIDTH = "small-v0", 3, 16, 16
+TASK = "small-v0"
+SEEDS = 3
+COPIES = 16
+WIDTH = 16
 EPISODES = 3 if "--short" in sys.argv else 150
-DISCOUNT, RATE, ACTIVE = 0.7, 0.03, 6
+DISCOUNT = 0.7
+RATE = 0.03
+ACTIVE = 6
 
 paid = {"reward_mode": "regret", "common_reward": True, "autoreset_mode": "SameStep"}
 env = fccma2b_env.vector_env(SEEDS * COPIES, TASK, observation_mode="arms", **paid)
@@ -97,10 +102,12 @@ print("Regret in the last episode, by seed: ", np.round(regrets[-1], 1))
 class Trained:
     """One seed's network as a batched policy."""
 
-    batched, observation_mode = True, "arms"
+    batched = True
+    observation_mode = "arms"
 
     def __init__(self, context: BatchContext, seed: int = 0) -> None:
-        self.context, self.network = context, {name: own[seed] for name, own in networks.items()}
+        self.context = context
+        self.network = {name: own[seed] for name, own in networks.items()}
 
     def act(self, observations: Any) -> Any:
         noise = -np.log(-np.log(self.context.uniform(N_ARMS) + 1e-300))

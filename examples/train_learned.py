@@ -46,7 +46,8 @@ def copies_of(task: str, action_mode: str) -> Any:
 
 def slope(policy: Policy, mode: str, weights: Array, task: str, seed: int) -> tuple[Array, float]:
     """An estimate of the gradient of the log of the mean loss on a task, and that loss."""
-    env, rng = copies_of(task, mode), np.random.default_rng(seed)
+    env = copies_of(task, mode)
+    rng = np.random.default_rng(seed)
     changes = rng.standard_normal((PAIRS[task], len(weights)))
     tried = (weights + SPREAD * np.vstack([changes, -changes])).astype(np.float32)
     observations, _ = env.reset(seed=np.tile(rng.integers(2**52, size=PAIRS[task]), 2))
@@ -61,8 +62,11 @@ def evolve(
     policy: Policy, mode: str, weights: Array, tasks: tuple[str, ...], steps: int, seed: int
 ) -> Array:
     """Adam on those slopes, with a falling step. Returns the mean weights of the last quarter."""
-    rng, started = np.random.default_rng(seed), time.perf_counter()
-    momentum, energy, kept = np.zeros_like(weights), 0.0, []
+    rng = np.random.default_rng(seed)
+    started = time.perf_counter()
+    momentum = np.zeros_like(weights)
+    energy = 0.0
+    kept = []
     with ProcessPoolExecutor(2) as pool:
         for step in range(1, steps + 1):
             seeds = rng.integers(2**52, size=len(tasks))

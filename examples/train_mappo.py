@@ -25,9 +25,16 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "signal-v0": {"action_mode": "signal"},
     "drift-v0": {"running_totals": False},
 }
-COPIES, SLOTS_PER_UPDATE, EPOCHS = 16, 50, 2
-DISCOUNT, TRACE, CLIP, ENTROPY, RATE = 0.97, 0.8, 0.2, 0.003, 4e-3
-WIDTH, MEMORY = 32, 16
+COPIES = 16
+SLOTS_PER_UPDATE = 50
+EPOCHS = 2
+DISCOUNT = 0.97
+TRACE = 0.8
+CLIP = 0.2
+ENTROPY = 0.003
+RATE = 4e-3
+WIDTH = 32
+MEMORY = 16
 ACTIVE = 6  # the column of an arm's row that says whether the agent decides
 
 torch.set_num_threads(1)
@@ -81,7 +88,8 @@ def send_logits(logits: Tensor, arms: Tensor) -> Tensor:
 
 def draw(logits: Tensor, luck: Tensor) -> Tensor:
     """An arm and what to send, from uniform draws [row, arm + option]."""
-    noise, n_arms = -(-luck.clamp(1e-9, 1 - 1e-7).log()).log(), logits.shape[-2]
+    noise = -(-luck.clamp(1e-9, 1 - 1e-7).log()).log()
+    n_arms = logits.shape[-2]
     arms = (logits[..., 0] + noise[:, :n_arms]).argmax(-1)
     return torch.stack([arms, (send_logits(logits, arms) + noise[:, n_arms:]).argmax(-1)], -1)
 
@@ -113,15 +121,19 @@ def train(task: str, seed: int, updates: int) -> dict[str, Any]:
     options = OPTIONS.get(task, {})
     paid = {"reward_mode": "regret", "common_reward": True, "autoreset_mode": "SameStep"}
     env = fccma2b_env.vector_env(COPIES, task, observation_mode="arms", **paid, **options)
-    (n_arms, n_features), n_agents = env.single_observation_space.shape, env.problem.n_agents
+    n_arms, n_features = env.single_observation_space.shape
+    n_agents = env.problem.n_agents
     n_options = int(getattr(env.single_action_space, "nvec", [1])[-1])
-    actor, critic = Actor(n_features, n_options), Critic(n_features)
+    actor = Actor(n_features, n_options)
+    critic = Critic(n_features)
     optimiser = torch.optim.Adam([*actor.parameters(), *critic.parameters()], RATE)
     seen = [torch.from_numpy(env.reset(seed=seed)[0])]
     memory = torch.zeros(env.num_envs, n_arms, MEMORY)
 
     for update in range(updates):  # every task's horizon is a multiple of SLOTS_PER_UPDATE
-        seen, first_memory, played = seen[-1:], memory, []
+        seen = seen[-1:]
+        first_memory = memory
+        played = []
         means = [env.state()[:, :n_arms]]
         with torch.no_grad():
             for _ in range(SLOTS_PER_UPDATE):
@@ -132,10 +144,12 @@ def train(task: str, seed: int, updates: int) -> dict[str, Any]:
                 seen.append(torch.from_numpy(observed))
                 means.append(env.state()[:, :n_arms])
             logits, actions, rewards = map(torch.stack, zip(*played, strict=True))
-            rows, truth = torch.stack(seen), torch.from_numpy(np.stack(means))
+            rows = torch.stack(seen)
+            truth = torch.from_numpy(np.stack(means))
             values = critic(rows, truth)
             advantages = advantages_of(rewards, values, bool(is_over[0]))
-            returns, (old_chances, _) = advantages + values[:-1], log_chances(logits, actions)
+            returns = advantages + values[:-1]
+            old_chances, _ = log_chances(logits, actions)
             advantages = (advantages - advantages.mean()) / (advantages.std() + 1e-6)
             advantages = advantages.repeat_interleave(n_agents, 1)
             decides = rows[:-1, :, 0, ACTIVE] > 0  # a sleeping agent's action means nothing
@@ -163,7 +177,8 @@ def train(task: str, seed: int, updates: int) -> dict[str, Any]:
 class Mappo:
     """A trained actor as a batched policy."""
 
-    batched, observation_mode = True, "arms"
+    batched = True
+    observation_mode = "arms"
 
     def __init__(self, weights: str) -> None:
         saved = torch.load(weights)
@@ -180,7 +195,8 @@ class Agents:
     """All agents of a block of runs."""
 
     def __init__(self, actor: Actor, context: BatchContext) -> None:
-        self.actor, self.context = actor, context
+        self.actor = actor
+        self.context = context
         self.memory = torch.zeros(context.n_rows, context.n_arms, MEMORY)
 
     @torch.no_grad()
@@ -197,7 +213,8 @@ if __name__ == "__main__":
     parser.add_argument("--updates", type=int, default=1_000)
     parser.add_argument("--short", dest="updates", action="store_const", const=7)
     args = parser.parse_args()
-    started, path = time.process_time(), Path("nets", f"{args.task}-{args.seed}.pt")
+    started = time.process_time()
+    path = Path("nets", f"{args.task}-{args.seed}.pt")
     trained = train(args.task, args.seed, args.updates)
     path.parent.mkdir(exist_ok=True)
     torch.save(trained, path)

@@ -20,6 +20,7 @@ from fccma2b_env.policy import Context
 parser = argparse.ArgumentParser(description="Train PPO with Stable-Baselines3, and score it.")
 parser.add_argument("--short", action="store_true", help="train for two episodes of each copy")
 parser.add_argument("--seed", type=int, default=0, help="the seed of the training")
+parser.add_argument("--reward-mode", default="masked")
 args = parser.parse_args()
 episodes, runs = (2, 10) if args.short else (100, 500)
 copies = 16
@@ -27,7 +28,8 @@ torch.set_num_threads(1)  # the network is too small to gain from more
 
 # Means and local arms are drawn anew for each episode, so no best arm can be memorised.
 problem = fccma2b_env.Problem(n_arms=5, arms_per_agent=2, periods=[1, 2, 3], delay=2, horizon=200)
-env = supersuit.pettingzoo_env_to_vec_env_v1(fccma2b_env.parallel_env(problem))
+env = fccma2b_env.parallel_env(problem, reward_mode=args.reward_mode)
+env = supersuit.pettingzoo_env_to_vec_env_v1(env)
 env = supersuit.concat_vec_envs_v1(env, copies, base_class="stable_baselines3")
 
 # PPO(seed=...) fails under SuperSuit. SuperSuit gives copy i the seed plus i.

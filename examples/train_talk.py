@@ -17,7 +17,9 @@ import fccma2b_env
 from baselines.ours.learned import N_INPUTS, Array, Learned, inputs_of
 from fccma2b_env.policy import BatchContext
 
-TASK, WIDTH, UNSHARED = "talk-v0", 2, 9
+TASK = "talk-v0"
+WIDTH = 2
+UNSHARED = 9
 
 
 def sends(observations: Array, weights: Array) -> Array:
@@ -38,7 +40,9 @@ class Luck:
     external_pulls = np.ones(1, dtype=bool)
 
     def __init__(self, shape: tuple[int, ...], rng: np.random.Generator) -> None:
-        self.n_rows, self.n_arms, self.rng = shape[0], shape[1], rng
+        self.n_rows = shape[0]
+        self.n_arms = shape[1]
+        self.rng = rng
 
     def uniform(self, n: int) -> Array:
         return np.tile(self.rng.random((self.n_rows // 2, n)), (2, 1))
@@ -55,7 +59,9 @@ def act_in_training(observations: Array, weights: Array, rng: np.random.Generato
 class Talker:
     """A batched policy that picks an arm, and whether to broadcast after pulling it."""
 
-    batched, observation_mode, action_mode = True, "arms", "broadcast"
+    batched = True
+    observation_mode = "arms"
+    action_mode = "broadcast"
 
     def __init__(self, context: BatchContext) -> None:
         self.arms = ARMS(context)
@@ -78,7 +84,8 @@ if __name__ == "__main__":
     print(f"On {runs} test episodes: regret with cost ± standard error, regret, messages")
     for name, player in players.items():
         result = fccma2b_env.evaluate(player, TASK, runs=runs, seed=test.seed)
-        total, means = result.regret_with_cost, (result.regret.mean(), result.messages.mean())
+        total = result.regret_with_cost
+        means = (result.regret.mean(), result.messages.mean())
         print(
             f"{name:10} {total.mean():6.1f} ± {total.std(ddof=1) / runs**0.5:.1f}",
             *np.round(means, 1),

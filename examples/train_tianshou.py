@@ -22,7 +22,8 @@ import fccma2b_env
 parser = argparse.ArgumentParser(description="Train DQN with Tianshou, and score it.")
 parser.add_argument("--short", action="store_true", help="train on a few hundred decisions")
 steps, runs = (400, 10) if parser.parse_args().short else (80_000, 400)
-TASK, TEAMMATES = "small-v0", "local-first"
+TASK = "small-v0"
+TEAMMATES = "local-first"
 torch.set_num_threads(1)
 torch.manual_seed(0)
 np.random.seed(0)  # noqa: NPY002 (Tianshou explores with it)

@@ -21,6 +21,7 @@ from fccma2b_env.policy import Context
 parser = argparse.ArgumentParser(description="Train multi-agent PPO with TorchRL, and score it.")
 parser.add_argument("--short", action="store_true", help="train on a single batch of episodes")
 parser.add_argument("--seed", type=int, default=0, help="the seed of the training")
+parser.add_argument("--reward-mode", default="masked")
 args = parser.parse_args()
 batches, episodes, runs = (1, 2, 10) if args.short else (50, 8, 500)
 torch.set_num_threads(1)  # the networks are too small to gain from more
@@ -28,7 +29,8 @@ torch.manual_seed(args.seed)
 
 # Means and local arms are drawn anew for each episode, so no best arm can be memorised.
 problem = fccma2b_env.Problem(n_arms=5, arms_per_agent=2, periods=[1, 2, 3], delay=2, horizon=200)
-env = PettingZooWrapper(fccma2b_env.parallel_env(problem), return_state=True, seed=args.seed)
+env = fccma2b_env.parallel_env(problem, reward_mode=args.reward_mode)
+env = PettingZooWrapper(env, return_state=True, seed=args.seed)
 
 # TorchRL stacks agent_0, agent_1, ... in one group, "agent".
 network = MLP(env.observation_spec["agent", "observation"].shape[-1], problem.n_arms, 2, 64)

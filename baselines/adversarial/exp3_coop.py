@@ -81,7 +81,8 @@ class Exp3Coop(WholeTeam):
         return unmet_assumption(problem, needs if is_table else needs | Assumption.NO_PAYOFF)
 
     def start(self, context: Context, state: State) -> None:
-        n_arms, others = context.n_arms, ~np.eye(context.n_agents, dtype=bool)
+        n_arms = context.n_arms
+        others = ~np.eye(context.n_agents, dtype=bool)
         nearest = np.where(others, context.delays, np.inf).min(axis=0)
         reach = nearest[np.isfinite(nearest)].max(initial=0) if self.reach is None else self.reach
         reach = int(min(reach, context.horizon))
@@ -95,7 +96,8 @@ class Exp3Coop(WholeTeam):
 
     def choose(self, view: View, state: State) -> int:
         _update(state, view.slot % len(state.losses))  # the row of slot t − 1 − d
-        luck, arm = random_uniform(view), 0
+        luck = random_uniform(view)
+        arm = 0
         while arm < view.n_arms - 1 and luck >= state.chances[arm]:
             luck -= state.chances[arm]
             arm += 1
@@ -124,12 +126,14 @@ def _take_in(state: Exp3Coop.State, slot: int, pulled: int, note: np.ndarray) ->
 @compiled_helper
 def _update(state: Exp3Coop.State, row: int) -> None:
     """Learn from a row, and clear it."""
-    largest, total = -math.inf, 0.0
+    largest = -math.inf
+    total = 0.0
     for arm in range(len(state.chances)):
         if state.losses[row, arm] > 0:
             chance_of_any = max(1 - state.chances_of_none[row, arm], 1e-16)  # rounding may give 0
             state.log_weights[arm] -= state.rate * state.losses[row, arm] / chance_of_any
-        state.losses[row, arm], state.chances_of_none[row, arm] = 0.0, 1.0
+        state.losses[row, arm] = 0.0
+        state.chances_of_none[row, arm] = 1.0
         largest = max(largest, state.log_weights[arm])
     for arm in range(len(state.chances)):
         state.chances[arm] = math.exp(state.log_weights[arm] - largest)
@@ -140,7 +144,8 @@ def _update(state: Exp3Coop.State, row: int) -> None:
 
 def _n_independent(is_near: np.ndarray) -> int:
     """The size of a set of agents of which none is near another."""
-    is_free, count = np.full(len(is_near), True), 0
+    is_free = np.full(len(is_near), True)
+    count = 0
     for agent in is_near.sum(axis=1).argsort(kind="stable"):
         if is_free[agent]:
             is_free &= ~is_near[agent]

@@ -71,17 +71,21 @@ class GLRKLUCB(ChangeParameters):
 
 @compiled_helper
 def _take_in_observations(policy: GLRKLUCB, view: View, state: GLRKLUCB.State) -> None:
-    counts, sums = state.counts, state.sums
-    restart, level = -1, 0.0
+    counts = state.counts
+    sums = state.sums
+    restart = -1
+    level = 0.0
     for arm in view.allowed_arms:
-        count, total = view.counts[arm], view.counts[arm] * view.means[arm]
+        count = view.counts[arm]
+        total = view.counts[arm] * view.means[arm]
         count_before = counts[arm]
         counts[arm] = count - state.old_counts[arm]
         sums[arm] = total - state.old_sums[arm]
         is_due = counts[arm] // _STRIDE > count_before // _STRIDE
         if is_due and _has_changed(policy, view, state, arm):
             state.restart[arm] = view.slot - 1
-            state.old_counts[arm], state.old_sums[arm] = count, total
+            state.old_counts[arm] = count
+            state.old_sums[arm] = total
             counts[arm] = sums[arm] = state.n_splits[arm] = 0
         if state.restart[arm] != restart:  # most arms share theirs, and so their level
             restart = state.restart[arm]
@@ -108,14 +112,18 @@ def _forced_arm(policy: GLRKLUCB, view: View, state: GLRKLUCB.State) -> int:
 @compiled_helper
 def _has_changed(policy: GLRKLUCB, view: View, state: GLRKLUCB.State, arm: int) -> bool:
     """Try each of an arm's splits, and keep the present one for later."""
-    count, total = float(state.counts[arm]), state.sums[arm]
-    splits, n_splits = state.splits[arm], state.n_splits[arm]
+    count = float(state.counts[arm])
+    total = state.sums[arm]
+    splits = state.splits[arm]
+    n_splits = state.n_splits[arm]
     delta = 1 / math.sqrt(view.n_arms * policy.expected_changes * view.horizon)
-    mean, threshold = _mean(view, total, count), math.log(3 * count**1.5 / delta)
+    mean = _mean(view, total, count)
+    threshold = math.log(3 * count**1.5 / delta)
     # KL(p, q) is at most (p − q)² over this, which spares nearly all the logarithms.
     spread = 2 * view.reward_scale**2 if view.is_gaussian else mean * (1 - mean)
     for split in range(n_splits):
-        first, first_total = splits[split, 0], splits[split, 1]
+        first = splits[split, 0]
+        first_total = splits[split, 1]
         second = count - first
         if (first_total - first * mean) ** 2 * count > threshold * spread * first * second:
             evidence = first * divergence(view, _mean(view, first_total, first), mean)
@@ -124,7 +132,8 @@ def _has_changed(policy: GLRKLUCB, view: View, state: GLRKLUCB.State, arm: int) 
                 return True
     if n_splits == _MOST_SPLITS:
         n_splits = _thin_out(splits)
-    splits[n_splits, 0], splits[n_splits, 1] = count, total
+    splits[n_splits, 0] = count
+    splits[n_splits, 1] = total
     state.n_splits[arm] = n_splits + 1
     return False
 

@@ -12,7 +12,8 @@ class IMED:
     """
 
     def choose(self, view: View) -> int:
-        evidence, scores = divergences(view, largest_mean(view)), view.scores
+        evidence = divergences(view, largest_mean(view))
+        scores = view.scores
         for arm in range(view.n_arms):
             scores[arm] = -(evidence[arm] + log_count(view, arm))
         return best_arm(view, view.allowed_arms, scores)

@@ -59,12 +59,18 @@ class SWKLUCB(ChangeParameters):
         while state.past_slots[(state.oldest + 1) % n_places] <= view.slot - state.window:
             state.oldest = (state.oldest + 1) % n_places
 
-        counts_now, sums_now = state.past_counts[state.newest], state.past_sums[state.newest]
-        counts_then, sums_then = state.past_counts[state.oldest], state.past_sums[state.oldest]
-        counts, sums = state.counts, state.sums
+        counts_now = state.past_counts[state.newest]
+        sums_now = state.past_sums[state.newest]
+        counts_then = state.past_counts[state.oldest]
+        sums_then = state.past_sums[state.oldest]
+        counts = state.counts
+        sums = state.sums
         for arm in view.allowed_arms:
-            count, total = view.counts[arm], view.counts[arm] * view.means[arm]
-            counts_now[arm], sums_now[arm] = count, total
-            counts[arm], sums[arm] = count - counts_then[arm], total - sums_then[arm]
+            count = view.counts[arm]
+            total = view.counts[arm] * view.means[arm]
+            counts_now[arm] = count
+            sums_now[arm] = total
+            counts[arm] = count - counts_then[arm]
+            sums[arm] = total - sums_then[arm]
         state.levels[:] = math.log(min(view.slot, state.window))
         return arm_with_largest_own_bound(view, counts, sums, state.levels)

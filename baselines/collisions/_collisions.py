@@ -58,10 +58,13 @@ class IndexOrder:
 
 @compiled_helper
 def sort_arms(view: View, state: IndexOrder.State, kl: bool) -> None:
-    indices, luck, order = state.indices, state.luck, state.order
+    indices = state.indices
+    luck = state.luck
+    order = state.order
     radius = 2 * view.reward_scale * math.sqrt(2 * view.log_slot)
     for arm in range(view.n_arms):
-        mean, count = view.means[arm], view.counts[arm]
+        mean = view.means[arm]
+        count = view.counts[arm]
         if count == 0:
             indices[arm] = math.inf
         elif kl:
@@ -75,5 +78,6 @@ def sort_arms(view: View, state: IndexOrder.State, kl: bool) -> None:
             is_tied = indices[ahead] == indices[arm]
             if indices[ahead] > indices[arm] or (is_tied and luck[ahead] > luck[arm]):
                 break
-            order[place], order[place - 1] = ahead, arm
+            order[place] = ahead
+            order[place - 1] = arm
             place -= 1

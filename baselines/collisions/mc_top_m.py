@@ -44,7 +44,8 @@ class MCTopM(IndexOrder):
 
 @compiled_helper
 def _draw_a_newcomer(view: View, state: MCTopM.State) -> int:
-    top, bar = state.order[: view.n_agents], state.last_indices[view.last_arm]
+    top = state.order[: view.n_agents]
+    bar = state.last_indices[view.last_arm]
     # The last arm was in the last Top, so there is at least the one that has replaced it.
     newcomers = [arm for arm in top if state.last_indices[arm] <= bar]
     return newcomers[random_below(view, len(newcomers))]

@@ -30,7 +30,8 @@ class Oracle:
         return unmet_assumption(problem, Assumption.NO_PAYOFF)
 
     def start(self, context: OracleContext, state: State) -> None:
-        instance, personal = context.instance, context.personal
+        instance = context.instance
+        personal = context.personal
         changes = [slot for slot in instance.problem.changes if 1 < slot <= context.horizon]
         first = personal * instance.agent_means[context.index] + (1 - personal) * instance.means
         state.means = [first, *map(instance.means_at, changes)]

@@ -30,7 +30,8 @@ class SoloUCB(ConfidenceParameters):
         sums: PerArm[float]
 
     def choose(self, view: View, state: State) -> int:
-        counts, sums = state.counts, state.sums
+        counts = state.counts
+        sums = state.sums
         if view.last_observed:
             counts[view.last_arm] += 1
             sums[view.last_arm] += view.last_reward

@@ -65,14 +65,17 @@ class _Client:
     """It explores, uploads and waits, in turn."""
 
     def __init__(self, context: Context) -> None:
-        self.context, self.phase, self.is_exploring = context, 1, False
+        self.context = context
+        self.phase = 1
+        self.is_exploring = False
         self.average = np.zeros(context.n_arms)
         self.settled: int | None = None
         everything = np.arange(context.n_arms)
         self.pulls = self._pulls(everything, everything)
 
     def _pulls(self, anyones: Any, own: Any) -> Any:
-        size, personal = _phase_size(self.context, self.phase), self.context.personal
+        size = _phase_size(self.context, self.phase)
+        personal = self.context.personal
         for_all = math.ceil((1 - personal) * size)
         for_itself = math.ceil((self.context.n_agents - 1) * personal * size)
         return [
@@ -97,7 +100,8 @@ class _Client:
 
     def on_message(self, message: Message, observation: dict[str, Any]) -> None:
         self.average, anyones, own = message.values.reshape(3, -1)
-        self.phase, self.settled = self.phase + 1, None if message.arm < 0 else message.arm
+        self.phase = self.phase + 1
+        self.settled = None if message.arm < 0 else message.arm
         self.pulls = self._pulls(np.flatnonzero(anyones), np.flatnonzero(own))
         self.context.cancel_plan()
         if anyones.any() and not self.pulls:
@@ -108,12 +112,14 @@ class _Server:
     """It holds each client's means and active arms."""
 
     def __init__(self, context: Context, width: float) -> None:
-        self.context, self.scale = context, width * (context.reward_sd or 0.5)
+        self.context = context
+        self.scale = width * (context.reward_sd or 0.5)
         self.clients = [agent for agent in range(context.n_agents) if agent != context.index]
         self.uploads: dict[int, Any] = {}
         self.is_active = np.ones((len(self.clients), context.n_arms), dtype=bool)
         self.settled = np.full(len(self.clients), -1)
-        self.phase, self.total_size = 0, 0.0
+        self.phase = 0
+        self.total_size = 0.0
 
     def act(self, observation: dict[str, Any]) -> int:
         return 0  # a server never decides
@@ -123,7 +129,8 @@ class _Server:
         if len(self.uploads) < len(self.clients):
             return
         means = np.array([self.uploads.pop(client) for client in self.clients])
-        average, personal = means.mean(axis=0), self.context.personal
+        average = means.mean(axis=0)
+        personal = self.context.personal
         self._eliminate(personal * means + (1 - personal) * average)
         anyones = self.is_active.any(axis=0)
         for client, own, arm in zip(self.clients, self.is_active, self.settled, strict=True):

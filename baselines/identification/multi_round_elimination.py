@@ -61,11 +61,16 @@ class _Agent:
     """In each round it explores, tells, and waits."""
 
     def __init__(self, context: Context, policy: MultiRoundElimination) -> None:
-        self.context, self.policy, self.arms = context, policy, np.arange(context.n_arms)
-        self.round, self.n_pulls, self.sums = 1, 0, np.zeros(context.n_arms)
+        self.context = context
+        self.policy = policy
+        self.arms = np.arange(context.n_arms)
+        self.round = 1
+        self.n_pulls = 0
+        self.sums = np.zeros(context.n_arms)
         self.sums_before: Any = None  # of all its pulls, while it explores
         self.told: dict[int, dict[int, Any]] = {}  # means, by round and sender
-        self.leader, self.is_waiting = 0, False
+        self.leader = 0
+        self.is_waiting = False
 
     def act(self, observation: dict[str, Any]) -> Plan:
         context = self.context
@@ -75,14 +80,16 @@ class _Agent:
         level = math.log(4 * context.n_arms * self.round**2 / self.policy.delta)
         needed = math.ceil(2 * variance * 4**self.round * level / context.n_agents)
         repeats = max(1, needed - self.n_pulls)
-        self.n_pulls, self.sums_before = self.n_pulls + repeats, _sums(observation)
+        self.n_pulls = self.n_pulls + repeats
+        self.sums_before = _sums(observation)
         return Plan(self.arms, repeats)
 
     def after_pull(self, observation: dict[str, Any]) -> None:
         if self.sums_before is None:
             return
         self.sums += _sums(observation) - self.sums_before
-        self.sums_before, self.is_waiting = None, True
+        self.sums_before = None
+        self.is_waiting = True
         means = self.sums[self.arms] / self.n_pulls
         self.leader = self.arms[means.argmax()]
         self.context.send(kind=self.round, values=means)
@@ -95,7 +102,8 @@ class _Agent:
         self.told.setdefault(its_round, {})[sender] = means
         if len(self.told.get(self.round, ())) < self.context.n_agents:
             return
-        told, accuracy = self.told.pop(self.round), 2.0**-self.round
+        told = self.told.pop(self.round)
+        accuracy = 2.0**-self.round
         average = np.mean([told[agent] for agent in sorted(told)], axis=0)
         self.leader = self.arms[average.argmax()]
         self.arms = self.arms[average >= average.max() - accuracy]

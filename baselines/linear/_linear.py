@@ -90,9 +90,12 @@ def factorise(table: Any, root: Any) -> float:
 @compiled_helper
 def most_hopeful_arm(view: View, state: LinearBound.State, beta: float) -> int:
     """With y = L⁻¹x, the estimate is y·L⁻¹b, and the width is the length of y."""
-    root, solved, features = state.root, state.solved, view.features
+    root = state.root
+    solved = state.solved
+    features = view.features
     for arm in range(view.n_arms):
-        estimate, variance = 0.0, 0.0
+        estimate = 0.0
+        variance = 0.0
         for row in range(len(solved)):
             rest = features[arm, row]
             for column in range(row):

@@ -74,7 +74,8 @@ class FedLinUCB(LinearBound, WholeTeam):
             state.unsent[:] = 0
 
     def on_message(self, message: Message, view: View, state: State) -> None:
-        table, is_server = state.table.ravel(), view.index == state.server
+        table = state.table.ravel()
+        is_server = view.index == state.server
         for item in range(len(table)):
             table[item] = message.values[item] + (table[item] if is_server else 0)
         if is_server:
@@ -86,7 +87,9 @@ class FedLinUCB(LinearBound, WholeTeam):
 @compiled_helper
 def _log_growth(state: FedLinUCB.State) -> float:
     """ln det(V + ΔV) − ln det V."""
-    joined, table, unsent = state.joined.ravel(), state.table.ravel(), state.unsent.ravel()
+    joined = state.joined.ravel()
+    table = state.table.ravel()
+    unsent = state.unsent.ravel()
     for item in range(len(joined)):
         joined[item] = table[item] + unsent[item]
     return factorise(state.joined, state.joined) - state.log_determinant

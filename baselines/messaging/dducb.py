@@ -108,7 +108,8 @@ class DDUCB(ReadsNotes):
             _start_stage(view, state, step == 0)
         level = self.alpha * view.reward_scale**2 * state.log_s / view.n_agents
         for arm in range(view.n_arms):
-            total, count = state.working[_SUMS, arm], state.working[_COUNTS, arm]
+            total = state.working[_SUMS, arm]
+            count = state.working[_COUNTS, arm]
             view.scores[arm] = total / count + math.sqrt(level / count) if count > 0 else math.inf
         return best_arm(view, view.all_arms, view.scores)
 
@@ -141,10 +142,13 @@ def _gossip(links: bytes, n_agents: int) -> tuple[float, float]:
 def _mix(view: View, state: DDUCB.State, n_steps_done: int) -> None:
     """Chebyshev's recurrence, scaled: new = factor·P·table + (1 − factor)·the table before."""
     if n_steps_done == 0:
-        factor, state.factor = 1.0, 2.0
+        factor = 1.0
+        state.factor = 2.0
     else:
         factor = state.factor = 1 / (1 - state.eigenvalue**2 * state.factor / 4)
-    table, before, heard = state.mixing.ravel(), state.mixing_before.ravel(), state.heard.ravel()
+    table = state.mixing.ravel()
+    before = state.mixing_before.ravel()
+    heard = state.heard.ravel()
     link_weight = state.link_weight
     own_weight = 1 - link_weight * len(view.neighbours)
     for item in range(len(table)):

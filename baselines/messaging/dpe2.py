@@ -81,7 +81,8 @@ class DPE2(ReadsNotes):
                 state.is_listed[arm] = False
                 state.next_arm = arm
                 return
-        means, best = view.means, state.announced
+        means = view.means
+        best = state.announced
         for arm in range(view.n_arms):
             if view.counts[arm] > 0 and means[arm] > means[best]:
                 best = arm
@@ -97,7 +98,8 @@ class DPE2(ReadsNotes):
 
     def on_message(self, message: Message, view: View, state: State) -> None:
         if len(message.values) == 1 and message.values[0] > state.version:
-            state.announced, state.version = message.arm, message.values[0]
+            state.announced = message.arm
+            state.version = message.values[0]
             others = view.neighbours[view.neighbours != message.sender]
             unreached = others[~view.links[message.sender][others]]
             send(view, 0, message.arm, message.values, unreached)

@@ -75,7 +75,8 @@ class UCBTCOM(ReadsNotes):
         arm = view.last_arm
         state.n_unsent[arm] += 1
         state.unsent_sums[arm] += view.last_reward
-        count, total = state.n_unsent[arm], state.unsent_sums[arm]
+        count = state.n_unsent[arm]
+        total = state.unsent_sums[arm]
         if state.n_broadcast[arm] + count >= self.b * state.n_broadcast[arm]:
             send(view, 0, arm, (float(count), total))
             _learn(state, arm, count, total)
@@ -89,7 +90,8 @@ class UCBTCOM(ReadsNotes):
 
 @compiled_helper
 def _bound(view: View, state: UCBTCOM.State, arm: int, factor: float) -> float:
-    count, total = state.counts[arm], state.sums[arm]
+    count = state.counts[arm]
+    total = state.sums[arm]
     if count == 0:
         return math.inf
     return total / count + factor * 2 * view.reward_scale * math.sqrt(view.log_slot / count)

@@ -29,7 +29,9 @@ class AAEKL(ConfidenceParameters):
     alpha: float = 1.0
 
     def choose(self, view: View) -> int:
-        counts, means, scores = view.counts, view.means, view.scores
+        counts = view.counts
+        means = view.means
+        scores = view.scores
         level = self.alpha * confidence_level(view, self.delta)
         safest = arm_with_largest_kl_bound(view, level, upper=False)
         bar = divergence_bound(view, means[safest], counts[safest], level, upper=False)

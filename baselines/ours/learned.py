@@ -9,7 +9,8 @@ from fccma2b_env import Problem
 from fccma2b_env.policy import Assumption, BatchContext, unmet_assumption
 
 Array = NDArray[Any]
-N_INPUTS, N_HIDDEN = 12, 12
+N_INPUTS = 12
+N_HIDDEN = 12
 N_WEIGHTS = (N_HIDDEN + 1) * N_INPUTS + N_HIDDEN
 _MEAN, _SMOOTHED, _WIDTH, _LOCAL, _LAST_ARM, _, _, _TIME_SPENT, _SLOT_WIDTH = range(9)
 
@@ -20,20 +21,31 @@ def inputs_of(observations: Array) -> Array:
     Arms meet only here, through the leader, which is the arm with the largest smoothed mean.
     """
     columns = np.ascontiguousarray(observations[..., : _SLOT_WIDTH + 1].transpose(2, 0, 1))
-    mean, width, local = columns[_SMOOTHED], columns[_WIDTH], columns[_LOCAL]
+    mean = columns[_SMOOTHED]
+    width = columns[_WIDTH]
+    local = columns[_LOCAL]
     top = mean.max(axis=1, keepdims=True)
-    is_leader, gap = mean == top, top - mean
+    is_leader = mean == top
+    gap = top - mean
     leaders_width = np.where(is_leader, width, 1).min(axis=1, keepdims=True)
     middle = (mean + top) / 2
     distance = gap / (width * np.sqrt(middle * (1 - middle) + 1e-4))  # in standard errors
-    spent, slot_width = columns[_TIME_SPENT, :, :1], columns[_SLOT_WIDTH, :, :1]
+    spent = columns[_TIME_SPENT, :, :1]
+    slot_width = columns[_SLOT_WIDTH, :, :1]
     log_left = np.log((1 - spent) / (spent * slot_width**2 + slot_width**4))
     log_count = -2 * np.log(width)
     inputs = np.empty((N_INPUTS, *mean.shape), observations.dtype)
-    inputs[0], inputs[1], inputs[2], inputs[3] = 1, 2 * local - 1, is_leader, 3 * gap
-    inputs[4], inputs[5], inputs[6] = np.minimum(distance, 6) / 2, 2 * width, log_count / 2 - 1
-    inputs[7], inputs[8] = -np.log(leaders_width) - 1, np.minimum(log_left, 12) / 2 - 2
-    inputs[9], inputs[10] = 4 * top - 3, local * width * 2
+    inputs[0] = 1
+    inputs[1] = 2 * local - 1
+    inputs[2] = is_leader
+    inputs[3] = 3 * gap
+    inputs[4] = np.minimum(distance, 6) / 2
+    inputs[5] = 2 * width
+    inputs[6] = log_count / 2 - 1
+    inputs[7] = -np.log(leaders_width) - 1
+    inputs[8] = np.minimum(log_left, 12) / 2 - 2
+    inputs[9] = 4 * top - 3
+    inputs[10] = local * width * 2
     inputs[11] = np.log(mean.shape[1]) - 2.5
     return inputs
 
@@ -84,7 +96,8 @@ class _Agents:
     """All agents of a block of runs, which share the weights."""
 
     def __init__(self, context: BatchContext, weights: Array) -> None:
-        self.context, self.weights = context, weights
+        self.context = context
+        self.weights = weights
 
     def act(self, observations: Array) -> Array:
         scores = scores_of(_on_grid(inputs_of(observations), 14), self.weights)

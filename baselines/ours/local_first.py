@@ -40,7 +40,9 @@ class LocalFirst:
             raise ValueError(f"exploration must be above 0; got {self.exploration}.")
 
     def choose(self, view: View, state: State) -> int:
-        counts, means, estimates = view.counts, view.means, view.scores
+        counts = view.counts
+        means = view.means
+        estimates = view.scores
 
         if view.last_observed:
             state.spared_variance += view.last_reward * (1 - view.last_reward)
@@ -49,7 +51,8 @@ class LocalFirst:
         dispersion = max(_LEAST_DISPERSION, 1 - spared)
         made_up = dispersion
         if view.is_gaussian:  # the divergence has their variance already
-            dispersion, made_up = 1.0, 4 * view.reward_scale**2
+            dispersion = 1.0
+            made_up = 4 * view.reward_scale**2
 
         for arm in range(view.n_arms):
             estimates[arm] = (counts[arm] * means[arm] + made_up / 2) / (counts[arm] + made_up)
@@ -59,7 +62,8 @@ class LocalFirst:
         left = (view.horizon - view.slot + 1) * view.n_agents / view.n_arms
         log_budget = math.log(min(left, counts[leader] + _LEADERS_EXTRA))
         long_run = max(0.0, 1 - self.exploration) * max(0.0, log_budget - _LOG_LONG)
-        evidence, n_open = divergences(view, top), 0
+        evidence = divergences(view, top)
+        n_open = 0
         for arm in view.local_arms:
             against = evidence[arm] / dispersion if means[arm] < top else 0.0
             needed = self.exploration * (log_budget - log_count(view, arm)) + long_run

@@ -207,7 +207,8 @@ def _add_heard(view: View, state: LocalNews.State, arm: int) -> None:
         state.is_noisy = True
     if state.is_noisy:
         _measure_noise(state, arm, count - state.heard_counts[arm], total - state.heard_sums[arm])
-    state.heard_counts[arm], state.heard_sums[arm] = count, total
+    state.heard_counts[arm] = count
+    state.heard_sums[arm] = total
     if arm == state.leader:
         state.leader_heard_of = view.slot
 
@@ -230,7 +231,8 @@ def _measure_noise(state: LocalNews.State, arm: int, n_new: int, new_total: floa
 @compiled_helper
 def _weigh(view: View, state: LocalNews.State) -> None:
     """Find each arm's mean and weight, with heard observations trusted less under noise."""
-    dispersion, noise = _dispersion(state), _noise(state)
+    dispersion = _dispersion(state)
+    noise = _noise(state)
     for arm in range(view.n_arms):
         trust = 1.0
         if noise > 0:
@@ -252,10 +254,13 @@ def _fit_prior(view: View, state: LocalNews.State) -> None:
     An arm has more say the less it is shrunk. The sums start from those of a uniform prior.
     """
     centre = state.prior_mean
-    says, total, squared_says = 1.0, 0.5, 2.0
+    says = 1.0
+    total = 0.5
+    squared_says = 2.0
     spread = centre * (1 - centre) * squared_says / 3
     for arm in range(view.n_arms):
-        weight, mean = state.weights[arm], state.means[arm]
+        weight = state.weights[arm]
+        mean = state.means[arm]
         if weight > 0:
             say = weight / (weight + state.prior_weight)
             says += say
@@ -280,11 +285,13 @@ def _find_leader(view: View, state: LocalNews.State) -> int:
     _weigh(view, state)
     _fit_prior(view, state)
     for arm in range(view.n_arms):
-        weight, mean = state.weights[arm], state.means[arm]
+        weight = state.weights[arm]
+        mean = state.means[arm]
         state.outlooks[arm] = _shrunk(state, weight, weight * mean, state.prior_weight)
     leader = best_arm(view, view.allowed_arms, state.outlooks)
     if leader != state.leader:
-        state.leader, state.leader_heard_of = leader, view.slot
+        state.leader = leader
+        state.leader_heard_of = view.slot
     return leader
 
 
@@ -310,7 +317,9 @@ def _level(budget: float, weight: float, stakes: float, likeness: float) -> floa
 @compiled_helper
 def _explore(view: View, state: LocalNews.State, exploration: float) -> int:
     leader = _find_leader(view, state)
-    weights, means, outlooks = state.weights, state.means, state.outlooks
+    weights = state.weights
+    means = state.means
+    outlooks = state.outlooks
     top = _shrunk(state, weights[leader], weights[leader] * means[leader], _TOP_PRIOR_WEIGHT)
     top = _TOP_SHARES[0] * top + _TOP_SHARES[1] * outlooks[leader]
     budget = _budget(view, state)
@@ -318,7 +327,8 @@ def _explore(view: View, state: LocalNews.State, exploration: float) -> int:
     likeness = state.prior_weight / _COIN_VARIANCE * state.prior_mean * (1 - state.prior_mean)
     n_open = 0
     for arm in view.local_arms:
-        weight, view.scores[arm] = weights[arm], -math.inf
+        weight = weights[arm]
+        view.scores[arm] = -math.inf
         if arm == leader or weight >= budget:
             continue
         level = exploration * _level(budget, weight, stakes, likeness)
@@ -342,13 +352,15 @@ def _plan(view: View, state: LocalNews.State, arm: int) -> None:
 def _public_leader(view: View, state: LocalNews.State) -> int:
     """The leader without this agent's unsent observations."""
     dispersion = _dispersion(state)
-    leader, best = 0, -math.inf
+    leader = 0
+    best = -math.inf
     for arm in view.allowed_arms:
         weight = state.weights[arm] - state.unsent_counts[arm] / dispersion
         total = state.weights[arm] * state.means[arm] - state.unsent_sums[arm] / dispersion
         outlook = _shrunk(state, weight, total, state.prior_weight)
         if outlook > best:
-            leader, best = arm, outlook
+            leader = arm
+            best = outlook
     return leader
 
 

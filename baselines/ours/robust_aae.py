@@ -44,8 +44,10 @@ class RobustAAE(ConfidenceParameters):
             raise ValueError(f"liars must be at least 0; got {self.liars}.")
 
     def choose(self, view: View, state: State) -> int:
-        radius, lower = confidence_radius(view, self.alpha, self.delta), state.lower_bounds
-        counts, means = view.sender_counts, view.sender_means
+        radius = confidence_radius(view, self.alpha, self.delta)
+        lower = state.lower_bounds
+        counts = view.sender_counts
+        means = view.sender_means
         trimmed = min(self.liars, view.n_agents - 1)
         largest = np.empty(trimmed + 1)
         lower[:] = -math.inf

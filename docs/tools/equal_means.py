@@ -22,7 +22,9 @@ from fccma2b_env.metrics.verdicts import UNDECIDED, Difference
 
 LOOKS = looks_for_a_verdict(640)
 # Every pair gets a few trials, and one that comes near the limit gets many.
-FEW_TRIALS, MANY_TRIALS, NEAR = 300, 4_000, 0.02
+FEW_TRIALS = 300
+MANY_TRIALS = 4_000
+NEAR = 0.02
 
 
 class Pair(NamedTuple):
@@ -57,7 +59,8 @@ def runs_like(template: Result, regret: np.ndarray) -> Result:
 def share_with_a_winner(pair: Pair, n_trials: int, rng: np.random.Generator) -> float:
     whole = Difference(REGRET, pair.one, pair.other)
     draws = rng.choice(whole.values - whole.values.mean(), (LOOKS[-1], n_trials))
-    error, has_winner = ERROR / len(LOOKS), np.full(n_trials, False)
+    error = ERROR / len(LOOKS)
+    has_winner = np.full(n_trials, False)
     for runs in LOOKS:
         # A verdict needs this interval to exclude 0, and it is quick to find for all trials.
         _, low, high = safe_interval(sample_of(draws[:runs]), whole._imagined, error)
@@ -69,7 +72,8 @@ def share_with_a_winner(pair: Pair, n_trials: int, rng: np.random.Generator) -> 
 
 
 def main() -> None:
-    rng, shares = np.random.default_rng(0), {}
+    rng = np.random.default_rng(0)
+    shares = {}
     for pair in shipped_pairs():
         share = share_with_a_winner(pair, FEW_TRIALS, rng)
         shares[pair.name] = share_with_a_winner(pair, MANY_TRIALS, rng) if share >= NEAR else share

@@ -10,7 +10,9 @@ import numpy as np
 
 from fccma2b_env import Problem, Study
 
-FIRST_SCORED, N_SCORED, TUNING_RUNS = 2000, 60, 300
+FIRST_SCORED = 2000
+N_SCORED = 60
+TUNING_RUNS = 300
 FAMILIES = ("spread", "rare", "high", "close", "one good")
 OURS = ("local-first", "local-news")
 HOEFFDING_GRID = [0.0002, 0.002, 0.01, 0.05, 0.15, 0.4, 1.2, 4]
@@ -25,8 +27,11 @@ def generated(index: int) -> Problem:
     def by_ratio(low: float, high: float) -> int:
         return round(math.exp(rng.uniform(math.log(low), math.log(high))))
 
-    n_arms, n_agents, horizon = by_ratio(5, 60), by_ratio(3, 20), by_ratio(500, 20_000)
-    family, base = FAMILIES[index % len(FAMILIES)], rng.uniform(0.2, 0.7)
+    n_arms = by_ratio(5, 60)
+    n_agents = by_ratio(3, 20)
+    horizon = by_ratio(500, 20_000)
+    family = FAMILIES[index % len(FAMILIES)]
+    base = rng.uniform(0.2, 0.7)
     means = {
         "spread": rng.random(n_arms),
         "rare": rng.uniform(0, rng.uniform(0.03, 0.15), n_arms),

@@ -19,7 +19,11 @@ from fccma2b_env.metrics.stopping import is_precise, looks_for_precision
 from fccma2b_env.metrics.verdicts import BETTER, WORSE, Difference
 from fccma2b_env.reports.formats import as_markdown
 
-TRUE_RUNS, SEED, TRIALS, SIZES, PRECISION = 10_000, 23, 1_000, (20, 100, 1_000), 0.25
+TRUE_RUNS = 10_000
+SEED = 23
+TRIALS = 1_000
+SIZES = (20, 100, 1_000)
+PRECISION = 0.25
 CASES = {
     "ten arms": {"n_arms": 10, "n_agents": 6, "horizon": 3000},
     "all local": {"n_arms": 5, "n_agents": 3, "arms_per_agent": 5, "horizon": 4000},
@@ -57,8 +61,10 @@ def width(interval: Interval) -> float:
 def trial(runs: Result, size: int, rng: np.random.Generator) -> tuple[bool, bool, float, float]:
     """Whether Student's and the safe interval hold the truth. Then the safe one's width over
     Student's, and over that of one whose imagined run loses a third of the floor."""
-    sample, truth = some_runs(runs, rng.integers(TRUE_RUNS, size=size)), runs.regret.mean()
-    student, safe = student_interval(sample.regret), REGRET.safe_interval(sample)
+    sample = some_runs(runs, rng.integers(TRUE_RUNS, size=size))
+    truth = runs.regret.mean()
+    student = student_interval(sample.regret)
+    safe = REGRET.safe_interval(sample)
     third = safe_interval(REGRET.sample(sample), Imagined(0, sample.random_regret.mean() / 3))
     ratios = [width(safe) / max(width(other), 1e-12) for other in (student, third)]
     return holds(student, truth), holds(safe, truth), ratios[0], ratios[1]
@@ -88,7 +94,8 @@ def span(shares: Any) -> str:
 
 def main() -> None:
     study = Study(cases=CASES, policies=POLICIES, runs=TRUE_RUNS, seed=SEED, checkpoints=())
-    results, rng = run_study(study, "results/intervals"), np.random.default_rng(SEED)
+    results = run_study(study, "results/intervals")
+    rng = np.random.default_rng(SEED)
     by_case = [[results.result(policy, case=case) for policy in POLICIES] for case in CASES]
     pairs = [*itertools.chain.from_iterable(by_case)]
     rivals = [
@@ -97,7 +104,8 @@ def main() -> None:
         for two in itertools.combinations(own, 2)
         if Difference(REGRET, *two).verdict in (BETTER, WORSE)
     ]
-    rows, least = [], 1.0
+    rows = []
+    least = 1.0
     for size in SIZES:
         trials = np.array([[trial(runs, size, rng) for _ in range(TRIALS)] for runs in pairs])
         student, safe = trials[..., :2].mean(axis=1).T

@@ -12,7 +12,8 @@ import generated
 
 from fccma2b_env import Study
 
-FOLDER, RUNS = Path(__file__).resolve().with_name("runs"), 300
+FOLDER = Path(__file__).resolve().with_name("runs")
+RUNS = 300
 
 
 def _archived(name: str, study: Study, **changes: Any) -> Study:

@@ -45,7 +45,8 @@ def cases_of(results: StudyResults) -> list[str]:
 def collisions(results: StudyResults) -> Iterator[Row]:
     for policy in results.policies:
         feedback = "blind" if policy.startswith("selfish") else "sensing"
-        row, published = {"Policy": f"`{policy}`"}, iter(BESSON.get(policy, ()))
+        row = {"Policy": f"`{policy}`"}
+        published = iter(BESSON.get(policy, ()))
         for case in cases_of(results):
             row[case] = cell(results, policy, case=case, **{"payoff.feedback": feedback})
             if theirs := next(published, None):

@@ -83,7 +83,8 @@ def _trade_off(plot: Axes, rows: pd.DataFrame, title: str) -> list[Named]:
     }
     named = []
     for label, (own, colour) in groups.items():
-        x, y = own.messages_mean, own.regret_mean
+        x = own.messages_mean
+        y = own.regret_mean
         plot.plot(x, y, "o", color=colour, label=label, markersize=6, zorder=3)
         plot.vlines(x, own.regret_safe_low, own.regret_safe_high, color=colour, linewidth=1)
         named += [Named(*point, colour) for point in zip(x, y, own.policy, strict=True)]
@@ -117,7 +118,8 @@ def models() -> None:
     _curves("linear", ("15-agents", "delay"), "log")
     _curves("adversarial", ("alone", "complete"), "linear")
     with _two_plots("collisions") as plots:
-        results, sensing = results_of("collisions"), {"payoff.feedback": "sensing"}
+        results = results_of("collisions")
+        sensing = {"payoff.feedback": "sensing"}
         for plot, case in zip(plots, ("6-agents", "uneven-rates"), strict=True):
             results.plot(ax=plot, case=case, policies=results.policies[:5], **sensing)
             plot.set(title=case, ylim=(0, 11_000))  # room for the legend

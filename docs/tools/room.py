@@ -21,15 +21,20 @@ from fccma2b_env.reports.formats import number
 sys.path.append(str(ROOT / "examples"))
 from task_references import REFERENCES, Seen, Tracker
 
-TEST_SEED, TUNING_SEED, RUNS = Study.load("rl-tasks").seed, 11, 1_000
+TEST_SEED = Study.load("rl-tasks").seed
+TUNING_SEED = 11
+RUNS = 1_000
 # They keep a memory of their own, or react to collisions.
 HAVE_IT = {"drift-v0": ("sw-kl-ucb", "glr-kl-ucb"), "collide-v0": ("rho-rand", "mc-top-m")}
 
 
 def plain_scores(seen: Seen, weights: Any, luck: Any) -> Any:
     """From the present observation alone, without symbols or the signal of a collision."""
-    counts, local, observed = seen["counts"], seen["local"], seen["last_observed"]
-    means, widths = (counts * seen["means"] + 1) / (counts + 2), 1 / np.sqrt(counts + 0.5)
+    counts = seen["counts"]
+    local = seen["local"]
+    observed = seen["last_observed"]
+    means = (counts * seen["means"] + 1) / (counts + 2)
+    widths = 1 / np.sqrt(counts + 0.5)
     was_last = np.arange(counts.shape[1]) == seen["last_arm"]
     of_last = weights[0] + observed * (weights[1] + weights[2] * (2 * seen["last_reward"] - 1))
     optimism = widths * (weights[3] + weights[4] * local) + weights[5] * local
@@ -42,7 +47,8 @@ class Plain:
     batched = True
 
     def __init__(self, context: BatchContext, weights: Any) -> None:
-        self.context, self.weights = context, weights
+        self.context = context
+        self.weights = weights
 
     def act(self, seen: Seen) -> Any:
         luck = self.context.uniform(self.context.n_arms)
@@ -57,9 +63,11 @@ class PlainWithoutTotals(Plain):
 
 def best_plain(task: str, cls: type[Plain], n_tried: int = 32, episodes: int = 8) -> Any:
     """By the cross-entropy method."""
-    totals, rng = cls is Plain, np.random.default_rng(TUNING_SEED)
+    totals = cls is Plain
+    rng = np.random.default_rng(TUNING_SEED)
     env = vector_env(n_tried * episodes, task, observation_mode="dict", running_totals=totals)
-    centre, spread = np.array([0.1, 0, 0, 0, 0.2, 0, -2]), np.array([*[0.2] * 6, 1.5])
+    centre = np.array([0.1, 0, 0, 0, 0.2, 0, -2])
+    spread = np.array([*[0.2] * 6, 1.5])
     for _ in range(20):
         tried = centre + spread * rng.standard_normal((n_tried, len(centre)))
         by_row = tried.repeat(episodes * env.problem.n_agents, axis=0).T[..., None]
@@ -69,7 +77,8 @@ def best_plain(task: str, cls: type[Plain], n_tried: int = 32, episodes: int = 8
             seen, *_ = env.step(plain_scores(seen, by_row, luck).argmax(axis=1))
         regrets = np.reshape([stats.regret for stats in env.last_episode], (n_tried, -1))
         best = tried[regrets.mean(axis=1).argsort()[: n_tried // 4]]
-        centre, spread = best.mean(axis=0), (spread + best.std(axis=0)) / 2 + 0.005
+        centre = best.mean(axis=0)
+        spread = (spread + best.std(axis=0)) / 2 + 0.005
     return partial(cls, weights=centre)
 
 
@@ -79,7 +88,8 @@ class Assigner:
     batched = True
 
     def __init__(self, context: BatchContext, optimism: float) -> None:
-        self.n_agents, self.optimism = context.n_agents, optimism
+        self.n_agents = context.n_agents
+        self.optimism = optimism
 
     def act(self, seen: Seen) -> Any:
         counts = seen["counts"]
@@ -122,7 +132,9 @@ def best_row(task: str, left_out: tuple[str, ...] = ()) -> tuple[float, str]:
 
 
 if __name__ == "__main__":
-    references, needs, rooms = {}, [], []
+    references = {}
+    needs = []
+    rooms = []
     for task, reference in REFERENCES.items():
         references[task] = score(reference, task)
         searched = min(score(best_plain(task, cls), task) for cls in (Plain, PlainWithoutTotals))

@@ -32,7 +32,8 @@ from fccma2b_env.studies.results import StudyResults
 ROOT = Path(__file__).resolve().parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 MARKED = re.compile(r"(<!-- table: (\S+) -->\n\n).*?(\n<!-- end of table -->)", re.DOTALL)
-PRECISION, MOST_NAMED = 0.25, 4
+PRECISION = 0.25
+MOST_NAMED = 4
 
 
 @functools.cache
@@ -44,7 +45,8 @@ def results_of(study: str) -> StudyResults:
 def standings_of(study: str) -> dict[str, Standings]:
     """By case."""
     results = results_of(study)
-    metric, cases = results._ranked_metrics[0], [point["case"] for point in results.points]
+    metric = results._ranked_metrics[0]
+    cases = [point["case"] for point in results.points]
     return {
         case: Standings(jobs, metric) for case, jobs in zip(cases, results._by_point(), strict=True)
     }
@@ -74,7 +76,8 @@ def _short(count: float) -> str:
 
 def sweep(study: str, across: str, metric: str = "regret", beside: str | None = None) -> str:
     """Means, with one key across. Any other key adds to the rows."""
-    results, rows = results_of(study), dict[str, dict[str, str]]()
+    results = results_of(study)
+    rows = dict[str, dict[str, str]]()
     for job in results._matching(results.policies, {}):
         others = [_shown(value) for key, value in job.values.items() if key != across]
         name = ", ".join([f"`{job.policy}`", *others])
@@ -95,7 +98,8 @@ def ranking(study: str, beside: str | None = None) -> str:
         policy: (span_text(place.best_rank, place.worst_rank), number(score))
         for policy, score, place in zip(policies, geometric_means(means), places, strict=True)
     }
-    by_case, rows = standings_of(study), []
+    by_case = standings_of(study)
+    rows = []
     somewhere = (policy for standings in by_case.values() for policy in standings.policies)
     for policy in dict.fromkeys([*policies, *somewhere]):
         ranks, score = overall.get(policy, ("", ""))
@@ -116,7 +120,8 @@ def places_of_ours(study: str) -> str:
     for policy in OURS:
         for case, standings in standings_of(study).items():
             own = standings.policies.index(policy)
-            place, result = standings.place(own), standings.jobs[own].played
+            place = standings.place(own)
+            result = standings.jobs[own].played
             others = [other for other in range(len(standings.jobs)) if other != own]
             ahead = [
                 other

@@ -46,7 +46,8 @@ def _brief_rows(results: StudyResults, rows: Rows) -> Iterator[dict[Any, Any]]:
     left_out = _ONLY_IN_FILES
     if {row["protocol"] for row in rows} == {"immediate"}:
         left_out = left_out | {"protocol"}
-    metric, whole_rows = results._ranked_metrics[0], iter(rows)
+    metric = results._ranked_metrics[0]
+    whole_rows = iter(rows)
     prefix = "" if metric.name == "regret" else f"{metric.name}_"
     for jobs in results._by_point():
         standings = rankings.Standings(jobs, metric)
@@ -64,7 +65,8 @@ def _brief_rows(results: StudyResults, rows: Rows) -> Iterator[dict[Any, Any]]:
 
 def _show_points(results: StudyResults) -> None:
     """An archive's hundreds of rows would bury a challenger's, so those stand alone."""
-    policies, rows = challengers.labels(results) or results.policies, tables.summary_rows(results)
+    policies = challengers.labels(results) or results.policies
+    rows = tables.summary_rows(results)
 
     def first_rows(candidates: Iterable[dict[Any, Any]]) -> Rows:
         return [*islice((row for row in candidates if row["policy"] in policies), MOST_ROWS)]

@@ -45,7 +45,8 @@ def give_answer(answers: Answers, agent: int, arm: int, slot: int) -> None:
     if not (answers.have_meaning and is_arm) or answers.arms[agent] not in (NO_ANSWER, arm):
         call_method(answers, "refuse", (agent, arm, slot))
     if answers.arms[agent] == NO_ANSWER:
-        answers.arms[agent], answers.slots[agent] = arm, slot
+        answers.arms[agent] = arm
+        answers.slots[agent] = slot
 
 
 @kernel
@@ -53,14 +54,19 @@ def score_answers(
     answers: Answers, arms: Arms, knowledge: Knowledge, horizon: int
 ) -> tuple[float, float, int]:
     """The mean gap, the share that is wrong, and the slot by which all have answered."""
-    total_gap, n_wrong, last_slot = 0.0, 0, 0
+    total_gap = 0.0
+    n_wrong = 0
+    last_slot = 0
     for client in arms.clients:
         agent = as_index(client)
-        arm, slot = answers.arms[agent], answers.slots[agent]
+        arm = answers.arms[agent]
+        slot = answers.slots[agent]
         if arm == NO_ANSWER:
-            arm, slot = _best_looking(arms, knowledge, agent, horizon), horizon
+            arm = _best_looking(arms, knowledge, agent, horizon)
+            slot = horizon
         gap = gap_of(arms, agent, as_index(arm), arms.local[agent, arm])
-        total_gap, last_slot = total_gap + gap, max(last_slot, slot)
+        total_gap = total_gap + gap
+        last_slot = max(last_slot, slot)
         n_wrong += abs(gap) > _ROUNDING
     return total_gap / len(arms.clients), n_wrong / len(arms.clients), last_slot
 
@@ -68,12 +74,16 @@ def score_answers(
 @inlined
 def _best_looking(arms: Arms, knowledge: Knowledge, agent: int, horizon: int) -> int:
     """Of the arms that pay the agent. A tie is drawn, or the order of the arms would matter."""
-    row, key = row_of(knowledge, agent), in_slot(arms.keys[agent], horizon + 1)
-    best, best_mean, n_tied = 0, -np.inf, 0
+    row = row_of(knowledge, agent)
+    key = in_slot(arms.keys[agent], horizon + 1)
+    best = 0
+    best_mean = -np.inf
+    n_tied = 0
     for arm in range(arms.local.shape[1]):
         mean = knowledge.means[row, arm] if knowledge.counts[row, arm] > 0 else -np.inf
         if mean >= best_mean and (arms.external_pulls or arms.local[agent, arm]):
             n_tied = n_tied + 1 if mean == best_mean else 1
             if below(key, arm, n_tied) == 0:
-                best, best_mean = arm, mean
+                best = arm
+                best_mean = mean
     return best

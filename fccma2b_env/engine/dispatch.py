@@ -38,7 +38,8 @@ from fccma2b_env.jit.structs import Struct
 _ARM, _ADDRESS, _SIGNAL = map(ACTION_MODES.index, ("arm", "address", "signal"))
 # An exchange is what follows from one turn, or from one delayed message, without delay.
 _MOST_ROUNDS = 100_000
-_SPARE_REPLIES, _REPLIES_EACH = 100_000, 10  # for each of its first messages, and for each pair
+_SPARE_REPLIES = 100_000
+_REPLIES_EACH = 10  # for each of its first messages, and for each pair
 
 
 class Dispatcher(Struct):
@@ -137,7 +138,8 @@ def _meet_demand(dispatcher: Dispatcher, agent: int, now: int) -> None:
 
 @kernel
 def _send_as_chosen(dispatcher: Dispatcher, agent: int) -> None:
-    observable, mode = dispatcher.protocols.observable, dispatcher.action_modes[agent]
+    observable = dispatcher.protocols.observable
+    mode = dispatcher.action_modes[agent]
     if observable.unshared.shape[1] > 0:
         observable.unshared[agent, observable.last_arm[agent]] += observable.last_observed[agent]
     if mode == _SIGNAL and dispatcher.send_choices[agent, 0] > 0:
@@ -166,10 +168,14 @@ def _leave_hook(outbox: Outbox, now: int) -> None:
 
 @kernel
 def _empty_inbox(dispatcher: Dispatcher, now: int) -> None:
-    channel, n_agents = dispatcher.protocols.channel, len(dispatcher.receivers)
-    inbox, n_first = channel.inbox, channel.inbox.n_joined
+    channel = dispatcher.protocols.channel
+    n_agents = len(dispatcher.receivers)
+    inbox = channel.inbox
+    n_first = channel.inbox.n_joined
     most_replies = _SPARE_REPLIES + _REPLIES_EACH * (n_first + n_agents**2)
-    n_rounds, n_landed, end_of_round = 0, 0, n_first
+    n_rounds = 0
+    n_landed = 0
+    end_of_round = n_first
     while inbox.first != NONE:
         payload, receiver, _ = take_delivery(channel, take_first(inbox, channel.deliveries))
         absorb(channel, payload, receiver)
@@ -182,7 +188,8 @@ def _empty_inbox(dispatcher: Dispatcher, now: int) -> None:
         release(channel.payloads, payload)
         n_landed += 1
         if n_landed == end_of_round:
-            n_rounds, end_of_round = n_rounds + 1, inbox.n_joined
+            n_rounds = n_rounds + 1
+            end_of_round = inbox.n_joined
         if n_rounds > _MOST_ROUNDS or inbox.n_joined - n_first > most_replies:
             call_method(dispatcher, "_refuse_endless", (receiver, inbox.n_joined - n_first))
     inbox.n_joined = 0

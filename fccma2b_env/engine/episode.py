@@ -107,12 +107,14 @@ def payoff_of(episode: Episode) -> Payoff | None:
 
 
 def stats_of(episode: Episode, problem: Problem) -> Stats:
-    (messages, numbers, hops), honest = totals(episode.channel.traffic, problem), episode.regret
+    messages, numbers, hops = totals(episode.channel.traffic, problem)
+    honest = episode.regret
     if problem.malicious:
         honest = float(np.delete(episode.agent_regret, list(problem.malicious)).sum())
     if episode.has_payoff:  # it may have changed the means of those who have not decided since
         weigh_arms(episode.arms, episode.arms.clients)
-    answers, knowledge = episode.answers, episode.observable.knowledge
+    answers = episode.answers
+    knowledge = episode.observable.knowledge
     gap, wrong, last_slot = score_answers(answers, episode.arms, knowledge, problem.horizon)
     if isinstance(episode, DispatchingEpisode):
         has_forgotten = ~episode.dispatcher.running_totals & (answers.arms == NO_ANSWER)
@@ -163,7 +165,8 @@ def settle(episode: Episode) -> None:
 @inlined
 def pull(episode: Episode, agent: int) -> None:
     """A deciding agent pulls the arm in `actions`, which must be valid. Nobody sees it yet."""
-    arm, rewards = as_index(episode.actions[agent]), episode.rewards
+    arm = as_index(episode.actions[agent])
+    rewards = episode.rewards
     if episode.has_payoff:
         gap = rewards.lost[agent]
     else:
@@ -189,9 +192,11 @@ def _observe(episode: Episode, agent: int) -> None:
     observable = episode.observable
     knowledge = episode.observable.knowledge
     slot = episode.clock.slot
-    arm, is_observed = as_index(episode.actions[agent]), episode.rewards.was_observed[agent]
+    arm = as_index(episode.actions[agent])
+    is_observed = episode.rewards.was_observed[agent]
     reward = episode.rewards.observed[agent] if is_observed else 0.0
-    observable.last_arm[agent], observable.last_observed[agent] = arm, is_observed
+    observable.last_arm[agent] = arm
+    observable.last_observed[agent] = is_observed
     observable.last_reward[agent] = reward
     if len(observable.last_signal) > 0:
         observable.last_signal[agent] = episode.rewards.signals[agent]
@@ -207,7 +212,9 @@ def _observe(episode: Episode, agent: int) -> None:
 @inlined
 def end_slot(episode: Episode, latest: int) -> None:
     """Deliver what is due, and move on: past slots where nothing happens, up to `latest`."""
-    clock, channel, now = episode.clock, episode.channel, episode.clock.slot
+    clock = episode.clock
+    channel = episode.channel
+    now = episode.clock.slot
     if episode.protocols.next_batch == now:
         send_batches(episode.protocols, now)
     if channel.wheel.n_lists > 0:

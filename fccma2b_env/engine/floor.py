@@ -25,7 +25,9 @@ from fccma2b_env.problem.seeds import reference_seeds, rule_key
 
 _CELLS_PER_CALL = 10**7  # compiled code cannot hear Ctrl-C
 _SLOTS_PER_BLOCK = 100_000
-_FEWEST_EPISODES, _MOST_EPISODES, _SLOTS_FOR_A_MEAN = 16, 100, 20_000
+_FEWEST_EPISODES = 16
+_MOST_EPISODES = 100
+_SLOTS_FOR_A_MEAN = 20_000
 _MOST_KNOWN = 100_000
 _known: dict[tuple[str, int | None], float] = {}
 
@@ -71,7 +73,8 @@ class Floors:
 
 
 def _without_payoff(episode: Episode, instance: Instance[Problem]) -> float:
-    arms, means = episode.arms, episode.arms.segment_means
+    arms = episode.arms
+    means = episode.arms.segment_means
     if arms.external_pulls and not arms.has_rows and len(means) == 1:  # the same, but quicker
         return float(episode.pulls.sum() * ((means.max() - means[0]).sum() / means.size))
     decisions = episode.pulls.sum(axis=1)
@@ -127,7 +130,8 @@ def _list_busy_slots(clock: Clock, slots: Ints, n_deciders: Ints) -> int:
 
 
 def _played_at_random(instance: Instance[Problem], spare: Simulator) -> float:
-    problem, agents = instance.problem, range(instance.problem.n_agents)
+    problem = instance.problem
+    agents = range(instance.problem.n_agents)
     keys = np.array([rule_key(instance.seed, agent) for agent in agents], dtype=np.uint64)
     again = spare.start(instance, EpisodeSpec(problem, (CommSpec("none"),) * len(agents), False))
     most_slots = 1 + _CELLS_PER_CALL // again.pulls.size
@@ -171,7 +175,9 @@ def _random_arm(episode: Episode, agent: int, agents_key: np.uint64) -> int:
 @inlined
 def _mean_gap(episode: Episode, agent: int) -> float:
     """Over the arms that pay the agent."""
-    arms, total, count = episode.arms, 0.0, 0
+    arms = episode.arms
+    total = 0.0
+    count = 0
     for arm in range(arms.local.shape[1]):
         is_local = arms.local[agent, arm]
         if arms.external_pulls or is_local:

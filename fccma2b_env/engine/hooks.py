@@ -14,7 +14,8 @@ from fccma2b_env.jit.fields import GROWS, InPython, Ints, ReadFloats, array_type
 from fccma2b_env.jit.structs import Struct
 from fccma2b_env.jit.templates import method, state_of
 
-NO_HOOK, IN_PYTHON = 0, -1  # any other value is a compiled hook's address
+NO_HOOK = 0
+IN_PYTHON = -1  # any other value is a compiled hook's address
 _FIRST_HOOK_DRAW = 2**48  # `choose` numbers its draws from 0
 
 
@@ -119,14 +120,16 @@ def call_on_message(hooks: Hooks, payloads: Payloads, payload: int, agent: int, 
     if hooks.on_message[agent] == IN_PYTHON:
         call_method(hooks, "_call_on_message", (agent,))
     else:
-        hook, parameters = hooks.on_message[agent], hooks.parameters[agent]
+        hook = hooks.on_message[agent]
+        parameters = hooks.parameters[agent]
         call_compiled_hook(hook, parameters, hooks.call, agent, slot)
 
 
 @inlined
 def _show_payload(message: MessageView, payloads: Payloads, payload: int) -> None:
     head = payloads.items[payload]
-    message.sender, message.sent_slot = head.sender, head.sent
+    message.sender = head.sender
+    message.sent_slot = head.sent
     message.kind, message.arm = kind_and_arm(payloads, payload)
     message._n_values = head.n_entries if head.kind >= 0 else 0
     if message._n_values > len(message._values):

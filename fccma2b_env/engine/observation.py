@@ -50,7 +50,8 @@ class ObservationSpec:
                 'by_sender has no meaning with observation_mode="arms", whose features do not '
                 "depend on the number of agents."
             )
-        self.by_sender, self.n_symbols = by_sender, n_symbols
+        self.by_sender = by_sender
+        self.n_symbols = n_symbols
         self._options = {"by_sender": by_sender, "unshared": unshared, "n_symbols": n_symbols}
         self._options |= {"features": problem.n_features > 0, "signal": problem.has_signal}
         self.parts = parts_with(**self._options)
@@ -93,7 +94,8 @@ class ObservationSpec:
 
     def _flat_starts(self) -> tuple[dict[str, int], int]:
         starts: dict[str, int] = {}
-        size, next_by_sender = 0, None
+        size = 0
+        next_by_sender = None
         for part in sorted(self.parts, key=lambda part: part.flat_order):
             starts[part.name] = size
             if "sender" in part.axes:
@@ -104,7 +106,8 @@ class ObservationSpec:
 
     def _part_of(self, rows: NDArray[Any], part: Part) -> NDArray[Any]:
         """A view of one part of some flat observations."""
-        start, n_arms = self._starts[part.name], self.problem.n_arms
+        start = self._starts[part.name]
+        n_arms = self.problem.n_arms
         if "sender" not in part.axes:
             shape = self.shape_of(part)
             return rows[:, start : start + math.prod(shape)].reshape(len(rows), *shape)

@@ -33,17 +33,22 @@ REWARD_FEATURES = ("mean", "smoothed_mean", "last_reward")
 def write_arm_rows(form: "FlatForm", observable: Observable, first_agent: int, out: Any) -> None:
     """`out` has a row for each agent, of all arms' features end to end. Ours are followed by the
     symbols, and then by a payoff's features and its signal."""
-    knowledge, slot = observable.knowledge, observable.slot[0]
-    n_arms, lookups = knowledge.counts.shape[1], knowledge.lookups
-    n_features, slot_width = out.shape[1] // n_arms, inverse_root(lookups, slot)
-    n_shown, has_signal = observable.features.shape[2], len(observable.last_signal) > 0
+    knowledge = observable.knowledge
+    slot = observable.slot[0]
+    n_arms = knowledge.counts.shape[1]
+    lookups = knowledge.lookups
+    n_features = out.shape[1] // n_arms
+    slot_width = inverse_root(lookups, slot)
+    n_shown = observable.features.shape[2]
+    has_signal = len(observable.last_signal) > 0
     n_ours = n_features - n_shown - has_signal - form.n_symbols
     for offset in range(len(out)):
         agent = first_agent + offset
         counts = knowledge.counts[row_of(knowledge, agent)]
         means = knowledge.means[row_of(knowledge, agent)]
         for arm in range(n_arms):
-            row, is_last = out[offset][arm * n_features :], arm == observable.last_arm[agent]
+            row = out[offset][arm * n_features :]
+            is_last = arm == observable.last_arm[agent]
             row[0] = means[arm]
             row[1] = (counts[arm] * means[arm] + 0.5) / (counts[arm] + 1)
             row[2] = inverse_root(lookups, counts[arm] + 1)
@@ -154,7 +159,8 @@ def _any_number(problem: Problem) -> tuple[float, float]:
     return -math.inf, math.inf
 
 
-_ARM, _SENDER_ARM = ("arm",), ("sender", "arm")
+_ARM = ("arm",)
+_SENDER_ARM = ("sender", "arm")
 # fmt: off
 PARTS = (
     Part("counts", lambda seen: seen.knowledge.counts, _ARM, np.int64, 1, team_count, _log_count),
@@ -190,16 +196,20 @@ def parts_with(**options: int) -> list[Part]:
 
 
 def _writer(position: int, part: Part, is_scaled: bool) -> Any:
-    name, scale = f"{part.name}_{is_scaled}", part.scale if is_scaled else as_it_is
+    name = f"{part.name}_{is_scaled}"
+    scale = part.scale if is_scaled else as_it_is
     read = inlined_closure(part.read, f"read_{name}")
-    by_arm, by_sender = "arm" in part.axes, "sender" in part.axes
-    by_feature, by_peer = "feature" in part.axes, "peer" in part.axes
+    by_arm = "arm" in part.axes
+    by_sender = "sender" in part.axes
+    by_feature = "feature" in part.axes
+    by_peer = "peer" in part.axes
 
     def write(form: FlatForm, observable: Observable, first_agent: int, out: Any) -> None:
         if form.starts[position] == ABSENT:
             return
         rows = read(observable)
-        width, n_blocks = form.n_arms if by_arm else 1, form.n_agents if by_sender else 1
+        width = form.n_arms if by_arm else 1
+        n_blocks = form.n_agents if by_sender else 1
         if by_feature:
             width *= form.n_features
         if by_peer:

@@ -67,7 +67,8 @@ class Payoff(Struct):
 
     def link(self) -> None:
         """The addresses are this process's."""
-        played, kinds = self.played, (self._numba_type_,) * 2
+        played = self.played
+        kinds = (self._numba_type_,) * 2
         rule = self.rule = played._compiled() if hasattr(played, "_compiled") else None
         self.parameters = rule.parameters.address if rule else self.address
         self.pays_in_python = hasattr(played, "pay") and not rule
@@ -97,7 +98,8 @@ class Payoff(Struct):
         getattr(self.played, name)(World(world, name), *states)
 
     def _refuse_shown(self, agent: int) -> None:
-        means, features = self.showing.means[agent], self.showing.features[agent]
+        means = self.showing.means[agent]
+        features = self.showing.features[agent]
         if not np.isfinite(features).all():
             self._refuse(f"features[{agent}]", features[~np.isfinite(features)][0], "finite")
         if not (is_valid := (means >= self.lowest) & (means <= self.highest)).all():
@@ -147,7 +149,8 @@ def new_payoff(
     rewards: Rewards,
     actions: Ints,
 ) -> Payoff:
-    chosen, largest = actions.copy(), sys.float_info.max
+    chosen = actions.copy()
+    largest = sys.float_info.max
     pays_in_python = hasattr(problem.payoff, "pay") and not hasattr(problem.payoff, "_compiled")
     shown = {
         "local": observable.local,
@@ -182,11 +185,13 @@ def new_payoff(
 
 
 def start_payoff(payoff: Payoff, instance: Instance[Problem]) -> None:
-    problem, given = instance.problem, instance.problem.payoff
+    problem = instance.problem
+    given = instance.problem.payoff
     # Even a compiled one's `start` may change a parameter in place. Ours do not.
     own = given if is_ours(given) else copy.deepcopy(given)
     played = payoff.played = given if hasattr(given, "_compiled") else own
-    payoff.seed, payoff.keys = instance.seed, keys(instance.seed, Stream.PAYOFF, 3)
+    payoff.seed = instance.seed
+    payoff.keys = keys(instance.seed, Stream.PAYOFF, 3)
     state = _new_state(played, problem)
     payoff.takers_of_state = set() if state is None else _takers_of_state(type(played))
     payoff.is_running = True
@@ -230,7 +235,8 @@ def payoffs_blame(error: BaseException) -> str | None:
 
 @inlined
 def _open_showing(payoff: Payoff) -> None:
-    clock, payoff.is_running = payoff.clock, True
+    clock = payoff.clock
+    payoff.is_running = True
     open_world(payoff.showing, payoff.keys[_SHOW], clock.slot, clock.deciders[: clock.n_deciders])
 
 
@@ -238,10 +244,13 @@ def _open_showing(payoff: Payoff) -> None:
 def take_shown(payoff: Payoff, agents: ReadInts) -> None:
     """Check all means, since a sleeping agent's count too. Then check some agents' features, and
     measure their gaps anew."""
-    arms, features = payoff.arms, payoff.showing.features
-    lowest, highest = payoff.lowest, payoff.highest
+    arms = payoff.arms
+    features = payoff.showing.features
+    lowest = payoff.lowest
+    highest = payoff.highest
     for agent in arms.clients:
-        is_valid, means = True, arms.means[agent]
+        is_valid = True
+        means = arms.means[agent]
         for arm in range(len(means)):
             is_valid &= (lowest <= means[arm]) & (means[arm] <= highest)
         for arm in range(len(means) if payoff.means_are_fixed else 0):
@@ -261,28 +270,39 @@ def take_shown(payoff: Payoff, agents: ReadInts) -> None:
 
 @inlined
 def _open_paying(payoff: Payoff) -> None:
-    clock, arms, world = payoff.clock, payoff.arms, payoff.paying
+    clock = payoff.clock
+    arms = payoff.arms
+    world = payoff.paying
     open_world(world, payoff.keys[_PAY], clock.slot, clock.deciders[: clock.n_deciders])
     for index in range(len(clock.active)):
         agent = as_index(index)
-        arm, reward, gap, is_local = -1, 0.0, 0.0, False
+        arm = -1
+        reward = 0.0
+        gap = 0.0
+        is_local = False
         if clock.active[agent]:
             arm = payoff.actions[agent]
             is_local = arms.local[agent, as_index(arm)]
             reward = draw_reward(arms, agent, as_index(arm), is_local, clock.slot)
             gap = gap_of(arms, agent, as_index(arm), is_local)
-        payoff.chosen[agent], world.rewards[agent], world.regrets[agent] = arm, reward, gap
-        world.observed[agent], world.signals[agent] = reward if is_local else np.nan, 0.0
+        payoff.chosen[agent] = arm
+        world.rewards[agent] = reward
+        world.regrets[agent] = gap
+        world.observed[agent] = reward if is_local else np.nan
+        world.signals[agent] = 0.0
         world.known_rewards[agent] = np.nan
     payoff.is_running = True
 
 
 @inlined
 def _take_paid(payoff: Payoff) -> None:
-    clock, world, regret = payoff.clock, payoff.paying, 0.0
+    clock = payoff.clock
+    world = payoff.paying
+    regret = 0.0
     for turn in range(clock.n_deciders):
         agent = clock.deciders[as_index(turn)]
-        observed, signal = world.observed[agent], world.signals[agent]
+        observed = world.observed[agent]
+        signal = world.signals[agent]
         is_invalid = (
             not abs(world.rewards[agent]) + abs(world.regrets[agent]) + abs(signal) < np.inf
         )
@@ -308,7 +328,8 @@ def _show_in_python(_: Payoff, payoff: Payoff) -> int:
 def _pay_in_python(_: Payoff, payoff: Payoff) -> int:
     _open_paying(payoff)
     if payoff.pays_in_python:
-        means, shown = payoff.arms.means.reshape(-1), payoff.shown_means.reshape(-1)
+        means = payoff.arms.means.reshape(-1)
+        shown = payoff.shown_means.reshape(-1)
         for cell in range(len(shown)):
             shown[cell] = means[cell]
         call_method(payoff, "_call_pay", ())

@@ -32,12 +32,15 @@ def new_plans(n_agents: int) -> Plans:
 def start_plan(plans: Plans, agent: int, arms: NDArray[np.int64], n_pulls: int) -> None:
     """The arms must be valid, and there must be some."""
     if len(arms) > plans.room[agent]:
-        plans.first[agent], plans.room[agent] = plans.n_used, 2 * len(arms)
+        plans.first[agent] = plans.n_used
+        plans.room[agent] = 2 * len(arms)
         plans.n_used += 2 * len(arms)
         if plans.n_used > len(plans.arms):
             plans.arms = np.resize(plans.arms, 2 * plans.n_used)
     plans.arms[plans.first[agent] :][: len(arms)] = arms
-    plans.length[agent], plans.position[agent], plans.pulls_left[agent] = len(arms), 0, n_pulls
+    plans.length[agent] = len(arms)
+    plans.position[agent] = 0
+    plans.pulls_left[agent] = n_pulls
 
 
 @inlined
@@ -47,7 +50,8 @@ def planned_arm(plans: Plans, agent: int) -> int:
 
 @inlined
 def take_planned_arm(plans: Plans, agent: int) -> int:
-    arm, following = planned_arm(plans, agent), plans.position[agent] + 1
+    arm = planned_arm(plans, agent)
+    following = plans.position[agent] + 1
     plans.position[agent] = following if following < plans.length[agent] else 0
     plans.pulls_left[agent] -= 1
     return arm

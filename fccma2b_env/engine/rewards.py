@@ -110,7 +110,8 @@ def set_stand_ins(
 @kernel
 def pay(rewards: Rewards, agents: Indices) -> None:
     """Add what these agents' pulls of this slot pay."""
-    unpaid, for_all = rewards.unpaid, 0.0
+    unpaid = rewards.unpaid
+    for_all = 0.0
     for agent in agents:
         if rewards.mode == _MASKED:
             paid = rewards.stand_ins[agent, as_index(rewards.chosen[agent])]
@@ -142,7 +143,8 @@ def charge(rewards: Rewards, traffic: Traffic) -> None:
     if rewards.is_common:
         total = 0.0
         for agent in range(len(rewards.unpaid)):
-            total, rewards.unpaid[agent] = total + rewards.unpaid[agent], 0.0
+            total = total + rewards.unpaid[agent]
+            rewards.unpaid[agent] = 0.0
         for client in rewards.clients:
             rewards.unpaid[client] = total / len(rewards.clients)
 

@@ -40,7 +40,8 @@ class Rollout(Struct):
 
 @kernel
 def find_alike(rollout: Rollout) -> None:
-    rules, parameters = rollout.rules, rollout.parameters
+    rules = rollout.rules
+    parameters = rollout.parameters
     last = len(rules) - 1
     for agent in range(last, -1, -1):
         if rules[agent] != rules[last] or parameters[agent] != parameters[last]:
@@ -50,12 +51,14 @@ def find_alike(rollout: Rollout) -> None:
 
 @inlined
 def _awaits_python_agent(episode: Episode, rollout: Rollout) -> bool:
-    clock, n_waiting = episode.clock, 0
+    clock = episode.clock
+    n_waiting = 0
     if rollout.has_python_agents and rollout.answered_slot != clock.slot:
         for turn in range(clock.n_deciders):
             agent = clock.deciders[as_index(turn)]
             if rollout.rules[agent] == 0 and not _follows_plan(episode, rollout, agent):
-                rollout.waiting[n_waiting], n_waiting = agent, n_waiting + 1
+                rollout.waiting[n_waiting] = agent
+                n_waiting = n_waiting + 1
         rollout.n_waiting = n_waiting
     return n_waiting > 0
 
@@ -69,11 +72,13 @@ def _follows_plan(episode: Episode, rollout: Rollout, agent: int) -> bool:
 def _decide(episode: Episode, rollout: Rollout) -> bool:
     """Let the deciding agents' rules and plans choose, and stop at one that returns no arm."""
     clock = episode.clock
-    view, turn = rollout.shown, 0
+    view = rollout.shown
+    turn = 0
     show_slot(view, clock.slot)
     while turn < clock.n_deciders:
         agent = clock.deciders[as_index(turn)]
-        view._turn, last_alike = turn, rollout.last_alike[agent]
+        view._turn = turn
+        last_alike = rollout.last_alike[agent]
         turn = clock.n_deciders
         if last_alike < clock.deciders[as_index(turn - 1)]:
             turn = count_up_to(clock.deciders[:turn], last_alike)
@@ -90,11 +95,13 @@ def _decide(episode: Episode, rollout: Rollout) -> bool:
 @kernel
 def play(episode: Episode, rollout: Rollout, last_slot: int, budget: int) -> int:
     """Play through `last_slot`, or until about `budget` units of work are done."""
-    clock, channel = episode.clock, episode.channel
+    clock = episode.clock
+    channel = episode.channel
     budget += channel.work
     while True:
         while rollout.checkpoints[rollout.n_recorded] < clock.slot:
-            point, rollout.n_recorded = rollout.n_recorded, rollout.n_recorded + 1
+            point = rollout.n_recorded
+            rollout.n_recorded = rollout.n_recorded + 1
             rollout.curves[0, point], rollout.curves[1, point], rollout.curves[2, point] = (
                 checkpoint_of(episode)
             )
@@ -127,16 +134,26 @@ def play(episode: Episode, rollout: Rollout, last_slot: int, budget: int) -> int
 @kernel
 def _log_turns(episode: Episode) -> None:
     """Once all of a slot's turns are played."""
-    log, clock, knowledge = episode.channel.log, episode.clock, episode.observable.knowledge
-    best_arm, rewards = log.best_arms[episode.arms.segment], episode.rewards
+    log = episode.channel.log
+    clock = episode.clock
+    knowledge = episode.observable.knowledge
+    best_arm = log.best_arms[episode.arms.segment]
+    rewards = episode.rewards
     for agent in clock.deciders[: clock.n_deciders]:
-        arm, is_observed = episode.actions[agent], rewards.was_observed[agent]
+        arm = episode.actions[agent]
+        is_observed = rewards.was_observed[agent]
         if log.follows[agent]:
             position = new_decision(log)
-            row, cell = log.decisions[position], (row_of(knowledge, agent), best_arm)
-            row.slot, row.agent, row.arm, row.observed = clock.slot, agent, arm, is_observed
-            row.reward, row.regret = rewards.earned[agent], rewards.lost[agent]
-            row.count, row.mean = knowledge.counts[cell], knowledge.means[cell]
+            row = log.decisions[position]
+            cell = (row_of(knowledge, agent), best_arm)
+            row.slot = clock.slot
+            row.agent = agent
+            row.arm = arm
+            row.observed = is_observed
+            row.reward = rewards.earned[agent]
+            row.regret = rewards.lost[agent]
+            row.count = knowledge.counts[cell]
+            row.mean = knowledge.means[cell]
         if is_observed and knowledge.is_common:  # such a message needs no payload
             content = SHARED, arm, NUMBERS_PER_ARM
             log_sending(log, clock.slot, as_int(agent), EVERYONE, content, np.uint64(0))

@@ -46,7 +46,8 @@ class _Stage:
         self.is_small = episode_bytes(spec) <= _LARGEST_SPARE
         if not self.is_small:
             require_room(spec)
-        self.spec, self.episode = spec, _new_episode(spec, reward_mode)
+        self.spec = spec
+        self.episode = _new_episode(spec, reward_mode)
         self.blank = Blank(self.episode)
         self.fitting: tuple[Any, Any, Blank] | None = None
 
@@ -55,7 +56,8 @@ class Spares:
     """Stages that wait for their spec to come again, as it does under `vary`."""
 
     def __init__(self, room: int = 32) -> None:
-        self._room, self._count = room, 0
+        self._room = room
+        self._count = 0
         self._stages: dict[EpisodeSpec, list[_Stage]] = {}
 
     def keep(self, stage: _Stage) -> None:
@@ -82,7 +84,8 @@ class Simulator:
 
     def __init__(self, reward_mode: RewardMode = EARNED, spares: Spares | None = None) -> None:
         """Simulators that share their spares must have one reward mode."""
-        self._reward_mode, self._spares = reward_mode, spares or Spares()
+        self._reward_mode = reward_mode
+        self._spares = spares or Spares()
         self._stage: _Stage | None = None
 
     def start(self, instance: Instance[Problem], spec: EpisodeSpec) -> Episode:
@@ -96,7 +99,9 @@ class Simulator:
             stage.blank.restore()
         if last is not None and last is not stage:
             self._spares.keep(last)
-        self._stage, self.episode, self.spec = stage, stage.episode, stage.spec
+        self._stage = stage
+        self.episode = stage.episode
+        self.spec = stage.spec
         self.instance = instance
         return _started(stage.episode, instance, stage.spec)
 
@@ -161,7 +166,8 @@ def _new_episode(spec: EpisodeSpec, reward_mode: RewardMode) -> Episode:
         n_features=problem.n_features,
         has_signal=problem.has_signal,
     )
-    blame, distortion = Blame(spec.comm_specs, clock), new_distortion(problem)
+    blame = Blame(spec.comm_specs, clock)
+    distortion = new_distortion(problem)
     channel = new_channel(spec, knowledge, clock.presence, blame)
     protocols = new_protocols(spec, channel, observable)
     actions = np.full(problem.n_agents, -1, dtype=np.int64)
@@ -184,7 +190,8 @@ def _new_episode(spec: EpisodeSpec, reward_mode: RewardMode) -> Episode:
     )
     if problem.payoff is not None:
         parts = clock, episode.arms, observable, episode.rewards, episode.actions
-        episode.has_payoff, episode.payoff = True, new_payoff(problem, *parts)
+        episode.has_payoff = True
+        episode.payoff = new_payoff(problem, *parts)
     if isinstance(episode, DispatchingEpisode):
         outbox = new_outbox(spec, channel, observable, distortion, blame)
         episode.dispatcher = new_dispatcher(

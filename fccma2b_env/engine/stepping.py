@@ -34,7 +34,8 @@ def _copy(source: Any, target: Any) -> None:
 @kernel
 def play_turns(episode: Episode, first_turn: int, end_turn: int, latest: int) -> None:
     """Play some turns, and end the slot after its last. The rewards hold just what they pay."""
-    clock, rewards = episode.clock, episode.rewards
+    clock = episode.clock
+    rewards = episode.rewards
     rewards.unpaid[:] = 0
     is_last = end_turn == clock.n_deciders
     if episode.has_payoff:  # it needs all of the slot's arms
@@ -121,7 +122,8 @@ def write_states(
     """The true means, with a shared row as often as it fits, and each agent's flat observation."""
     for copy, address in enumerate(addresses):
         episode = struct_at(address, first)
-        means, n_agents = episode.arms.means, len(episode.actions)
+        means = episode.arms.means
+        n_agents = len(episode.actions)
         for start in range(0, n_means, means.size):
             _copy(means.reshape(-1), out[copy, start:])
         rows = out[copy, n_means:].reshape(n_agents, (out.shape[1] - n_means) // n_agents)

@@ -15,7 +15,8 @@ from fccma2b_env.jit.intrinsics import high_product
 # Rejection sampling uses a varying number of draws, so each variate gets a block of its own.
 DRAWS_PER_GAMMA = 1024
 
-_SLOT_STEP, _DRAW_STEP = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xD1B54A32D192ED03)
+_SLOT_STEP = np.uint64(0x9E3779B97F4A7C15)
+_DRAW_STEP = np.uint64(0xD1B54A32D192ED03)
 
 
 @wrapping

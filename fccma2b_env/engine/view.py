@@ -309,14 +309,16 @@ def _forget_findings(view: View) -> None:
 
 @inlined
 def show_slot(view: View, slot: int) -> None:
-    view._slot, view._log_slot = slot, log(view._knowledge.lookups, slot)
+    view._slot = slot
+    view._log_slot = log(view._knowledge.lookups, slot)
     view._radius_alpha = math.nan
     _forget_findings(view)
 
 
 @inlined
 def show_agent(view: View, agent: int, first_draw: int) -> None:
-    view._agent, view._n_draws = agent, first_draw
+    view._agent = agent
+    view._n_draws = first_draw
     view._key = in_slot(view._keys[agent], view._slot)
     if not view._agents_are_alike:
         view._row = row_of(view._knowledge, agent)

@@ -79,15 +79,18 @@ class PayWorld(_World):
 @inlined
 def open_world(world: Any, key: Any, slot: int, deciders: Any) -> None:
     """`key` is that of the method's draws."""
-    world._slot, world._n_deciders = slot, len(deciders)
-    world._key, world._n_draws = streams.in_slot(key, slot), 0
+    world._slot = slot
+    world._n_deciders = len(deciders)
+    world._key = streams.in_slot(key, slot)
+    world._n_draws = 0
     for turn in range(len(deciders)):
         world._deciders[turn] = deciders[turn]
 
 
 @kernel
 def _draw(world: Any, is_normal: bool, out: Floats) -> None:
-    draw_key, first = world._key, world._n_draws
+    draw_key = world._key
+    first = world._n_draws
     for position in range(len(out)):
         if is_normal:
             out[position] = streams.normal(draw_key, first + 2 * position)
@@ -137,7 +140,8 @@ class World:
 
     def __init__(self, world: _World, method: str, **more: Any) -> None:
         # With the last two, compiled functions such as `random_uniform` take it for the struct.
-        kind, address = world._numba_type_, world.address
+        kind = world._numba_type_
+        address = world.address
         vars(self).update(more, _world=world, _method=method, _numba_type_=kind, address=address)
 
     def __reduce__(self) -> Any:

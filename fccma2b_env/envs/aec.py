@@ -46,7 +46,8 @@ class TurnBasedBandit(MultiAgentEnv, AECEnv):  # type: ignore[misc]
 
     def _skip_empty_slots(self, episode: Episode) -> NDArray[np.float64]:
         """Move to the next slot in which somebody decides, and return what was paid on the way."""
-        clock, paid = episode.clock, episode.rewards.unpaid.copy()
+        clock = episode.clock
+        paid = episode.rewards.unpaid.copy()
         while clock.n_deciders == 0 and clock.slot <= self._last_slot:
             stepping.play_turns(episode, 0, 0, self._last_slot + 1)
             paid += episode.rewards.unpaid
@@ -89,7 +90,8 @@ class TurnBasedBandit(MultiAgentEnv, AECEnv):  # type: ignore[misc]
             self._was_dead_step(action)
             return
         episode = self._running_episode()
-        clock, turn = episode.clock, self._turn
+        clock = episode.clock
+        turn = self._turn
         has_turn = clock.slot <= self._last_slot
         ends_slot = not has_turn or turn + 1 == clock.n_deciders
         if has_turn:
@@ -108,7 +110,8 @@ class TurnBasedBandit(MultiAgentEnv, AECEnv):  # type: ignore[misc]
             self._open_slot(episode, ending)
             self._show_if_human()
         else:
-            paid, self._turn = episode.rewards.unpaid, turn + 1
+            paid = episode.rewards.unpaid
+            self._turn = turn + 1
             self.infos = self._infos(episode) if self.regret_in_infos else self.infos
             self.agent_selection = self._names[clock.deciders[turn + 1]]
         self.rewards = dict(zip(self._names, paid.tolist(), strict=True))

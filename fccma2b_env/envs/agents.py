@@ -21,13 +21,18 @@ class EpisodeAgent:
     """A policy's agent, which refuses to carry what it has learnt into another episode."""
 
     def __init__(self, player: Player, env: BaseEnv) -> None:
-        self.unwrapped, self._player, self._env = player.agent, player, env
-        self._start, self._slot = env._n_starts, 0
+        self.unwrapped = player.agent
+        self._player = player
+        self._env = env
+        self._start = env._n_starts
+        self._slot = 0
         self._planned = (0, 0)  # the last slot in which a plan decided, and its arm
 
     def act(self, observation: Any) -> Any:
-        env, player = self._env, self._player
-        observation, episode = env._corrected(observation), env._started().episode
+        env = self._env
+        player = self._player
+        observation = env._corrected(observation)
+        episode = env._started().episode
         clock = episode.clock
         slot = observation["slot"][0] if isinstance(observation, dict) else self._slot
         if env._n_starts != self._start or slot < self._slot:
@@ -46,7 +51,9 @@ class EpisodeAgent:
         return action
 
     def _decide(self, episode: Episode, observation: Any) -> Any:
-        plans, clock, index = episode.plans, episode.clock, self._player.index
+        plans = episode.plans
+        clock = episode.clock
+        index = self._player.index
         if self._planned[0] == clock.slot:
             return self._planned[1]
         if plans.pulls_left[index] == 0:
@@ -65,7 +72,9 @@ class EpisodeAgent:
         return self._planned[1]
 
     def _ask(self, episode: Episode, observation: Any) -> Any:
-        player, answers, index = self._player, episode.answers, self._player.index
+        player = self._player
+        answers = episode.answers
+        index = self._player.index
         self._empty_outbox()  # if it is asked twice, the last answer counts
         answer = answers.arms[index], answers.slots[index]
         try:

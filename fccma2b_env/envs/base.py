@@ -150,7 +150,8 @@ class BaseEnv:
         self.render_mode = (
             None if render_mode is None else checks.choice("render_mode", render_mode, RENDER_MODES)
         )
-        self.by_sender, self.max_cycles = checks.flag("by_sender", by_sender), max_cycles
+        self.by_sender = checks.flag("by_sender", by_sender)
+        self.max_cycles = max_cycles
         self.regret_in_infos = checks.flag("regret_in_infos", regret_in_infos)
         self.metadata = copy.deepcopy(self.metadata)
         self.last_episode: Stats | None = None
@@ -237,8 +238,10 @@ class BaseEnv:
         episode = simulator.start(
             instance, episode_spec or self._plain_episode_spec(instance.problem)
         )
-        self._simulator, self._n_starts = simulator, self._n_starts + 1
-        self._is_running, self._first_slot = True, 1
+        self._simulator = simulator
+        self._n_starts = self._n_starts + 1
+        self._is_running = True
+        self._first_slot = 1
         return episode
 
     @property
@@ -255,7 +258,8 @@ class BaseEnv:
             raise
 
     def _comm_spec_here(self, player: Player) -> CommSpec:
-        own, here = player.comm_spec, self._default_comm_spec(player.problem)
+        own = player.comm_spec
+        here = self._default_comm_spec(player.problem)
         names = ["running_totals"] + (
             [] if own.action_mode == "arm" else ["action_mode", "n_symbols"]
         )
@@ -305,7 +309,8 @@ class BaseEnv:
 
     def _states(self, first: Episode, addresses: Ints) -> NDArray[np.float32]:
         """A row for each of some episodes."""
-        spec, n_means = self._state_spec, self._n_true_means
+        spec = self._state_spec
+        n_means = self._n_true_means
         out = np.empty((len(addresses), n_means + self.problem.n_agents * spec.size), np.float32)
         write_states(first, addresses, spec.flat_form, n_means, out)
         return out

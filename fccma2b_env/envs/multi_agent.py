@@ -42,7 +42,8 @@ class MultiAgentEnv(BaseEnv):
     def _reset(self, seed: int | None) -> Episode:
         if seed is not None or self._last_seed is None:
             self._np_random = None
-        episode, self.agents = self._start(self._next_instance(seed)), list(self._names)
+        episode = self._start(self._next_instance(seed))
+        self.agents = list(self._names)
         return episode
 
     def observation_space(self, agent: str) -> Space[Any]:

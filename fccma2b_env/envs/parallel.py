@@ -42,7 +42,9 @@ class ParallelBandit(MultiAgentEnv, ParallelEnv):  # type: ignore[misc]
     def step(
         self, actions: Mapping[str, Any]
     ) -> tuple[_ByAgent, _ByAgent, _ByAgent, _ByAgent, _ByAgent]:
-        episode, names, form = self._running_episode(), self._names, self._spec.flat_form
+        episode = self._running_episode()
+        names = self._names
+        form = self._spec.flat_form
         observations: Any = np.empty(self._flat_shape, np.float32)
         if not (
             self._took_plain_actions(episode, actions)
@@ -54,7 +56,8 @@ class ParallelBandit(MultiAgentEnv, ParallelEnv):  # type: ignore[misc]
             observations = self._spec.of_each_agent(episode.observable)
         elif self.observation_mode == "arms":
             observations = observations.reshape(-1, *self._spec.shape)
-        terminations, truncations = self._all_false.copy(), self._all_false.copy()
+        terminations = self._all_false.copy()
+        truncations = self._all_false.copy()
         terminated, truncated = self._ending(episode)
         paid = episode.rewards.unpaid
         if terminated or truncated:

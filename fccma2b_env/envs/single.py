@@ -93,7 +93,8 @@ class SingleAgentBandit(BaseEnv, gymnasium.Env[Any, Any]):  # type: ignore[misc]
         self._first_slot = episode.clock.slot
 
     def _admit(self, players: Sequence[Player]) -> None:
-        learner, episode_spec = players[self.learner], self._started().spec
+        learner = players[self.learner]
+        episode_spec = self._started().spec
         comm_spec = self._comm_spec_here(learner)
         lacks_senders = learner.reads_senders and not episode_spec.by_sender
         if comm_spec.speaks or lacks_senders or comm_spec != episode_spec.comm_specs[self.learner]:

@@ -47,7 +47,8 @@ def observation_space(spec: ObservationSpec) -> spaces.Space[Any]:
 
 
 def action_space(spec: ObservationSpec, action_mode: str) -> spaces.Space[Any]:
-    problem, n_options = spec.problem, 1 + (spec.n_symbols or 1)
+    problem = spec.problem
+    n_options = 1 + (spec.n_symbols or 1)
     if action_mode == "arm":
         return spaces.Discrete(problem.n_arms)
     return spaces.MultiDiscrete(

@@ -45,7 +45,9 @@ class VectorBandit(VectorEnv[Any, Any, Any]):
         first._require_room(copies=self.n_copies)
         first._spares = Spares(room=32 + 3 * self.n_copies)  # one for all copies
         self._copies = [copy.copy(first) for _ in range(self.n_copies)]
-        self.problem, self.render_mode, self._spec = first.problem, first.render_mode, first._spec
+        self.problem = first.problem
+        self.render_mode = first.render_mode
+        self._spec = first._spec
         self.metadata = copy.deepcopy(self.metadata)
         self.num_envs = self.n_copies * self.problem.n_agents
         self.single_observation_space = spaces.observation_space(self._spec)
@@ -123,15 +125,18 @@ class VectorBandit(VectorEnv[Any, Any, Any]):
     def step(
         self, actions: Any
     ) -> tuple[Any, NDArray[Any], NDArray[Any], NDArray[Any], dict[str, Any]]:
-        first, ending = self._copies[0], (False, False)
+        first = self._copies[0]
+        ending = (False, False)
         clock = first._started().episode.clock
         if not first._is_running:
-            (observations, infos), rewards = self.reset(), np.zeros(self.num_envs)
+            observations, infos = self.reset()
+            rewards = np.zeros(self.num_envs)
         else:
             actions = self._batch.checked(actions)
             if isinstance(played := first._play(self._batch.step, actions), int):
                 raise self._batch.invalid(actions, played)
-            (observations, rewards), infos = played, self._infos()
+            observations, rewards = played
+            infos = self._infos()
             if clock.slot > first._last_slot:
                 for env, episode in zip(self._copies, self._batch.episodes, strict=True):
                     ending = env._ending(episode)
@@ -153,7 +158,8 @@ class VectorBandit(VectorEnv[Any, Any, Any]):
         return infos | {f"_{name}": np.ones(self.num_envs, dtype=np.bool_) for name in infos}
 
     def _infos(self) -> dict[str, Any]:
-        first, (active, regret) = self._copies[0], self._batch.standing()
+        first = self._copies[0]
+        active, regret = self._batch.standing()
         first._show_if_human()
         return self._for_every_row(
             active=active, **{"regret": regret} if first.regret_in_infos else {}

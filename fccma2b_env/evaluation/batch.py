@@ -158,12 +158,15 @@ def play_batch(
     """Play each seed. `on_progress` is told how many runs are done, in fractions."""
     if is_one_batched(batch.policies):
         return _play_block(batch, on_progress, stop_at_failure)
-    problem, slots = batch.problem, batch.slots
+    problem = batch.problem
+    slots = batch.slots
     floors = Floors(problem, batch.occasion)
     team = Team(batch.policies, slots)
-    rows, failures = [], []
+    rows = []
+    failures = []
     for done, seed in enumerate(batch.seeds):
-        instance, runner = problem.instance(seed), None
+        instance = problem.instance(seed)
+        runner = None
         try:
             runner = team.start(instance)
             runner.advance(problem.horizon, lambda slot: on_progress(done + slot / problem.horizon))  # noqa: B023

@@ -77,7 +77,8 @@ def evaluate(
     problem = as_problem(problem, **settings)
     precision = checked_precision(precision)
     if runs is None and precision is None:
-        runs, precision = affordable_runs(problem), DEFAULT_PRECISION
+        runs = affordable_runs(problem)
+        precision = DEFAULT_PRECISION
     runs = checks.whole("runs", MOST_RUNS if runs is None else runs, 1)
     workers = checks.whole("workers", workers, 1)
     series = new_series(policy, problem, seed, runs, workers, checkpoints)

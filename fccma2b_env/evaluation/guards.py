@@ -26,11 +26,13 @@ class Caution(UserWarning):
 
 def caution(texts: Iterable[str], category: type[Caution] = Caution) -> None:
     """Warn of each text once, in the name of the user's line that called us."""
-    level, frame = 1, inspect.currentframe()
+    level = 1
+    frame = inspect.currentframe()
     while frame and (
         _is_ours(frame.f_code.co_filename) or frame.f_globals.get("__name__") == "contextlib"
     ):
-        level, frame = level + 1, frame.f_back
+        level = level + 1
+        frame = frame.f_back
     for text in dict.fromkeys(texts):
         warnings.warn(text, category, stacklevel=level)
 

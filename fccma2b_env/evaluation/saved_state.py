@@ -159,7 +159,8 @@ def _attribute(owner: Any, name: str) -> Any:
 
 def _refill(container: Any, items: list[Any]) -> None:
     """One that has not changed is left untouched."""
-    now, before = [*container], items
+    now = [*container]
+    before = items
     if isinstance(container, dict):
         now = [part for item in container.items() for part in item]
         before = [part for item in items for part in item]

@@ -141,7 +141,8 @@ class _Trial:
             player.agent = _Listener(self, player, player.agent, [player.index])
 
     def make_and_keep(self, listener: "_Listener", method: str, arguments: tuple[Any, ...]) -> Any:
-        clock, player = self._episode.clock, listener.player
+        clock = self._episode.clock
+        player = listener.player
         agents = [each for each in listener.agents if clock.active[each] or not player.batched]
         call = _Call(tuple(agents), clock.slot, method, tuple(map(_copied, arguments)))
         self._seed(0, len(self._calls))

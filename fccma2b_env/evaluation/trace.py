@@ -39,8 +39,12 @@ class Trace:
     def __init__(
         self, label: str, instance: Instance[Problem], episode: Episode, slots: tuple[int, int]
     ) -> None:
-        self.instance, self.stats = instance, stats_of(episode, instance.problem)
-        self._label, self._episode, self._slots, log = label, episode, slots, episode.channel.log
+        self.instance = instance
+        self.stats = stats_of(episode, instance.problem)
+        self._label = label
+        self._episode = episode
+        self._slots = slots
+        log = episode.channel.log
         self._truth = (
             None if hasattr(instance.problem.payoff, "show") else _truth(instance, episode)
         )
@@ -70,8 +74,10 @@ class Trace:
         """
         import pandas as pd
 
-        episode, log = self._episode, self._episode.channel.log
-        routes, is_instant = episode.channel.routes, episode.observable.knowledge.is_common
+        episode = self._episode
+        log = self._episode.channel.log
+        routes = episode.channel.routes
+        is_instant = episode.observable.knowledge.is_common
         count = list_messages(log, routes, is_instant, np.empty((3, 0), dtype=np.int64))
         require_memory(count * _BYTES_PER_MESSAGE, f"Listing {count:,} messages", NARROWING)
         list_messages(log, routes, is_instant, listed := np.empty((3, count), dtype=np.int64))
@@ -98,7 +104,8 @@ class Trace:
         )
 
     def _agent_rows(self) -> formats.Rows:
-        problem, rows = self.instance.problem, []
+        problem = self.instance.problem
+        rows = []
         decisions = self._decisions[self._decisions["agent"].argsort(kind="stable")]
         agents, starts = np.unique(decisions["agent"], return_index=True)
         for agent, own in zip(agents, np.split(decisions, starts[1:]), strict=False):
@@ -149,7 +156,8 @@ def trace(
     refuse_if_unsuited(policies, problem, [checked_seed(seed)])
     require_room_to_play(policies, problem, 1)
     instance = problem.instance(seed)
-    (first, last), follows = _checked_slots(slots, problem), _followed(agents, problem)
+    first, last = _checked_slots(slots, problem)
+    follows = _followed(agents, problem)
     expected = int(instance.rates[follows].sum() * (last - first + 1))
     what = f"A trace of about {expected:,} decisions"
     require_memory(3 * expected * DECISION.itemsize, what, NARROWING)

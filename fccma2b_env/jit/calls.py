@@ -51,7 +51,8 @@ def optional_field(struct: Struct, name: str) -> Any:
 
 def _call_at(_: Any, address: Any, first: Any, second: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        convention, argument_types = context.call_conv, (types.voidptr, second)
+        convention = context.call_conv
+        argument_types = (types.voidptr, second)
         function_type = convention.get_function_type(types.int64, argument_types)
         function = builder.inttoptr(arguments[0], function_type.as_pointer())
         values = (builder.inttoptr(arguments[1], cgutils.voidptr_t), arguments[2])

@@ -142,7 +142,8 @@ def zero_bytes(target: int, size: int) -> None:
 def _with_length(_: Any, array: Any, length: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         same = context.make_array(array)(context, builder, arguments[0])
-        same.shape, same.nitems = cgutils.pack_array(builder, [arguments[1]]), arguments[1]
+        same.shape = cgutils.pack_array(builder, [arguments[1]])
+        same.nitems = arguments[1]
         return same._getvalue()
 
     return array(array, types.int64), generate
@@ -158,7 +159,8 @@ def with_length(array: Any, length: int) -> Any:
 @inlined
 def count_up_to(rising: Any, limit: int) -> int:
     """How many of some sorted numbers are at most the limit. `np.searchsorted` compiles slowly."""
-    low, high = 0, len(rising)
+    low = 0
+    high = len(rising)
     while low < high:
         middle = (low + high) >> 1
         if rising[np.uint64(middle)] <= limit:

@@ -35,7 +35,8 @@ class Snapshot:
     """
 
     def __init__(self, function: Any, check: Check) -> None:
-        self.is_portable, self._check = True, check
+        self.is_portable = True
+        self._check = check
         self._facts: list[Any] = []
         self._copies: dict[Any, Any] = {}
         self._kept: list[Any] = []
@@ -100,7 +101,8 @@ class Snapshot:
 
     def _plain_copy(self, function: Any, wrap: Callable[[Any], None] = lambda _: None) -> Any:
         """`wrap` is given the copy before it is filled, since the function may call itself."""
-        code, (facts, used_globals, names) = function.__code__, _read_code(function.__code__)
+        code = function.__code__
+        facts, used_globals, names = _read_code(function.__code__)
         cells = tuple(types.CellType() for _ in code.co_freevars)
         copy = types.FunctionType(code, dict(function.__globals__), None, None, cells)
         self._copies[function, "plain"] = copy

@@ -103,7 +103,8 @@ class FlatState:
         return array if array.ndim else array[()]
 
     def __setattr__(self, name: str, value: Any) -> None:
-        (kind, axes, _), given = self._field(name), np.asarray(value)
+        kind, axes, _ = self._field(name)
+        given = np.asarray(value)
         if given.dtype.kind not in "biuf":
             raise TypeError(f"state.{name} holds numbers; got {type(value).__name__}.")
         if given.dtype.kind == "f" and kind is not float and given.size:
@@ -131,7 +132,8 @@ class FlatState:
 
 
 def _field(cls: type, name: str, hint: Any) -> _Field:
-    where, origin = f"{cls.__qualname__}.{name}", typing.get_origin(hint)
+    where = f"{cls.__qualname__}.{name}"
+    origin = typing.get_origin(hint)
     is_array = isinstance(origin, type) and issubclass(origin, StateArray)
     kind = typing.get_args(hint)[0] if is_array else hint
     if name.startswith("_"):
@@ -151,7 +153,8 @@ def _words_for(n_bytes: int) -> int:
 @functools.lru_cache(maxsize=256)
 def _layout(cls: type[FlatState], lengths: tuple[tuple[str, int], ...]) -> _Layout:
     head = np.zeros(sum(1 + len(field.axes) for field in cls._fields.values()), np.int64)
-    n_words, places = len(head), dict[str, tuple[int, Shape]]()
+    n_words = len(head)
+    places = dict[str, tuple[int, Shape]]()
     for name, word in cls._offsets.items():
         field = cls._fields[name]
         dtype = _DTYPES[field.kind]
@@ -198,7 +201,8 @@ def state_in(cls: type[FlatState], row: NDArray[np.int64]) -> Any:
 
 def state_type(cls: type[FlatState]) -> StructType:
     """Its name lists the fields, so Numba's message on a misspelt one shows the right ones."""
-    layout, listed = [], []
+    layout = []
+    listed = []
     for name, word in cls._offsets.items():
         kind, axes, _ = cls._fields[name]
         dtype = _DTYPES[kind]
@@ -242,7 +246,8 @@ class _RefuseRounding(rewrites.Rewrite):
 def _check_store(store: Any, target: Any, value: Any) -> None:
     what = "This array"
     if isinstance(store, ir.SetAttr) and getattr(target, "is_one_row", False):
-        what, target = f"state.{store.attr}", target.fields[store.attr][0]
+        what = f"state.{store.attr}"
+        target = target.fields[store.attr][0]
         if isinstance(target, types.Array):
             raise errors.TypingError(f"To fill an array, write {what}[:] = ...", store.loc)
     is_float = isinstance(getattr(value, "dtype", value), types.Float)

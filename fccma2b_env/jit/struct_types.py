@@ -36,7 +36,9 @@ class StructType(types.Type):
         why_frozen: str,
         is_one_row: bool = False,
     ) -> None:
-        self.layout, self.growing, self.why_frozen = layout, growing, why_frozen
+        self.layout = layout
+        self.growing = growing
+        self.why_frozen = why_frozen
         self.is_one_row = is_one_row
         self.fields = {field: (kind, offset) for field, kind, offset in layout}
         super().__init__(name)
@@ -101,7 +103,8 @@ def _load_field(context: Any, builder: Any, struct_type: StructType, struct: Any
         pointer = _pointer(builder, struct, offset, context.get_data_type(kind))
         return context.unpack_value(builder, kind, pointer)
 
-    item, is_fixed = context.get_data_type(kind.dtype), name not in struct_type.growing
+    item = context.get_data_type(kind.dtype)
+    is_fixed = name not in struct_type.growing
     shape = [
         _load(builder, struct, offset + 8 * (1 + axis), cgutils.intp_t, is_fixed)
         for axis in range(kind.ndim)
@@ -123,7 +126,8 @@ def _load_field(context: Any, builder: Any, struct_type: StructType, struct: Any
 
 @lower_setattr_generic(StructType)
 def _store_field(context: Any, builder: Any, call: Any, arguments: Any, name: str) -> None:
-    (struct_type, value_type), (struct, value) = call.args, arguments
+    struct_type, value_type = call.args
+    struct, value = arguments
     kind, offset = struct_type.fields[name]
     if struct_type.why_frozen:
         raise numba.errors.NumbaTypeError(f"{name} cannot be set. {struct_type.why_frozen}")

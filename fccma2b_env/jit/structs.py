@@ -79,7 +79,9 @@ class Struct:
         return struct
 
     def __init__(self, **fields: Any) -> None:
-        raw, own, setters = self._raw, vars(self), self._setters
+        raw = self._raw
+        own = vars(self)
+        setters = self._setters
         for name, value in fields.items():
             setters[name](raw, own, value)
 

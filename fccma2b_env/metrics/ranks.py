@@ -13,7 +13,8 @@ from fccma2b_env.metrics.runs import Runs
 from fccma2b_env.metrics.statistics import ERROR, sample_of, upper_quantile
 from fccma2b_env.metrics.verdicts import BETTER, UNDECIDED, WORSE
 
-_N_DRAWS, _SEEDS_PER_BLOCK = 2_000, 2_000
+_N_DRAWS = 2_000
+_SEEDS_PER_BLOCK = 2_000
 
 
 class Place(NamedTuple):
@@ -110,17 +111,22 @@ def places_over_points(
 def _weighted_means(metric: Metric, results: Sequence[Runs]) -> tuple[Any, Any]:
     """[draw, policy], with the imagined run low and high. A seed's weights are always the same."""
     values = np.zeros((max(len(runs.seeds) for runs in results), len(results)))
-    is_played, (lows, highs) = np.zeros_like(values), np.zeros((2, len(results)))
+    is_played = np.zeros_like(values)
+    lows, highs = np.zeros((2, len(results)))
     for policy, runs in enumerate(results):
         sample = metric.sample(runs)
-        values[: sample.size, policy], is_played[: sample.size, policy] = metric.of(runs), 1
+        values[: sample.size, policy] = metric.of(runs)
+        is_played[: sample.size, policy] = 1
         low, high = metric.imagined(runs, sample)
-        lows[policy], highs[policy] = min(low, sample.least), max(high, sample.most)
+        lows[policy] = min(low, sample.least)
+        highs[policy] = max(high, sample.most)
     rng = np.random.default_rng(0)
     imagined = rng.standard_exponential((_N_DRAWS, 1))
-    totals, weights = np.zeros((_N_DRAWS, len(results))), imagined
+    totals = np.zeros((_N_DRAWS, len(results)))
+    weights = imagined
     for first in range(0, len(values), _SEEDS_PER_BLOCK):
         seeds = slice(first, first + _SEEDS_PER_BLOCK)
         block = rng.standard_exponential((len(values[seeds]), _N_DRAWS)).T
-        totals, weights = totals + block @ values[seeds], weights + block @ is_played[seeds]
+        totals = totals + block @ values[seeds]
+        weights = weights + block @ is_played[seeds]
     return (totals + imagined * lows) / weights, (totals + imagined * highs) / weights

@@ -52,7 +52,8 @@ def sample_of(values: Any) -> Sample:
     mean = values.mean(axis=0)
     deviations = values - mean
     squares = deviations**2
-    variance, third_moment = squares.mean(axis=0), (squares * deviations).mean(axis=0)
+    variance = squares.mean(axis=0)
+    third_moment = (squares * deviations).mean(axis=0)
     return Sample(len(values), mean, variance, third_moment, values.min(axis=0), values.max(axis=0))
 
 
@@ -86,7 +87,8 @@ def safe_interval(sample: Sample, imagined: Imagined, error: float = ERROR) -> I
 
 
 def _upper_end(sample: Sample, imagined: Any, error: float) -> Any:
-    added, n = np.maximum(imagined, sample.most), 1.0 * sample.size
+    added = np.maximum(imagined, sample.most)
+    n = 1.0 * sample.size
     step = (added - sample.mean) / (n + 1)
     mean = sample.mean + step
     variance = n / (n + 1) * sample.variance + n * step**2

@@ -24,7 +24,9 @@ from fccma2b_env.metrics.statistics import (
     student_interval,
 )
 
-BETTER, WORSE, UNDECIDED = "better", "worse", "undecided"
+BETTER = "better"
+WORSE = "worse"
+UNDECIDED = "undecided"
 OPPOSITE = {BETTER: WORSE, WORSE: BETTER, UNDECIDED: UNDECIDED}
 FLOOR_MARGIN = 0.1
 _FEWEST_UNPAIRED = 20  # the interval of fewer runs may be too narrow
@@ -125,7 +127,8 @@ class Difference:
         """On the first policy's typical run, by a sign test."""
         from scipy.special import bdtr
 
-        ahead, behind = self.n_ahead, self.n_behind
+        ahead = self.n_ahead
+        behind = self.n_behind
         if ahead == behind or bdtr(min(ahead, behind), ahead + behind, 0.5) > self._error / 2:
             return UNDECIDED
         return BETTER if ahead > behind else WORSE
@@ -138,7 +141,8 @@ class Difference:
     @property
     def runs_needed_alone(self) -> int | None:
         """Of the first policy, if the other plays no more."""
-        paired, others_runs = self.runs_needed, len(self._other.seeds)
+        paired = self.runs_needed
+        others_runs = len(self._other.seeds)
         if paired is not None and paired > others_runs:
             paired = None
         if others_runs < _FEWEST_UNPAIRED:

@@ -71,7 +71,8 @@ class Collisions:
         return None
 
     def start(self, world: World, state: State) -> None:
-        state.is_flag, state.is_blind = self.feedback == "flag", self.feedback == "blind"
+        state.is_flag = self.feedback == "flag"
+        state.is_blind = self.feedback == "blind"
         state.external_pulls = world.problem.external_pulls
         later = _later_means(world.problem)
         state.segment_ends = [*later, world.horizon + 1]

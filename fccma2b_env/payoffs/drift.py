@@ -43,7 +43,8 @@ class Drift:
         return unmet_assumption(problem, Assumption.SHARED_MEANS)
 
     def show(self, world: World, state: State) -> None:
-        size, state.last_slot = self.step * math.sqrt(world.slot - state.last_slot), world.slot
+        size = self.step * math.sqrt(world.slot - state.last_slot)
+        state.last_slot = world.slot
         for arm in range(world.n_arms):
             place = (world.means[0, arm] + size * random_normal(world)) % 2
             for agent in range(world.n_agents):

@@ -26,11 +26,13 @@ def set_action(episode: Episode, agent: int, action: Any, action_mode: str) -> N
             raise invalid_arm(agent_name(agent), action, n_arms, episode.clock.slot)
         episode.actions[agent] = arm
         return
-    count, given = n_send_choices(action_mode, n_agents), _as_integers(action)
+    count = n_send_choices(action_mode, n_agents)
+    given = _as_integers(action)
     are_valid = all(0 <= choice <= episode.highest_choices[agent] for choice in given[1:])
     if len(given) != 1 + count or not 0 <= given[0] < n_arms or not are_valid:
         raise invalid_masked_action(agent_name(agent), action, action_mode, episode)
-    episode.actions[agent], episode.send_choices[agent, :count] = given[0], given[1:]
+    episode.actions[agent] = given[0]
+    episode.send_choices[agent, :count] = given[1:]
 
 
 def _as_integers(action: Any) -> list[int]:

@@ -51,7 +51,9 @@ class EpisodeBatch:
     """Episodes that are stepped together. They are of one class and size, and stand at one slot."""
 
     def __init__(self, episodes: list[Episode], spec: ObservationSpec, action_mode: str) -> None:
-        self.episodes, self._spec, self._action_mode = episodes, spec, action_mode
+        self.episodes = episodes
+        self._spec = spec
+        self._action_mode = action_mode
         self._shape = len(episodes), spec.problem.n_agents
         self.n_rows = self._shape[0] * self._shape[1]
         self.copies = episodes[0], np.array([each.address for each in episodes], dtype=np.int64)
@@ -70,7 +72,8 @@ class EpisodeBatch:
 
     def standing(self) -> tuple[NDArray[np.bool_], NDArray[np.float64]]:
         """By row: who decides next, and each agent's regret so far."""
-        active, regret = np.empty(self._shape, np.bool_), np.empty(self._shape)
+        active = np.empty(self._shape, np.bool_)
+        regret = np.empty(self._shape)
         stepping.read_standing(*self.copies, active, regret)
         return active.ravel(), regret.ravel()
 
@@ -85,7 +88,8 @@ class EpisodeBatch:
 
     def step(self, actions: NDArray[np.int64]) -> tuple[Any, NDArray[np.float64]] | int:
         """The observations and rewards; or, with nothing played, the row of an invalid action."""
-        spec, rewards = self._spec, np.empty(self._shape)
+        spec = self._spec
+        rewards = np.empty(self._shape)
         arrays = np.empty((*self._shape, 0 if spec.is_dict else spec.size), np.float32)
         by_agent = actions.reshape(*self._shape, -1)
         try:
@@ -99,7 +103,8 @@ class EpisodeBatch:
         return seen, rewards.ravel()
 
     def invalid(self, actions: NDArray[np.int64], row: int) -> ValueError:
-        (copy, agent), first = divmod(row, self._shape[1]), self.episodes[0]
+        copy, agent = divmod(row, self._shape[1])
+        first = self.episodes[0]
         who = f"{agent_name(agent)} of copy {copy} (row {row})"
         if self._action_mode != "arm":
             return invalid_masked_action(who, actions[row], self._action_mode, first)
@@ -121,7 +126,8 @@ class BatchedAgents:
     ) -> Any:
         if self.context._slot != observable.slot[0]:
             self.context._open(int(observable.slot[0]))
-            given, n_agents = self.agent.act(spec.stacked(observable)), self.context.n_agents
+            given = self.agent.act(spec.stacked(observable))
+            n_agents = self.context.n_agents
             self._actions = checked_actions(given, n_agents, n_agents, action_mode)
         return self._actions[index]
 
@@ -140,7 +146,8 @@ class BatchedRuns:
     """The episodes of some seeds, for which one agent of a batched policy decides."""
 
     def __init__(self, problem: Problem, seeds: Sequence[int]) -> None:
-        self.problem, self.instances = problem, [problem.instance(seed) for seed in seeds]
+        self.problem = problem
+        self.instances = [problem.instance(seed) for seed in seeds]
         self.episodes: list[Episode] = []
         self._simulators: list[Simulator] = []
         self.slot = 0
@@ -157,7 +164,8 @@ class BatchedRuns:
     def _start(self, policy: Any, agent: Any) -> EpisodeBatch:
         comm_spec = comm_spec_of(self.problem, policy, type(agent))
         refuse_late_declarations(policy, agent, comm_spec)
-        action_mode, spares = comm_spec.action_mode, _spares_for(self.problem, comm_spec)
+        action_mode = comm_spec.action_mode
+        spares = _spares_for(self.problem, comm_spec)
         spec = ObservationSpec(
             self.problem, **observation_options(policy, agent, comm_spec)._asdict()
         )
@@ -175,8 +183,10 @@ class BatchedRuns:
 
     def play(self, policy: Any, slots: Any, on_progress: Callable[[float], None]) -> Any:
         """Returns the curves [run, curve, checkpoint]: regret, the worst agent's, and messages."""
-        (agent, context), horizon = self.new_agent(policy), self.problem.horizon
-        batch, curves = self._start(policy, agent), list[Any]()
+        agent, context = self.new_agent(policy)
+        horizon = self.problem.horizon
+        batch = self._start(policy, agent)
+        curves = list[Any]()
         observations = batch.observations()
         for self.slot in range(1, horizon + 1):
             context._open(self.slot)

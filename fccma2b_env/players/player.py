@@ -143,7 +143,8 @@ class Player:
         """Take part in an episode that has started, and whose spec has this player's `CommSpec`."""
         self.watch(episode)
         if self.comm_spec.speaks and isinstance(episode, DispatchingEpisode):
-            self.backend.outbox, hooks = episode.dispatcher.outbox, episode.dispatcher.hooks
+            self.backend.outbox = episode.dispatcher.outbox
+            hooks = episode.dispatcher.hooks
             hooks.in_python = getattr(hooks, "in_python", {})
             hooks.in_python[self.index] = self
             for hook in HOOKS:

@@ -26,7 +26,8 @@ from fccma2b_env.problem.problem import Problem
 from fccma2b_env.problem.seeds import rule_key
 
 _SECONDS_PER_CALL = 0.02  # compiled code cannot hear Ctrl-C, so it returns this often
-_FIRST_BUDGET, _MOST_WORK_PER_CALL = 2**10, 2**19
+_FIRST_BUDGET = 2**10
+_MOST_WORK_PER_CALL = 2**19
 _MOST_KEPT = 1_000  # players, of the problems that `vary` draws
 
 
@@ -34,7 +35,9 @@ class Team:
     """One policy for each agent, which start episode after episode in the same memory."""
 
     def __init__(self, policies: Sequence[Any], checkpoints: Any = ()) -> None:
-        self._policies, self._checkpoints, self._simulator = policies, checkpoints, Simulator()
+        self._policies = policies
+        self._checkpoints = checkpoints
+        self._simulator = Simulator()
         self._can_play_again = can_play_again(policies)
         self._kept: dict[Problem, tuple[list[Player], EpisodeSpec]] = {}
 
@@ -62,7 +65,8 @@ class EpisodeRunner:
     def __init__(
         self, simulator: Simulator, players: Sequence[Player | None], checkpoints: Any = ()
     ) -> None:
-        self.episode, self.players = simulator.episode, players
+        self.episode = simulator.episode
+        self.players = players
         self._problem = simulator.spec.problem
         for player in filter(None, players):
             player.join(self.episode)
@@ -80,7 +84,8 @@ class EpisodeRunner:
         self._link_rules()
 
     def _new_rollout(self, setups: list[AgentSetup]) -> engine.Rollout:
-        episode, n_agents = self.episode, len(setups)
+        episode = self.episode
+        n_agents = len(setups)
         view = new_view(
             episode.observable,
             setups,
@@ -106,10 +111,12 @@ class EpisodeRunner:
         )
 
     def _link_rules(self) -> None:
-        rules, parameters = self.rollout.rules, self.rollout.parameters
+        rules = self.rollout.rules
+        parameters = self.rollout.parameters
         for index, agent in self._compiled.items():
             rule = machine_code_of(agent.policy)
-            rules[index], parameters[index] = rule.address("choose"), rule.parameters.address
+            rules[index] = rule.address("choose")
+            parameters[index] = rule.parameters.address
             player = self.players[index]
             if player and isinstance(self.episode, DispatchingEpisode):
                 hooks = self.episode.dispatcher.hooks
@@ -125,7 +132,8 @@ class EpisodeRunner:
     def advance(self, last_slot: int, on_progress: Callable[[int], None] | None = None) -> None:
         """Play through `last_slot`, or until a learner must decide. Before the next call, its
         action must then be set, and `ask_python_agents` be called."""
-        episode, rollout = self.episode, self.rollout
+        episode = self.episode
+        rollout = self.rollout
         if not self._is_linked:
             self._link_rules()
         next_report = time.perf_counter() + _SECONDS_PER_CALL
@@ -171,12 +179,16 @@ class EpisodeRunner:
 
     def ask_python_agents(self) -> None:
         """Fill in this slot's actions, or plans, of the players that wait to be asked."""
-        episode, rollout, players = self.episode, self.rollout, self.players
-        actions, n_arms = episode.actions, self._problem.n_arms
+        episode = self.episode
+        rollout = self.rollout
+        players = self.players
+        actions = episode.actions
+        n_arms = self._problem.n_arms
         for index in rollout.waiting[: rollout.n_waiting].tolist():
             if (player := players[index]) is None:
                 continue
-            action, action_mode = player.act(), player.comm_spec.action_mode
+            action = player.act()
+            action_mode = player.comm_spec.action_mode
             if type(action) is int and 0 <= action < n_arms and action_mode == "arm":  # for speed
                 actions[index] = action
             elif isinstance(action, Plan):

@@ -32,7 +32,9 @@ class BatchContext:
 
     def __init__(self, instances: Sequence[Instance[Problem]], seeds: Sequence[int]) -> None:
         problem = instances[0].problem
-        self.n_arms, self.n_agents, self.horizon = problem.n_arms, problem.n_agents, problem.horizon
+        self.n_arms = problem.n_arms
+        self.n_agents = problem.n_agents
+        self.horizon = problem.horizon
         self.n_rows = len(instances) * self.n_agents
         flags = [instance.problem.external_pulls for instance in instances]
         self.external_pulls = np.repeat(flags, self.n_agents)
@@ -40,7 +42,8 @@ class BatchContext:
         self._open(0)
 
     def _open(self, slot: int) -> None:
-        self._slot, self._n_draws = slot, 0
+        self._slot = slot
+        self._n_draws = 0
 
     def uniform(self, n: int = 1) -> NDArray[np.float64]:
         """n_rows × n draws from [0, 1). A row's depend on its run, agent and slot alone."""

@@ -71,7 +71,8 @@ class ContextBackend:
 
     def send(self, sender: int, kind: Any, arm: Any, values: Any, to: Any) -> None:
         outbox = self._outbox(sender)
-        kind, arm = self._integer(sender, "kind", kind), self._integer(sender, "arm", arm)
+        kind = self._integer(sender, "kind", kind)
+        arm = self._integer(sender, "arm", arm)
         floats = self._floats(sender, values)
         queue_note(outbox, sender, kind, arm, floats, self._indices(sender, "to", to))
 

@@ -70,7 +70,8 @@ class MachineCode:
     """
 
     def __init__(self, policy: Any) -> None:
-        self._class, self._addresses = type(policy), dict[str, int]()
+        self._class = type(policy)
+        self._addresses = dict[str, int]()
         kinds = tuple(parameter_types(self._class).items())
         struct: Any = _parameters_class(self._class.__name__, kinds)
         values = tuple((name, getattr(policy, name)) for name, _ in kinds)
@@ -93,7 +94,9 @@ def _compile_method(
     cls: type, method: str, arguments: tuple[str, ...], template: Any, structs: Any
 ) -> int:
     """The address of a method that takes these arguments, and perhaps its class's state."""
-    function, name, state = getattr(cls, method), f"{cls.__name__}.{method}", state_class(cls)
+    function = getattr(cls, method)
+    name = f"{cls.__name__}.{method}"
+    state = state_class(cls)
     if _takes(function, arguments):
         state = None
     elif not _takes(function, (*arguments, "state")):

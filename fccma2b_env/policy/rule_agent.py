@@ -89,11 +89,13 @@ class RuleAgent:
 
     @cached_property
     def _view(self) -> View:
-        context, setup = self.context, self.setup()
+        context = self.context
+        setup = self.setup()
         knowledge = new_knowledge(
             context.n_agents, context.n_arms, is_common=True, by_sender=self.by_sender
         )
-        slot, active = np.zeros(1, dtype=np.int64), np.zeros(1, dtype=np.bool_)
+        slot = np.zeros(1, dtype=np.int64)
+        active = np.zeros(1, dtype=np.bool_)
         local = np.isin(np.arange(context.n_arms), context.local_arms)
         observable = new_observable(
             knowledge,
@@ -122,7 +124,8 @@ class RuleAgent:
         return view
 
     def _show(self, observation: Any) -> View:
-        name, view = type(self.policy).__name__, self._view
+        name = type(self.policy).__name__
+        view = self._view
         if not isinstance(observation, Mapping):
             raise TypeError(
                 f"{name} needs dict observations, and got an array. "
@@ -136,7 +139,8 @@ class RuleAgent:
         shown = {"features": backend.n_features > 0, "signal": backend.has_signal}
         for part in parts_with(by_sender=self.by_sender, **shown):
             if part.name != "local":  # the context has fixed it
-                given, rows = np.asarray(observation[part.name]), part.read(view._observable)
+                given = np.asarray(observation[part.name])
+                rows = part.read(view._observable)
                 shape = rows.shape[1:] or (1,)
                 if given.shape != shape:
                     raise ValueError(
@@ -148,7 +152,8 @@ class RuleAgent:
         return view
 
     def act(self, observation: Any) -> int:
-        view, rule = self._show(observation), machine_code_of(self.policy)
+        view = self._show(observation)
+        rule = machine_code_of(self.policy)
         # Asking a sleeping agent must not change what it does later.
         state_before = None if view._observable.active[0] else view._states.copy()
         is_invalid = _choose(rule.address("choose"), rule.parameters.address, view)

@@ -135,7 +135,8 @@ def without_names(value: Any) -> NDArray[Any]:
 
 def refuse_row_numbers(setting: str, frame: Any) -> None:
     """pandas writes its index as a first column, which it reads back as data."""
-    name, first = str(frame.columns[0]), frame.iloc[:, 0].tolist()
+    name = str(frame.columns[0])
+    first = frame.iloc[:, 0].tolist()
     counts_up = len(first) > 2 and sorted(first) in ([*range(n, n + len(first))] for n in (0, 1))
     if name.startswith("Unnamed: ") or (counts_up and frame.shape[1] > 1):
         raise ValueError(

@@ -72,7 +72,8 @@ def documented(cls: Class) -> Class:
     hints = {
         name: hint for base in cls.__mro__ for name, hint in inspect.get_annotations(base).items()
     }
-    parameters, lines = [], []
+    parameters = []
+    lines = []
     for name, setting in declarations(cls).items():
         kind = get_args(hints[name])[0] | None
         parameters.append(

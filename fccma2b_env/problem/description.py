@@ -67,7 +67,8 @@ def _variants(problem: Settings) -> Iterator[str]:
     if not problem.external_pulls:
         yield "No external pulls: one earns 0, and regret is against each agent's best local arm"
     if problem.changes:
-        labels, changes = problem.arm_labels, problem.changes.items()
+        labels = problem.arm_labels
+        changes = problem.changes.items()
         slots = [
             f"{slot:,} ({'past the end' if slot > problem.horizon else labels[means.argmax()]})"
             for slot, means in changes
@@ -106,7 +107,8 @@ def _span(values: Any) -> str:
 
 
 def _arms(problem: Settings) -> Iterator[str]:
-    means, labels = _average_means(problem), problem.arm_labels
+    means = _average_means(problem)
+    labels = problem.arm_labels
     if means is None:
         yield "Means: drawn for each run, uniform on [0, 1]"
         return
@@ -118,7 +120,8 @@ def _arms(problem: Settings) -> Iterator[str]:
 
 
 def _holders(problem: Settings) -> Iterator[str]:
-    sets, agents = problem.local_arms, problem.agent_labels
+    sets = problem.local_arms
+    agents = problem.agent_labels
     if sets is None and problem.arms_per_agent == problem.n_arms:
         yield "Local arms: every agent holds all"
         return

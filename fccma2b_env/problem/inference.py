@@ -75,7 +75,8 @@ def _lengths(given: Mapping[str, Any], *names: str) -> dict[str, int]:
 
 
 def _arms(given: Mapping[str, Any]) -> dict[str, Any]:
-    sizes, changes = _lengths(given, "means", "outcomes", "arm_labels"), given.get("changes", {})
+    sizes = _lengths(given, "means", "outcomes", "arm_labels")
+    changes = given.get("changes", {})
     if "means" in given:
         sizes["means"] = given["means"].shape[-1]
     sizes |= {f"changes[{slot}]": len(means) for slot, means in changes.items()}
@@ -109,7 +110,8 @@ def _agents(given: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _local_sets(given: Mapping[str, Any], labels: tuple[str, ...], n_agents: int) -> dict[str, Any]:
-    n_arms, size = len(labels), given.get("arms_per_agent")
+    n_arms = len(labels)
+    size = given.get("arms_per_agent")
     if size == "all":
         size = n_arms
     servers = set(given.get("servers", ()))
@@ -156,7 +158,8 @@ def _timing(given: Mapping[str, Any], n_agents: int) -> dict[str, Any]:
             "rates": checks.frozen(schedule.mean(axis=1)),
         }
     if "rates" in given:
-        periods, rates = None, np.full(n_agents, given["rates"], dtype=np.float64)
+        periods = None
+        rates = np.full(n_agents, given["rates"], dtype=np.float64)
     else:
         periods = checks.frozen(np.full(n_agents, given.get("periods", 1), dtype=np.int64))
         rates = 1 / periods

@@ -64,7 +64,8 @@ class Instance(Generic[AnyProblem]):
     @cached_property
     def _segment_means(self) -> NDArray[np.float64]:
         """[segment, arm]. Each change starts a segment."""
-        first, later = self.means[None], self.problem.later_means
+        first = self.means[None]
+        later = self.problem.later_means
         return frozen(np.concatenate([first, later])) if len(later) else first
 
     @property
@@ -75,7 +76,8 @@ class Instance(Generic[AnyProblem]):
     @cached_property
     def delays(self) -> NDArray[np.float64]:
         """Delays [sender][receiver] after spread, before jitter; infinite without a route."""
-        delays, spread = self.problem.delays, self.problem.delay_spread
+        delays = self.problem.delays
+        spread = self.problem.delay_spread
         if spread:
             shifts = generator(self.seed, Stream.DELAYS).integers(-spread, spread + 1, delays.shape)
             delays = np.maximum(delays + shifts, 0)
@@ -125,14 +127,17 @@ def _draw_own_means(
 
 def _draw_local_sets(problem: Settings, seed: int) -> NDArray[np.bool_]:
     """The arms are dealt out in turn, so that each is local to somebody. Others fill the sets."""
-    n_agents, n_arms = problem.n_agents, problem.n_arms
+    n_agents = problem.n_agents
+    n_arms = problem.n_arms
     local = np.zeros((n_agents, n_arms), dtype=np.bool_)
     if problem.local_arms is not None:
         for agent, arms in enumerate(problem.local_arms):
             local[agent, list(arms)] = True
         return local
-    rng, clients = generator(seed, Stream.LOCAL_ARMS), problem.clients
-    dealt, priority = rng.permutation(n_arms), rng.random((len(clients), n_arms))
+    rng = generator(seed, Stream.LOCAL_ARMS)
+    clients = problem.clients
+    dealt = rng.permutation(n_arms)
+    priority = rng.random((len(clients), n_arms))
     priority[_dealing(len(clients), n_arms), dealt] = -1
     local[clients[:, None], priority.argsort(axis=1)[:, : problem.arms_per_agent]] = True
     return local

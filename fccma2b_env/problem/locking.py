@@ -7,7 +7,8 @@ from fccma2b_env.problem.instance import Instance
 from fccma2b_env.problem.problem import Problem
 from fccma2b_env.problem.seeds import reference_seeds
 
-_MOST_INSTANCES, _CELLS_FOR_A_MEAN = 64, 100_000
+_MOST_INSTANCES = 64
+_CELLS_FOR_A_MEAN = 100_000
 _ROUNDING = 1e-12  # averages that are equal may differ by this
 
 

@@ -11,7 +11,8 @@ import numpy as np
 
 from fccma2b_env.problem import checks, payoff_setting, topology, validation
 
-AGENTS, ARMS = "agent_labels", "arm_labels"
+AGENTS = "agent_labels"
+ARMS = "arm_labels"
 # By setting: what each axis runs over, by the number of axes. None has no names, as slots have not.
 _AXES: dict[str, dict[int, tuple[str | None, ...]]] = {
     "means": {1: (ARMS,), 2: (AGENTS, ARMS)},
@@ -87,7 +88,8 @@ class _Names:
         return [*range(len(names))]
 
     def array(self, setting: str, value: Any, shown_as: str | None = None) -> Any:
-        shown_as, axes = shown_as or setting, _AXES[setting]
+        shown_as = shown_as or setting
+        axes = _AXES[setting]
         if not checks.has_index(value):
             inner = axes.get(2, (None, None))[1]
             if inner and isinstance(value, list | tuple) and setting in ("means", "delay"):
@@ -179,7 +181,8 @@ def _payoff_in_order(given: Any, names: _Names) -> Any:
 
 def _network_settings(given: Mapping[str, Any], names: _Names) -> dict[str, Any]:
     """A graph or an adjacency matrix, as plain data."""
-    network, link_delay = topology.graph_if_matrix(given["network"]), given.get("link_delay")
+    network = topology.graph_if_matrix(given["network"])
+    link_delay = given.get("link_delay")
     if not hasattr(network, "is_directed"):
         if isinstance(network, Mapping) and network.get("nodes") and AGENTS not in names.labels:
             names.order("network", AGENTS, network["nodes"])

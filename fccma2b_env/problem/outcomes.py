@@ -35,7 +35,8 @@ def checked_outcomes(setting: str, given: Any) -> Outcomes:
         raise ValueError(f"{setting} has {len(values)} values and {len(counts)} counts.")
     if (values[1:] < values[:-1]).any():
         order = values.argsort(kind="stable")
-        values, counts = checks.frozen(values[order]), checks.frozen(counts[order])
+        values = checks.frozen(values[order])
+        counts = checks.frozen(counts[order])
     return Outcomes(values, counts)
 
 

@@ -151,7 +151,8 @@ def ad_clicks() -> Problem:
 
 def shifting_rewards() -> Problem:
     """An adversary keeps one of ten arms ahead, while all rise and fall in ever longer phases."""
-    horizon, gap = 10_000, 0.125
+    horizon = 10_000
+    gap = 0.125
     is_high = np.floor(np.log(np.arange(1, horizon + 1)) / math.log(1.6)) % 2 == 0
     table = np.where(is_high, 1 - gap, 0)[:, None] + gap * (np.arange(10) == 3)
     return Problem(

@@ -69,13 +69,15 @@ class _HashedSeed(ISpawnableSeedSequence):
     """Seeds a generator in a fifth of the time that NumPy's own SeedSequence takes."""
 
     def __init__(self, path: str) -> None:
-        self.path, self.n_children = path, 0
+        self.path = path
+        self.n_children = 0
 
     def generate_state(self, n_words: int, dtype: Any = np.uint32) -> NDArray[Any]:
         return _words(self.path, n_words, dtype)
 
     def spawn(self, n_children: int) -> list[Any]:
-        first, self.n_children = self.n_children, self.n_children + n_children
+        first = self.n_children
+        self.n_children = self.n_children + n_children
         return [_HashedSeed(f"{self.path} {child}") for child in range(first, self.n_children)]
 
 
@@ -93,7 +95,8 @@ def rule_key(seed: int, agent: int) -> int:
     step = (step_high << 64 | step_low) << 1 | 1
     state = step + (start_high << 64 | start_low)
     state = ((state * _PCG_MULTIPLIER + step) * _PCG_MULTIPLIER + step) % 2**128
-    word, turn = (state >> 64 ^ state) % 2**64, state >> 122
+    word = (state >> 64 ^ state) % 2**64
+    turn = state >> 122
     return (word >> turn | word << 64 - turn) % 2**64
 
 

@@ -25,7 +25,8 @@ SHARING = ("immediate", "none", "periodic", "doubling", "on-demand")
 CHANNELS = ("any", "symbols", "none")
 DISTRIBUTIONS = ("bernoulli", "beta", "resample", "gaussian")
 
-_COMMON, _PLAIN = FastPath.COMMON_KNOWLEDGE, FastPath.PLAIN_DELIVERY
+_COMMON = FastPath.COMMON_KNOWLEDGE
+_PLAIN = FastPath.PLAIN_DELIVERY
 _SCHEDULED = "a schedule already says when agents decide"
 _slots = partial(checks.whole, low=0, high=MAX_SLOTS)
 _some_slots = partial(checks.whole, low=1, high=MAX_SLOTS)

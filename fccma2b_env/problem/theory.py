@@ -34,7 +34,8 @@ _FIXED_GAPS = Assumption.EXTERNAL_PULLS | Assumption.STATIONARY
 
 def _require(instance: Instance, needs: Assumption) -> None:
     if names := instance.problem.settings_against(needs | OF_THE_MODEL):
-        name, value = names[0], getattr(instance.problem, names[0])
+        name = names[0]
+        value = getattr(instance.problem, names[0])
         given = name if isinstance(value, Mapping) else f"{name}={checks.shown(value)}"
         raise ValueError(f"This part of the appendix's theory does not hold with {given}.")
 
@@ -72,7 +73,8 @@ def rate_ratio(instance: Instance) -> float:
 
 def lower_bound_term(instance: Instance, horizon: int | None = None) -> float:
     """Theorem 1's ln(TΘ)·Σ Δ_i/KL(μ(i), μ*). An asymptotic shape, not a bound at a finite T."""
-    worse, best = instance.means[gaps(instance) > 0], instance.means.max()
+    worse = instance.means[gaps(instance) > 0]
+    best = instance.means.max()
     divergences = rel_entr(worse, best) + rel_entr(1 - worse, 1 - best)
     if sd := instance.problem.gaussian_sd:
         divergences = (best - worse) ** 2 / (2 * sd**2)
@@ -117,14 +119,18 @@ def aae_lcb_upper_bound(
     moves the factor inside the last sum. Delays include the largest jitter.
     """
     _require(instance, OF_THE_PAPER)
-    horizon, rates, n_arms = _horizon(instance, horizon), arm_rates(instance), len(instance.means)
-    best_rate, worse = _best_arm_rate(instance), instance.gaps > 0
+    horizon = _horizon(instance, horizon)
+    rates = arm_rates(instance)
+    n_arms = len(instance.means)
+    best_rate = _best_arm_rate(instance)
+    worse = instance.gaps > 0
     jitter = instance.problem.jitter if len(instance.rates) > 1 else 0
     delays = instance.max_delay_to + jitter
     if np.isinf(delays).any() or best_rate == 0:
         return math.inf
     level = alpha * math.log(horizon if delta is None else 1 / delta)
-    gap, rate = instance.gaps[worse], rates[worse]
+    gap = instance.gaps[worse]
+    rate = rates[worse]
     outstanding = np.minimum((delays * instance.rates)[:, None], 8 * level / gap**2)
     in_flight = (outstanding * instance.local[:, worse]).sum(axis=0)  # F_i
     per_arm = np.maximum(

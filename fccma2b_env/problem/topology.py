@@ -65,7 +65,8 @@ def graph_if_matrix(network: Any) -> Any:
         or not checks.is_listing(network)
     ):
         return network
-    nodes, size = None, len(network)
+    nodes = None
+    size = len(network)
     if hasattr(network, "columns"):
         if network.shape[1] == size + 1:
             network = network.set_index(network.columns[0])
@@ -103,7 +104,8 @@ def _refuse_if_like_a_matrix(square: Any) -> None:
     if any(hasattr(row, "is_directed") for row in square):
         return
     matrix = checks.numeric("network", square, 2)
-    may_be_matrix = not matrix.diagonal().any() or np.isin(matrix, (0, 1)).all()
+    looks_square = isinstance(square, np.ndarray) or (matrix == matrix.T).all()
+    may_be_matrix = np.isin(matrix, (0, 1)).all() or (looks_square and not matrix.diagonal().any())
     if may_be_matrix and matrix.tolist() != [[0, 1], [1, 0]]:  # which is the same either way
         raise ValueError(
             f"network may be {len(matrix)} links or an adjacency matrix. Give {{'links': ...}} for "
@@ -177,7 +179,8 @@ def route_hops(network: Any, link_delay: int, delays: NDArray[np.float64]) -> ND
 
     from scipy.sparse import csgraph, csr_matrix
 
-    direct, hops = _link_delays(network, link_delay, len(delays)), np.zeros(delays.shape)
+    direct = _link_delays(network, link_delay, len(delays))
+    hops = np.zeros(delays.shape)
     starts, ends = np.isfinite(direct).nonzero()
     for sender, reached in enumerate(delays):
         is_quickest = reached[starts] + direct[starts, ends] == reached[ends]

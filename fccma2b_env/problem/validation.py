@@ -79,7 +79,8 @@ def _spans(name: str, given: Any) -> Spans:
     spans: list[tuple[int, int]] = []
     for first, last in sorted(_span(name, span) for span in listed):
         if spans and first <= spans[-1][1] + 1:
-            first, last = spans[-1][0], max(last, spans.pop()[1])
+            first = spans[-1][0]
+            last = max(last, spans.pop()[1])
         spans.append((first, last))
     return tuple(spans)
 

@@ -47,7 +47,8 @@ class Text:
     separator: str
 
     def __post_init__(self) -> None:
-        self.name, self.is_spaced = self.path.name, self.separator in (ALIGNED, " ")
+        self.name = self.path.name
+        self.is_spaced = self.separator in (ALIGNED, " ")
         self._delimiter = self.separator if len(self.separator) == 1 else "\t"
 
     def _blocks(self) -> Iterator[str]:
@@ -78,9 +79,13 @@ class Text:
 
     def frames(self, header: list[str], columns: list[int], is_data: IsData) -> Iterator[Any]:
         """pandas parses the columns. Only the rows that look unusual there are read in full."""
-        width, rows, n_read = len(header), enumerate(self.rows(), start=1), 0
-        ending, blocks = (self._delimiter + _END) * (width + 1) + "\n", self._blocks()
-        plain_quotes, is_plain = re.compile(_PLAIN_QUOTES.format(self._delimiter)), True
+        width = len(header)
+        rows = enumerate(self.rows(), start=1)
+        n_read = 0
+        ending = (self._delimiter + _END) * (width + 1) + "\n"
+        blocks = self._blocks()
+        plain_quotes = re.compile(_PLAIN_QUOTES.format(self._delimiter))
+        is_plain = True
 
         def read(_: int) -> str:
             nonlocal is_plain
@@ -128,7 +133,8 @@ class Sheet:
     name: str
     sheet: Any
 
-    separator, is_spaced = None, False
+    separator = None
+    is_spaced = False
 
     def rows(self) -> Iterator[list[Any]]:
         self.sheet.reset_dimensions()  # some programs record a wrong size, which would cut it

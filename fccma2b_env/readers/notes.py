@@ -52,7 +52,8 @@ class Notes:
     def __init__(self) -> None:
         self._notes: list[str] = []
         self._warnings: list[str] = []
-        self.add, self.warn = self._notes.append, self._warnings.append
+        self.add = self._notes.append
+        self.warn = self._warnings.append
 
     def problem(self, derived: dict[str, Any], settings: Mapping[str, Any]) -> Problem:
         """The derived problem under the user's settings. Called by the public reader itself."""

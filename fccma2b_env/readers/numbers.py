@@ -42,7 +42,9 @@ class Numbers:
     """Reads one column, batch by batch, with one decimal mark and one unit throughout."""
 
     def __init__(self, kind: Kind, decimal: str | None, point_is_usual: bool) -> None:
-        self._kind, self._decimal, self._point_is_usual = kind, decimal, point_is_usual
+        self._kind = kind
+        self._decimal = decimal
+        self._point_is_usual = point_is_usual
         self.units: set[str] = set()  # those met so far, with % and "" for a bare number
 
     def read(self, cells: Sequence[Cell]) -> list[float]:
@@ -87,7 +89,8 @@ class Numbers:
         unclear = {}
         for cell in cells:
             if isinstance(cell, str) and ("." in cell or "," in cell):
-                with_point, with_comma = parse(cell, "."), parse(cell, ",")
+                with_point = parse(cell, ".")
+                with_comma = parse(cell, ",")
                 if with_point is not None and with_comma is not None:
                     unclear[cell] = {".": with_point, ",": with_comma}
                 elif with_point is not None or with_comma is not None:

@@ -15,7 +15,9 @@ _MOST_NAMED = 8
 
 def decided_jobs(results: Comparison, indices: list[int], error: float) -> list[int]:
     """Those whose policy has one possible rank at their point, and one in the whole ranking."""
-    metric, by_point, decided = results._ranked_metrics[0], results._by_point(), []
+    metric = results._ranked_metrics[0]
+    by_point = results._by_point()
+    decided = []
     for index in indices:
         job = results._jobs[index]
         standings = Standings(by_point[job.point], metric, error)
@@ -37,7 +39,8 @@ def outcomes(results: Comparison) -> Iterator[str]:
     """Lines on each challenger: at each point, and then over all."""
     if not labels(results):
         return
-    metric, ranking = results._ranked_metrics[0], ranking_of(results)
+    metric = results._ranked_metrics[0]
+    ranking = ranking_of(results)
     by_point = [Standings(jobs, metric) for jobs in results._by_point()]
     for label in labels(results):
         yield f"\n{label} among the others, by mean {metric.in_words}:"
@@ -54,7 +57,8 @@ def outcomes(results: Comparison) -> Iterator[str]:
 
 
 def _at_a_point(standings: Standings, one: int) -> Iterator[str]:
-    job, place = standings.jobs[one], standings.place(one)
+    job = standings.jobs[one]
+    place = standings.place(one)
     mean = number(standings.metric.sample(job.result).mean)
     point = point_name(job.values) or "Here"
     yield f"{point}: {_rank(place, standings.policies)}, with {mean} in {job.runs:,} runs."

@@ -42,7 +42,8 @@ def draw_curves(
     plot: Axes, jobs: Jobs, metric: Metric, look: Look, first_series: int = 0
 ) -> list[float]:
     """Returns the heights that the scale must suit: the last of each curve, or on log slots all."""
-    keys, heights = _differing(jobs), []
+    keys = _differing(jobs)
+    heights = []
     played = [job.result for job in jobs if job.result]
     slots = played[0].slots if played else np.ones(1)
     is_log = look.xscale == "log" or (look.xscale is None and 10 * np.median(slots) < slots[-1])
@@ -51,7 +52,8 @@ def draw_curves(
             band = metric.curve_band(job.result, look.band)
             if job.stored["is_oracle"]:  # on a log scale, the band above its 0 hides the rest
                 band = band._replace(low=band.mean, high=band.mean)
-            label, stands_out = _label(job, keys, look.names), bool(job.stored["is_challenger"])
+            label = _label(job, keys, look.names)
+            stands_out = bool(job.stored["is_challenger"])
             drawing.draw_curve(plot, job.result.slots, band, label, series, stands_out)
             heights += [*band.mean[[0, -1]]] if is_log else [band.mean[-1]]
     drawing.scale(plot, "x", slots, chosen="log" if is_log else "linear")
@@ -66,7 +68,8 @@ def dodged(count: int, series: int, n_series: int) -> Any:
 
 def draw_sweep(plot: Axes, jobs: Jobs, key: str, metric: Metric, look: Look) -> list[float]:
     """Returns the means."""
-    values, others = list(dict.fromkeys(job.values[key] for job in jobs)), _differing(jobs, key)
+    values = list(dict.fromkeys(job.values[key] for job in jobs))
+    others = _differing(jobs, key)
     numeric = ticks.as_numbers(key, values)
     lines = grouped(jobs, lambda job: _label(job, others, look.names))
     means = []
@@ -99,16 +102,19 @@ def draw_points(
     plot: Axes, jobs: Jobs, x: Metric, y: Metric, look: Look, first_series: int = 0
 ) -> list[Named]:
     """One point for each job but an oracle's. Pass what it returns to `name_points`."""
-    is_swept, points = bool(_differing(jobs)), []
+    is_swept = bool(_differing(jobs))
+    points = []
     by_policy = grouped(jobs, lambda job: job.policy)
     for series, (policy, own) in enumerate(by_policy.items(), first_series):
-        style, label = drawing.style(series, marked=True), look.names(policy)
+        style = drawing.style(series, marked=True)
+        label = look.names(policy)
         style["linestyle"] = "none"
         # A policy has the same runs at each value of another's parameter.
         distinct = [same[0] for same in grouped(own, lambda job: job.stored["key"]).values()]
         keys = _differing(distinct)
         for job in distinct:
-            across, up = x.sample(job.result).mean, y.band(job.result, look.band)
+            across = x.sample(job.result).mean
+            up = y.band(job.result, look.band)
             if np.isfinite([across, up.mean]).all() and not job.stored["is_oracle"]:
                 in_legend = drawing.as_text(label) if is_swept else None
                 plot.plot(across, up.mean, label=in_legend, **style)
@@ -130,7 +136,8 @@ def draw_standings(plot: Axes, standings: Standings, look: Look) -> None:
     if not standings.jobs:
         return
     bands = [standings.metric.band(job.result, look.band) for job in standings.jobs]
-    (means, lows, highs), rows = np.array(bands).T, range(len(bands))
+    means, lows, highs = np.array(bands).T
+    rows = range(len(bands))
     colour = drawing.style(0)["color"]
     plot.plot(means, rows, "o", color=colour)
     plot.hlines(rows, lows, highs, color=colour, linewidth=1)
@@ -151,7 +158,8 @@ def chart(
     results: Comparison, x: str, y: str, plot: Axes | None, look: Look, jobs: Jobs | None = None
 ) -> Axes:
     """Draw on the user's axes, or on a new figure of pyplot's."""
-    jobs, metrics = jobs or results._jobs, results._metrics
+    jobs = jobs or results._jobs
+    metrics = results._metrics
     x = "slot" if x == "slots" else x
     if x not in ("slot", *jobs[0].values, *metrics):
         jobs = along(results, jobs, x, ["slot", *metrics])
@@ -162,7 +170,8 @@ def chart(
 
         with house_style():
             plot = plt.subplots(layout="constrained")[1]
-    n_drawn, points = len(plot.get_legend_handles_labels()[0]), []
+    n_drawn = len(plot.get_legend_handles_labels()[0])
+    points = []
     if x == "slot":
         plot.set_xlabel("Slot")
         heights = draw_curves(plot, jobs, metric, look, n_drawn)

@@ -72,7 +72,8 @@ class Comparison:
         self._jobs = []
         for job in study["cells"]:
             saved = None if job["unsuited"] else parts.get(job["key"])
-            planned, point = job["runs"], study["points"][job["point"]]
+            planned = job["runs"]
+            point = study["points"][job["point"]]
             result = in_order_of(joined(saved), study["seeds"][:planned]) if saved else None
             result = result if result is not None and len(result.seeds) else None
             if result is not None:

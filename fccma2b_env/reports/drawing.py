@@ -108,11 +108,13 @@ def scale(
     plot: Axes, axis: str, values: Any, log_from: float = _LOG_FROM, chosen: str | None = None
 ) -> None:
     """Plain numbers on an axis. Unless a scale is `chosen`, a wide range gets a log one."""
-    values, marks = np.asarray(values, dtype=float), getattr(plot, f"{axis}axis")
+    values = np.asarray(values, dtype=float)
+    marks = getattr(plot, f"{axis}axis")
     if marks.get_scale() == "log":  # on a user's own axes
         chosen = "log"
     values = values[np.isfinite(values)]
-    positive, is_signed = values[values > 0], (values < 0).any()
+    positive = values[values > 0]
+    is_signed = (values < 0).any()
     is_wide = len(positive) and not is_signed and positive.max() >= log_from * positive.min()
     if values.any() and (chosen == "log" or (chosen is None and is_wide)):
         _log_scale(plot, axis, values)
@@ -142,21 +144,25 @@ def _drawn(plot: Axes, axis: str) -> Any:
 
 def _log_scale(plot: Axes, axis: str, values: Any) -> None:
     """It holds all that is drawn. Where that reaches 0, or nearly, the part near 0 is linear."""
-    marks, smallest = getattr(plot, f"{axis}axis"), np.abs(values[values != 0]).min()
-    set_scale, set_limits = getattr(plot, f"set_{axis}scale"), getattr(plot, f"set_{axis}lim")
+    marks = getattr(plot, f"{axis}axis")
+    smallest = np.abs(values[values != 0]).min()
+    set_scale = getattr(plot, f"set_{axis}scale")
+    set_limits = getattr(plot, f"set_{axis}lim")
     drawn = np.append(_drawn(plot, axis), values)
     if marks.get_scale() == "log" and (values > 0).all():  # the user's axes stay so
         drawn = drawn[drawn > 0]
     elif drawn.min() < smallest / _MOST_BELOW:
         linear = 10 ** math.floor(math.log10(smallest))
         set_scale("symlog", linthresh=linear, linscale=0.7)
-        low, high = min(-0.1 * linear, 2 * drawn.min()), max(0.1 * linear, 2 * drawn.max())
+        low = min(-0.1 * linear, 2 * drawn.min())
+        high = max(0.1 * linear, 2 * drawn.max())
         marks.set_ticks([*-_decades(linear, -low)[::-1], 0, *_decades(linear, high)])
         set_limits(low, high)
         marks.set_minor_formatter(NullFormatter())
         return
     set_scale("log")
-    ratio, steps = drawn.max() / drawn.min(), [1]
+    ratio = drawn.max() / drawn.min()
+    steps = [1]
     if ratio < 100:
         steps = [1, 2, 5] if axis == "y" or ratio < 10 else [1, 3]
     marks.set_major_locator(LogLocator(subs=steps, numticks=9))
@@ -218,7 +224,8 @@ def name_places(plot: Axes, names: Sequence[Any]) -> None:
 
 def add_legend(figure: Figure) -> Figure:
     """Under the panels, which keep their size."""
-    size, handles = matplotlib.rcParams["legend.fontsize"], {}
+    size = matplotlib.rcParams["legend.fontsize"]
+    handles = {}
     room = letters_in(figure.get_figwidth(), size)
     for plot in figure.axes:
         for handle, label in zip(*plot.get_legend_handles_labels(), strict=True):

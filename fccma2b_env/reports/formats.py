@@ -93,7 +93,8 @@ def _text(row: dict[Any, Any], column: Any) -> str:
 
 
 def _limits(row: dict[Any, Any], stem: str) -> str:
-    low, high = row[f"{stem}low"], row[f"{stem}high"]
+    low = row[f"{stem}low"]
+    high = row[f"{stem}high"]
     if math.isnan(low):
         return "n/a"
     return span_text(low, high) if stem.endswith("rank_") else f"{number(low)} to {number(high)}"
@@ -128,7 +129,8 @@ def _csv_cell(value: Any) -> Any:
 
 def as_csv(rows: Rows) -> str:
     rows = named(rows)
-    text, columns = io.StringIO(), columns_of(rows)
+    text = io.StringIO()
+    columns = columns_of(rows)
     lines: list[Any] = [columns, *(map(row.get, columns) for row in rows)]
     csv.writer(text, lineterminator="\n").writerows(map(_csv_cell, line) for line in lines)
     return text.getvalue()

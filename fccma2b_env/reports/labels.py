@@ -34,7 +34,8 @@ def name_points(plot: Axes, points: Sequence[Named]) -> None:
     taken = [Bbox([place - _MARK * pixels, place + _MARK * pixels]) for place in places]
     crowding = [(np.hypot(*(places - place).T) < 25 * pixels).sum() for place in places]
     for position in np.argsort(crowding, kind="stable")[::-1]:
-        point, place = points[position], places[position]
+        point = points[position]
+        place = places[position]
         look = {"fontsize": "small", "color": point.colour, "ha": "center", "va": "center"}
         text = plot.text(point.x, point.y, as_text(point.name, 24), **look)
         half = np.array(text.get_window_extent().size) / 2 + pixels

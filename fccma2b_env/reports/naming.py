@@ -13,7 +13,9 @@ from fccma2b_env.problem import checks
 from fccma2b_env.problem.settings import SETTINGS
 
 _FORMULA = re.compile(r"(?<!\\)\$(.+?)(?<!\\)\$")
-_START, _END, _SPACE = "\uf8f0", "\uf8f1", "\uf8f2"
+_START = "\uf8f0"
+_END = "\uf8f1"
+_SPACE = "\uf8f2"
 _MARKED = re.compile(f"{_START}(.*?){_END}")
 
 

@@ -19,7 +19,8 @@ from fccma2b_env.reports.ticks import named_value
 if TYPE_CHECKING:
     import pandas as pd
 
-_POLICY, _GAP = "policy", r"@{\hspace{0.7em}}"
+_POLICY = "policy"
+_GAP = r"@{\hspace{0.7em}}"
 
 
 def _place(job: JobResult, key: str) -> Any:
@@ -42,7 +43,8 @@ class PaperTable:
         listed = [metrics] if is_one else checks.listing("metrics", metrics, "names")
         if not listed or rows == columns:
             raise ValueError("A table needs a metric, and different keys for rows and columns.")
-        self.metrics, self.names = [results._metric(name) for name in listed], names
+        self.metrics = [results._metric(name) for name in listed]
+        self.names = names
         for key in (rows, columns):
             if key not in (None, _POLICY, *jobs[0].values):
                 jobs = along(results, jobs, str(key), [_POLICY])
@@ -89,7 +91,8 @@ class PaperTable:
 
     def latex(self, band: str) -> str:
         bold = {metric.name: self._unbeaten_by_the_best(metric) for metric in self.metrics}
-        head, body = self._head(), []
+        head = self._head()
+        body = []
         for row in self.rows:
             cells = [_set(named_value(place, self.names)) for place in row]
             for metric, job in self._cells(row):
@@ -120,7 +123,8 @@ class PaperTable:
                     yield f"{job.name} is not ranked by {metric.in_words}. {reason}"
 
     def _head(self) -> list[str]:
-        names, width = self.names, len(self.columns)
+        names = self.names
+        width = len(self.columns)
         corner = [
             _set(names(key, "") if key in (_POLICY, "case") else names.of_key(key))
             for key in self.row_keys

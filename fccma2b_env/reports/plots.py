@@ -84,7 +84,8 @@ def _figures(
     shares: bool = True,
 ) -> Iterator[tuple[Plot, dict[Axes, Jobs]]]:
     """Empty figures, with the jobs that belong in each of their panels."""
-    titles, size = list(panels), drawing.n_panels(look.width, tall)
+    titles = list(panels)
+    size = drawing.n_panels(look.width, tall)
     for page, start in enumerate(range(0, min(len(titles), _MOST_PANELS), size)):
         chosen = titles[start : start + size]
         part = ""
@@ -205,7 +206,8 @@ def _message_plots(results: Comparison, look: Look, metric: Metric) -> Iterator[
 def _rank_plots(results: Comparison, look: Look) -> Iterator[Plot]:
     if len(results.policies) < 2:
         return
-    metric, panels = results._ranked_metrics[0], _panels_by(results, look, [*results.points[0]])
+    metric = results._ranked_metrics[0]
+    panels = _panels_by(results, look, [*results.points[0]])
     caption = f"{metric.title}, with {look.band_words(metric)}."
     caption += " In brackets: the ranks that the runs allow."
     tall = max(0.6, 0.25 + len(results.policies) / 20)

@@ -100,7 +100,8 @@ def ranking_rows(results: Comparison) -> Rows:
     policies, means, places = ranking_of(results)
     if not policies:
         return []
-    metric, scores = results._ranked_metrics[0], geometric_means(means)
+    metric = results._ranked_metrics[0]
+    scores = geometric_means(means)
     losses = metric.sign * means
     times_best = ((losses == losses.min(axis=0)) & means.any(axis=0)).sum(axis=1)
     doubted = Counter(job.policy for job in results._jobs if job.doubt)

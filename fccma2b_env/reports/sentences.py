@@ -44,7 +44,8 @@ def verdict(one: str, other: str, difference: Difference) -> str:
 
 
 def _typical_run(one: str, other: str, difference: Difference) -> str:
-    n_ahead, n_behind = difference.n_ahead, difference.n_behind
+    n_ahead = difference.n_ahead
+    n_behind = difference.n_behind
     runs = counted(difference.runs, "run")
     ahead, behind = ("ahead", "behind") if difference.metric.better else ("lower", "higher")
     if n_ahead == n_behind == 0:
@@ -73,14 +74,16 @@ def how_many_runs(runs: int, precision: float | None) -> str:
 
 
 def verdicts(results: Comparison, most_points: int) -> list[str]:
-    metric, points = results._ranked_metrics[0], results._by_point()[:most_points]
+    metric = results._ranked_metrics[0]
+    points = results._by_point()[:most_points]
     most = 3 if len(points) == 1 else 1
     return [each for jobs in points for each in _at_a_point(Standings(jobs, metric), most)]
 
 
 def _at_a_point(standings: Standings, most: int) -> list[str]:
     """Whom the leader beats, and the first few neighbours in rank that cannot be told apart."""
-    policies, found = standings.policies, []
+    policies = standings.policies
+    found = []
     if len(policies) < 2:
         return []
     beats = standings.place(0).beats
@@ -98,7 +101,8 @@ def _at_a_point(standings: Standings, most: int) -> list[str]:
 
 def imprecise_jobs(results: Comparison) -> str | None:
     """Of those that played all of a study's runs, and still lack its precision."""
-    precision, looks = results.study["precision"], results.study["looks"]
+    precision = results.study["precision"]
+    looks = results.study["looks"]
     if precision is None:
         return None
     jobs = [

@@ -63,7 +63,8 @@ def summary_rows(results: Comparison) -> Rows:
     judges = [*results._ranked_metrics, *of_answers]
     rows = []
     for job in results._jobs:
-        runs, regret = job.result, REGRET.of(job.result)
+        runs = job.result
+        regret = REGRET.of(job.result)
         row: dict[Any, Any] = {"policy": job.policy, "runs": job.runs, **_safe(REGRET, runs)}
         row["regret_worst"] = float(regret.max()) if runs else math.nan
         row |= _mean(runs, "messages")

@@ -59,7 +59,8 @@ def as_numbers(key: str, values: Sequence[Any]) -> tuple[str, list[float]] | Non
         return None
     if not all(map(_is_number, places := columns[varying[0]])):
         return None
-    first, last = varying[0], varying[-1]
+    first = varying[0]
+    last = varying[-1]
     is_stretch = isinstance(first, int) and last - first + 1 == len(varying) > 2
     which = f"{first} to {last}" if is_stretch else ", ".join(map(str, varying))
     if key in ("periods", "rates"):

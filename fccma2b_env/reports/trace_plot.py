@@ -15,7 +15,9 @@ from fccma2b_env.problem.problem import Problem
 from fccma2b_env.reports import drawing
 from fccma2b_env.reports.look import colours, house_style
 
-_MOST_COLUMNS, _MOST_NAMED_ARMS, _MOST_LINES = 400, 6, 12
+_MOST_COLUMNS = 400
+_MOST_NAMED_ARMS = 6
+_MOST_LINES = 12
 _OTHER_ARMS = "#c8c8c8"
 _BESIDE: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1.01, 1), "borderaxespad": 0}
 
@@ -24,12 +26,14 @@ class _Grid:
     """A row for each followed agent, and a column for each stretch of slots."""
 
     def __init__(self, problem: Problem, agents: Any, slots: tuple[int, int]) -> None:
-        self.agents, labels = agents, problem.agent_labels
+        self.agents = agents
+        labels = problem.agent_labels
         self.names = [
             f"{labels[agent]} (server)" if agent in problem.servers else labels[agent]
             for agent in agents
         ]
-        self.first, n_slots = slots[0], slots[1] - slots[0] + 1
+        self.first = slots[0]
+        n_slots = slots[1] - slots[0] + 1
         self.stretch = -(-n_slots // _MOST_COLUMNS)
         self.shape = len(agents), -(-n_slots // self.stretch)
 

@@ -81,7 +81,8 @@ class Archive:
 
     def as_bytes(self) -> bytes:
         """Each array's bytes stand in planes, first bytes first, which packs better."""
-        planes, described = {}, {}
+        planes = {}
+        described = {}
         for key, entry in self.entries.items():
             types = {name: array.dtype.newbyteorder("<") for name, array in entry.arrays.items()}
             described[key] = {"facts": entry.facts, "types": {n: t.str for n, t in types.items()}}
@@ -132,7 +133,8 @@ class ArchivedResult(Result):
         seeds = run_seeds(entry.facts["seed"], len(entry.arrays["regret"]))
         vars(self).update({name: entry.arrays[name] for name in (*_EXACT, "slots")}, seeds=seeds)
         vars(self)["regret_fell"] = entry.arrays.get("regret_fell", np.full(len(seeds), False))
-        self._entry, self._play = entry, play
+        self._entry = entry
+        self._play = play
 
     @property
     def worst_agent_regret(self) -> Any:

@@ -56,7 +56,8 @@ def targets(key: str, policy_specs: PolicySpecs) -> list[tuple[str, str]]:
     if is_setting(key):
         _refuse_two_meanings(key, policy_specs)
         return []
-    pairs, named = _parameters(policy_specs), _parameters_named(key, policy_specs)
+    pairs = _parameters(policy_specs)
+    named = _parameters_named(key, policy_specs)
     if not named:
         valid = [*PROBLEM_KEYS, *dict.fromkeys(name for _, name in pairs), *map(".".join, pairs)]
         raise ValueError(checks.unknown("setting or parameter", key, valid))

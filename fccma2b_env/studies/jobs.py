@@ -93,7 +93,8 @@ class _JobMaker:
     """Makes jobs, reading each policy's source once for each choice of its parameters."""
 
     def __init__(self, tuning: _Purpose, scoring: Mapping[str, _Purpose]) -> None:
-        self._tuning, self._scoring = tuning, scoring  # the second is by label
+        self._tuning = tuning
+        self._scoring = scoring  # by label
         self._ready: dict[Any, tuple[Any, str | None, str, Any]] = {}
         self._tried_alone: set[Any] = set()
         self._occasion = uuid.uuid4().hex
@@ -134,7 +135,8 @@ class _JobMaker:
         point: tuple[int, Problem],
         purpose: _Purpose,
     ) -> Job:
-        parameters, choice = policy_spec.parameters | changes, (label, repr(shown))
+        parameters = policy_spec.parameters | changes
+        choice = (label, repr(shown))
         if choice not in self._ready:
             for name in changes:
                 if f"{name}=" in label:
@@ -151,12 +153,14 @@ class _JobMaker:
         if is_compiled(policy):
             parameters = asdict(without_sharing(policy))
         index, problem = point
-        seed, looks = purpose.seed, purpose.looks_on(problem)
+        seed = purpose.seed
+        looks = purpose.looks_on(problem)
         team = as_team(policy, problem.n_agents)
         run_spec = RunSpec(team, problem, [], purpose.checkpoints, f"{self._occasion} {index}")
         if problem.payoff is not None and not is_ours(problem.payoff):
             # The problem's digest cannot see into a payoff's functions and objects.
-            of_payoff, one_off = code_digest([problem.payoff]), f"{one_off} {index}"
+            of_payoff = code_digest([problem.payoff])
+            one_off = f"{one_off} {index}"
             source = source and of_payoff and f"{source} {of_payoff}"
         key = run_key(run_spec, source or one_off, seed)
         unsuited = why_unsuited(run_spec.policies, problem, _seeds(seed, looks[-1]))
@@ -176,7 +180,8 @@ def jobs_at(
     tuning_runs: int,
 ) -> list[Job]:
     """Every policy at every point."""
-    seed, jobs = terms["seed"], []
+    seed = terms["seed"]
+    jobs = []
     maker = _JobMaker(
         _Purpose(tuning_seed(seed), (), (tuning_runs,)),
         {

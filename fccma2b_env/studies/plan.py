@@ -194,7 +194,8 @@ def _looks(
     challengers: set[str],
 ) -> dict[str, tuple[int, ...]]:
     """By label, the numbers of runs at which a policy may stop."""
-    most, fewest = dict.fromkeys(policy_specs, runs), checks.whole("min_runs", study.min_runs, 2)
+    most = dict.fromkeys(policy_specs, runs)
+    fewest = checks.whole("min_runs", study.min_runs, 2)
     for label, cap in section_of("[run_caps]", study.run_caps).items():
         if label in policy_specs:
             most[label] = min(runs, checks.whole(f"[run_caps]: {label}", cap, 1))
@@ -215,7 +216,8 @@ def _points(
     overrides: Mapping[str, Any],
     policy_specs: PolicySpecs,
 ) -> Iterator[Point]:
-    base, builder = problem_section("[problem]", study.problem), ProblemBuilder(Path(study.folder))
+    base = problem_section("[problem]", study.problem)
+    builder = ProblemBuilder(Path(study.folder))
     with mistakes_at("[sweep]"):
         picks = [zip(own, shown_values(key, own), strict=True) for key, own in axes.items()]
     for case, *picked in itertools.product(cases or [None], *picks):
@@ -223,7 +225,8 @@ def _points(
             {key: pick[part] for key, pick in zip(axes, picked, strict=True)} for part in (0, 1)
         )
         shown = {setting_of(key): text for key, text in shown.items()}
-        values, section = ({"case": case} if cases else {}) | shown, base
+        values = ({"case": case} if cases else {}) | shown
+        section = base
         parameters: dict[str, Any] = {}
         for changes in (cases.get(case, {}), swept, overrides):
             settings = {setting_of(key): own for key, own in changes.items() if is_setting(key)}
@@ -239,15 +242,18 @@ def _points(
 def make_plan(study: Study, overrides: Mapping[str, Any] | None = None) -> StudyPlan:
     """Resolve a study. `overrides` fixes settings or parameters everywhere, even swept ones."""
     overrides = dict(overrides or {})
-    runs, precision = _most_runs(study), checked_precision(study.precision)
+    runs = _most_runs(study)
+    precision = checked_precision(study.precision)
     is_capped = study.runs is None and precision is None
     if is_capped:
         precision = DEFAULT_PRECISION
     seed = checks.whole("seed", study.seed, 0)
     tuning_runs = TUNING_RUNS if study.tuning_runs is None else study.tuning_runs
     tuning_runs = checks.whole("tuning_runs", tuning_runs, 1)
-    ranked, policy_specs = _ranked(study.ranked), policy_specs_of(study)
-    cases, sweep = cases_of(study, policy_specs), section_of("[sweep]", study.sweep)
+    ranked = _ranked(study.ranked)
+    policy_specs = policy_specs_of(study)
+    cases = cases_of(study, policy_specs)
+    sweep = section_of("[sweep]", study.sweep)
     for key in overrides:
         targets(key, policy_specs)
     with mistakes_at("[sweep]"):

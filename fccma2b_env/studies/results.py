@@ -258,7 +258,8 @@ class StudyResults(Comparison):
 def load_results(folder: str | Path) -> StudyResults:
     """Open a result folder, finished or not. Nothing in it is changed."""
     folder = Path(folder)
-    study, parts = read_upgraded(folder), {}
+    study = read_upgraded(folder)
+    parts = {}
     for key in dict.fromkeys(job["key"] for job in study["cells"]):
         parts[key], damaged = load_runs(folder, key)
         for path in damaged:

@@ -30,7 +30,8 @@ from fccma2b_env.studies.policy_specs import new_policy_spec
 from fccma2b_env.studies.run import run_study
 from fccma2b_env.studies.study import Study
 
-_LOSS, _SCORE = METRICS["regret_with_cost"], METRICS["score_with_cost"]
+_LOSS = METRICS["regret_with_cost"]
+_SCORE = METRICS["score_with_cost"]
 
 
 class TaskScore(NamedTuple):
@@ -53,17 +54,16 @@ def score_method(
     tasks = [
         checks.choice("task", task, study.cases) for task in dict.fromkeys(tasks or study.cases)
     ]
-    runs, seeds = (
-        checks.whole("runs", runs, 2, study.runs or MOST_RUNS),
-        checks.labels("--seeds", seeds),
-    )
+    runs = checks.whole("runs", runs, 2, study.runs or MOST_RUNS)
+    seeds = checks.labels("--seeds", seeds)
     if len(seeds) < 2:
         raise ValueError("One training seed says nothing of how much they vary. Give two or more.")
     series = {}
     for task in tasks:
         for seed in seeds:
             spec = new_policy_spec(f"{task}, seed {seed}", spec_of(task, seed), [Path()])
-            policy, problem = spec.ready(spec.parameters), as_problem(task)
+            policy = spec.ready(spec.parameters)
+            problem = as_problem(task)
             series[task, seed] = new_series(policy, problem, study.seed, runs, workers, ())
     baselines = run_study(dataclasses.replace(study, cases={t: t for t in tasks}), workers=workers)
     with Workers(workers, may_use_fewer=True) as players:
@@ -88,7 +88,8 @@ def score_rows(scores: Sequence[TaskScore]) -> Rows:
         results = [*by_seed.values()]
         losses = np.array([*map(_LOSS.of, results)])
         imagined = _LOSS.imagined(results[0], sample_of(losses[0]))
-        loss, shared = over_seeds(losses, imagined), min(losses.shape[1], best.runs)
+        loss = over_seeds(losses, imagined)
+        shared = min(losses.shape[1], best.runs)
         span = imagined.high - imagined.low
         excess = losses[:, :shared] - _LOSS.of(best.result)[:shared]
         _, low, high = over_seeds(excess, Imagined(-span, span))

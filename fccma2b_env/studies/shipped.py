@@ -145,7 +145,8 @@ def _stale_labels(
     jobs: list[Job], archive: Archive, memo: Path, workers: Workers, progress: Progress
 ) -> list[str]:
     """`memo` keeps the keys that this code has replayed in this folder."""
-    code, replayed = code_digest(), set[str]()
+    code = code_digest()
+    replayed = set[str]()
     with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
         replayed = {*json.loads(memo.read_bytes())[code]}
     untried = [job for job in jobs if code != archive.code and job.key not in replayed]
@@ -182,7 +183,8 @@ def shipped_parts(folder: Path, study: Mapping[str, Any]) -> dict[str, list[Resu
     """By key, the runs that a folder's study took from an archive."""
     if (path := archive_of(folder, study)) is None:
         return {}
-    entries, parts = Archive.read(path).entries, {}
+    entries = Archive.read(path).entries
+    parts = {}
     for job in study["cells"]:
         if job["key"] in entries:
             settings = functools.partial(store.load_problem, folder, study["points"][job["point"]])
@@ -197,8 +199,10 @@ def archived(entry: Entry, recipes: list[dict[str, Any]], settings: Any) -> Resu
         # A folder must not make us import whatever it names.
         checks.choice("shipped baseline", recipes[0]["use"], [*built_in_names().values()])
         made = new_policy_spec(entry.facts["label"], recipes[0], [])
-        runs, slots = len(entry.arrays["regret"]), entry.arrays["slots"].tolist()
-        policy, problem = made.ready(made.parameters), Problem(**settings())
+        runs = len(entry.arrays["regret"])
+        slots = entry.arrays["slots"].tolist()
+        policy = made.ready(made.parameters)
+        problem = Problem(**settings())
         with Workers(loky.cpu_count(), may_use_fewer=True) as workers:
             series = new_series(policy, problem, entry.facts["seed"], runs, workers.count, slots)
             return played([series], runs, workers)[0]

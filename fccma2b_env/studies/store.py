@@ -165,7 +165,8 @@ def move_aside(folder: Path, names: Iterable[str], target: Path) -> None:
 
 
 def write_manifest(folder: Path, manifest: dict[str, Any]) -> None:
-    path, text = folder / MANIFEST, _manifest_text(manifest).encode()
+    path = folder / MANIFEST
+    text = _manifest_text(manifest).encode()
     if not path.exists() or path.read_bytes() != text:
         write_atomically(path, text)
 
@@ -214,7 +215,8 @@ def home_of(folder: Path) -> Path:
 
 def load_runs(folder: Path, key: str) -> tuple[list[Result], list[Path]]:
     """A key's saved batches, and the files that cannot be read."""
-    parts, damaged = [], []
+    parts = []
+    damaged = []
     for path in sorted(runs_folder(folder, key).glob("*.npz")):
         content = path.read_bytes()
         try:

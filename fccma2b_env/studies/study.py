@@ -109,7 +109,8 @@ class Study:
 def _read_toml(path: Path) -> dict[str, Any]:
     if path.stat().st_size > MAX_STUDY_BYTES:
         raise ValueError(f"{path} passes the limit of {size_text(MAX_STUDY_BYTES)} for a study.")
-    raw, notes = path.read_bytes(), Notes()
+    raw = path.read_bytes()
+    notes = Notes()
     encoding = encoding_of(path, raw, None, "TOML, in UTF-8", notes)
     text = io.TextIOWrapper(io.BytesIO(raw), encoding).read().removeprefix("\ufeff")
     if not encoding.lower().startswith(("utf", "ascii")):

@@ -426,15 +426,20 @@ def test_a_compiled_payoffs_start_cannot_reach_the_next_episode():
     assert result.regret.tolist() == [4, 4, 4]
 
 
-def test_cases_whose_payoffs_cannot_be_read_share_no_runs(monkeypatch):
+def test_cases_whose_payoffs_cannot_be_read_share_no_runs():
     class Toll:
         def __init__(self, price):
             self.price = price
 
+        def __deepcopy__(self, memo):
+            return self
+
+        def __reduce__(self):
+            raise TypeError("It cannot be read.")
+
         def pay(self, world):
             world.regrets[:] += self.price()
 
-    monkeypatch.setattr("fccma2b_env.studies.jobs.policy_digest", lambda parts: None)
     cases = {"free": {"payoff": Toll(lambda: 0)}, "dear": {"payoff": Toll(lambda: 1)}}
     problem = {"means": [1, 1], "n_agents": 1, "horizon": 20}
     results = run_study(Study(problem=problem, policies=["random"], cases=cases, runs=2), workers=1)

@@ -110,7 +110,8 @@ def new_channel(
 
 @kernel
 def _log(channel: Channel, payload: int, receiver: int) -> None:
-    head, (kind, arm) = channel.payloads.items[payload], kind_and_arm(channel.payloads, payload)
+    head = channel.payloads.items[payload]
+    kind, arm = kind_and_arm(channel.payloads, payload)
     content = kind, arm, as_int(n_numbers(channel.payloads, payload))
     log_sending(channel.log, head.sent, as_int(head.sender), receiver, content, head.key)
 
@@ -127,7 +128,8 @@ def send_to(channel: Channel, payload: int, receiver: int) -> None:
 
 @inlined
 def send_to_all(channel: Channel, payload: int) -> None:
-    head, routes = channel.payloads.items[payload], channel.routes
+    head = channel.payloads.items[payload]
+    routes = channel.routes
     count_broadcast(channel.traffic, head.sender, n_numbers(channel.payloads, payload))
     if channel.is_logged:
         _log(channel, payload, EVERYONE)
@@ -147,7 +149,8 @@ def _route_to_each(channel: Channel, payload: int) -> None:
 
 @inlined
 def _route(channel: Channel, payload: int, receiver: int) -> None:
-    head, routes = channel.payloads.items[payload], channel.routes
+    head = channel.payloads.items[payload]
+    routes = channel.routes
     delay = routes.delays[head.sender, receiver]
     channel.work += 1
     if delay < NEVER:
@@ -186,7 +189,8 @@ def _count_overdue(channel: Channel, payload: int, n_receivers: int) -> None:
 def absorb(channel: Channel, payload: int, receiver: int) -> None:
     """Add a payload's observations to what its receiver knows."""
     items = channel.payloads.items
-    head, place = items[payload], payload
+    head = items[payload]
+    place = payload
     if head.kind >= 0:  # a note has none
         return
     for _ in range(head.n_entries):
@@ -211,8 +215,10 @@ def _absorb_entry(
 def _spread(channel: Channel, payload: int, now: int, position: int) -> None:
     """Carry a broadcast along its sender's route, from `position` to the last receiver that is
     nearly due, and leave the rest waiting in one delivery."""
-    head, routes = channel.payloads.items[payload], channel.routes
-    delays, end = routes.nearest_delays[head.sender], routes.n_reachable[head.sender]
+    head = channel.payloads.items[payload]
+    routes = channel.routes
+    delays = routes.nearest_delays[head.sender]
+    end = routes.n_reachable[head.sender]
     reach = now + channel.lookahead - head.sent + routes.jitter
     if position < end and delays[as_index(end - 1)] > reach:
         end = count_up_to(delays, reach)
@@ -226,11 +232,18 @@ def _spread(channel: Channel, payload: int, now: int, position: int) -> None:
 @inlined
 def _fill_trays(channel: Channel, payload: int, now: int, position: int, end: int) -> int:
     """The hot loop, kept free of all else. It returns the first position that found no room."""
-    head, routes = channel.payloads.items[payload], channel.routes
-    route, delays = routes.nearest[head.sender], routes.nearest_delays[head.sender]
-    sent, key, jitter, loss = head.sent, head.key, routes.jitter, routes.loss
-    arm, value = as_index(head.arm), int(head.total)
-    items, filled = channel.trays.items, channel.trays.filled
+    head = channel.payloads.items[payload]
+    routes = channel.routes
+    route = routes.nearest[head.sender]
+    delays = routes.nearest_delays[head.sender]
+    sent = head.sent
+    key = head.key
+    jitter = routes.jitter
+    loss = routes.loss
+    arm = as_index(head.arm)
+    value = int(head.total)
+    items = channel.trays.items
+    filled = channel.trays.filled
     row_length = flat_index(channel.knowledge, 1, 0)
     if channel.trays.is_for_all and position < end:
         cell = head.sender * row_length + arm
@@ -245,10 +258,15 @@ def _fill_trays(channel: Channel, payload: int, now: int, position: int, end: in
 
 @kernel
 def _carry_each(channel: Channel, payload: int, now: int, position: int, end: int) -> None:
-    head, routes = channel.payloads.items[payload], channel.routes
-    route, delays = routes.nearest[head.sender], routes.nearest_delays[head.sender]
-    sent, key = head.sent, head.key
-    kind, sender, entry = head.kind, head.sender, (as_index(head.arm), head.count, head.total)
+    head = channel.payloads.items[payload]
+    routes = channel.routes
+    route = routes.nearest[head.sender]
+    delays = routes.nearest_delays[head.sender]
+    sent = head.sent
+    key = head.key
+    kind = head.kind
+    sender = head.sender
+    entry = (as_index(head.arm), head.count, head.total)
     is_one_arm = kind < 0 and head.n_entries == 1
     for stop in range(np.uint64(position), np.uint64(end)):
         due = arrival(routes, delays[stop], route[stop], sent, key)
@@ -260,7 +278,8 @@ def _carry_each(channel: Channel, payload: int, now: int, position: int, end: in
 
 @inlined
 def _hold(channel: Channel, payload: int, position: int) -> None:
-    head, routes = channel.payloads.items[payload], channel.routes
+    head = channel.payloads.items[payload]
+    routes = channel.routes
     earliest = head.sent + routes.nearest_delays[head.sender, as_index(position)] - routes.jitter
     if earliest > channel.horizon:
         _count_overdue(channel, payload, routes.n_reachable[head.sender] - position)
@@ -292,7 +311,8 @@ def _bring_near(channel: Channel, place: int) -> None:
 @kernel
 def collect_due(channel: Channel, now: int) -> None:
     """Take this slot's deliveries off the wheel. Those for listeners are left in `arrived`."""
-    deliveries, place = channel.deliveries, detach(channel.wheel, now)
+    deliveries = channel.deliveries
+    place = detach(channel.wheel, now)
     while place != NONE:
         delivery = deliveries.items[place]
         following = delivery.next
@@ -320,7 +340,8 @@ def in_flight(channel: Channel) -> tuple[int, int]:
     for place in channel.wheel.buckets:
         while place != NONE:
             delivery = channel.deliveries.items[place]
-            sender, n_receivers = channel.payloads.items[delivery.payload].sender, 1
+            sender = channel.payloads.items[delivery.payload].sender
+            n_receivers = 1
             if delivery.is_broadcast:
                 n_receivers = channel.routes.n_reachable[sender] - delivery.receiver
             messages += n_receivers

@@ -48,8 +48,11 @@ def new_delivery(deliveries: Deliveries, payload: int, receiver: int, is_broadca
     place = take_place(deliveries, head.sender)
     deliveries.n_made += 1
     delivery = deliveries.items[place]
-    delivery.payload, delivery.receiver, delivery.is_broadcast = payload, receiver, is_broadcast
-    delivery.serial, delivery.next = deliveries.n_made, NONE
+    delivery.payload = payload
+    delivery.receiver = receiver
+    delivery.is_broadcast = is_broadcast
+    delivery.serial = deliveries.n_made
+    delivery.next = NONE
     return place
 
 
@@ -85,7 +88,8 @@ def _merged(deliveries: Deliveries, one: int, other: int) -> int:
         if _sending_order(deliveries, other) < _sending_order(deliveries, one):
             one, other = other, one
         items[last].next = one
-        last, one = one, items[one].next
+        last = one
+        one = items[one].next
     items[last].next = one if one != NONE else other
     return items[NONE].next
 
@@ -93,16 +97,21 @@ def _merged(deliveries: Deliveries, one: int, other: int) -> int:
 @kernel
 def sort_by_sending(queue: Queue, deliveries: Deliveries) -> None:
     """Merge sort, by slot sent, sender and order of sending. The queue can then only be emptied."""
-    runs, n_runs = deliveries.sorted_runs, 0
+    runs = deliveries.sorted_runs
+    n_runs = 0
     while queue.first != NONE:
-        run, rank = take_first(queue, deliveries), 0
+        run = take_first(queue, deliveries)
+        rank = 0
         deliveries.items[run].next = NONE
         while runs[rank] != NONE:
-            run, runs[rank] = _merged(deliveries, runs[rank], run), NONE
+            run = _merged(deliveries, runs[rank], run)
+            runs[rank] = NONE
             rank += 1
-        runs[rank], n_runs = run, max(n_runs, rank + 1)
+        runs[rank] = run
+        n_runs = max(n_runs, rank + 1)
     for rank in range(n_runs):
-        queue.first, runs[rank] = _merged(deliveries, runs[rank], queue.first), NONE
+        queue.first = _merged(deliveries, runs[rank], queue.first)
+        runs[rank] = NONE
 
 
 MOST_BUCKETS = 2**16  # a delivery that is due later than one turn goes round again
@@ -130,9 +139,11 @@ def _bucket(wheel: TimingWheel, slot: int) -> int:
 
 @inlined
 def schedule(wheel: TimingWheel, deliveries: Deliveries, place: int, due: int) -> None:
-    delivery, bucket = deliveries.items[place], _bucket(wheel, due)
+    delivery = deliveries.items[place]
+    bucket = _bucket(wheel, due)
     wheel.n_lists += wheel.buckets[bucket] == NONE
-    delivery.due, delivery.next = due, wheel.buckets[bucket]
+    delivery.due = due
+    delivery.next = wheel.buckets[bucket]
     wheel.buckets[bucket] = place
 
 

@@ -32,7 +32,8 @@ def _n_rows(spec: EpisodeSpec) -> int:
 
 
 def new_ledger(spec: EpisodeSpec, blame: Blame) -> Ledger:
-    n_rows, n_arms = _n_rows(spec), spec.problem.n_arms
+    n_rows = _n_rows(spec)
+    n_arms = spec.problem.n_arms
     return Ledger(
         counts=np.zeros((n_rows, n_arms), dtype=np.int64),
         sums=np.zeros((n_rows, n_arms)),
@@ -59,12 +60,15 @@ def hear_totals(
     count: int,
     total: float,
 ) -> None:
-    start, n_arms = ledger.starts[sender, receiver], ledger.counts.shape[1]
+    start = ledger.starts[sender, receiver]
+    n_arms = ledger.counts.shape[1]
     if start == NONE:
         start = ledger.starts[sender, receiver] = take_new_places(ledger, n_arms, sender)
         for place in range(start, start + n_arms):
-            ledger.items[place].count, ledger.items[place].total = 0, 0.0
+            ledger.items[place].count = 0
+            ledger.items[place].total = 0.0
     heard = ledger.items[np.uint64(start + arm)]
     if count > heard.count:
         learn(knowledge, receiver, sender, arm, count - heard.count, total - heard.total)
-        heard.count, heard.total = count, total
+        heard.count = count
+        heard.total = total

@@ -79,7 +79,10 @@ def log_sending(
         if log.n_sendings == len(log.sendings):
             call_method(log, "grow_sendings", ())
         row = log.sendings[log.n_sendings]
-        row.sent_slot, row.sender, row.receiver, row.key = slot, sender, receiver, key
+        row.sent_slot = slot
+        row.sender = sender
+        row.receiver = receiver
+        row.key = key
         row.kind, row.arm, row.numbers = content
         log.n_sendings += 1
 
@@ -102,6 +105,8 @@ def list_messages(log: Log, routes: Routes, is_instant: bool, out: Ints2D) -> in
                     due = delay = routes.delays[row.sender, receiver]
                     if delay < NEVER:
                         due = arrival(routes, delay, as_index(receiver), row.sent_slot, row.key)
-                out[0, count], out[1, count], out[2, count] = position, receiver, due
+                out[0, count] = position
+                out[1, count] = receiver
+                out[2, count] = due
             count += 1
     return count

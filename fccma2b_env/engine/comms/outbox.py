@@ -90,7 +90,8 @@ def new_outbox(
     distortion: Distortion,
     blame: Blame,
 ) -> Outbox:
-    n_agents, n_arms = spec.problem.n_agents, spec.problem.n_arms
+    n_agents = spec.problem.n_agents
+    n_arms = spec.problem.n_arms
     has_symbols = spec.has_inboxes or spec.problem.n_symbols
     attacks = [spec.problem.malicious.get(agent, "own") for agent in range(n_agents)]
     is_suspect = np.array([not own.notes_are_harmless for own in spec.comm_specs])
@@ -193,10 +194,12 @@ def _is_first_listing(outbox: Outbox, item: int) -> bool:
 
 @inlined
 def _add_totals(outbox: Outbox, payload: int, last: int, sender: int, arm: int) -> int:
-    told, ledger = told_arm(outbox.distortion, sender, arm), outbox.channel.ledger
+    told = told_arm(outbox.distortion, sender, arm)
+    ledger = outbox.channel.ledger
     if not _is_first_listing(outbox, told):
         return last
-    count, total = ledger.counts[sender, told], ledger.sums[sender, told]
+    count = ledger.counts[sender, told]
+    total = ledger.sums[sender, told]
     return add_entry(outbox.channel.payloads, payload, last, as_int(told), count, total)
 
 
@@ -239,7 +242,8 @@ def discard(outbox: Outbox, agent: int) -> None:
 @kernel
 def flush(outbox: Outbox, which: int, now: int) -> None:
     """Send one of the lists."""
-    channel, previous = outbox.channel, as_index(NONE)
+    channel = outbox.channel
+    previous = as_index(NONE)
     while outbox.first[which] != NONE:
         payload, receiver, is_broadcast = _open_first(outbox, which)
         if payload != previous:
@@ -254,15 +258,20 @@ def flush(outbox: Outbox, which: int, now: int) -> None:
 
 @inlined
 def _stamp(outbox: Outbox, payload: int, now: int) -> None:
-    items, unshared = outbox.channel.payloads.items, outbox.observable.unshared
-    head, place = items[payload], payload
+    items = outbox.channel.payloads.items
+    unshared = outbox.observable.unshared
+    head = items[payload]
+    place = payload
     sender = head.sender
     n_before = outbox.n_sendings[sender] if outbox.sending_slot[sender] == now else 0
-    outbox.n_sendings[sender], outbox.sending_slot[sender] = n_before + 1, now
-    head.sent, head.key = now, sending_key(outbox.channel.routes, sender, now, n_before)
+    outbox.n_sendings[sender] = n_before + 1
+    outbox.sending_slot[sender] = now
+    head.sent = now
+    head.key = sending_key(outbox.channel.routes, sender, now, n_before)
     if head.kind != SHARED or unshared.shape[1] == 0:
         return
     for _ in range(head.n_entries):
-        unshared[sender, items[place].arm], place = 0, items[place].next
+        unshared[sender, items[place].arm] = 0
+        place = items[place].next
         if promotes(outbox.distortion, sender):  # its one entry stands for all arms
             unshared[sender] = 0

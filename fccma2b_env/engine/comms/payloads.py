@@ -45,8 +45,12 @@ def new_payload(payloads: Payloads, sender: int, kind: int, arm: int) -> int:
     """An empty payload. Its writer holds it until `release`."""
     place = take_place(payloads, sender)
     payload = payloads.items[place]
-    payload.sender, payload.kind, payload.arm = sender, kind, arm
-    payload.n_entries, payload.next, payload.n_holders = 0, NONE, 1
+    payload.sender = sender
+    payload.kind = kind
+    payload.arm = arm
+    payload.n_entries = 0
+    payload.next = NONE
+    payload.n_holders = 1
     return place
 
 
@@ -57,11 +61,14 @@ def add_entry(
     """Add an entry after the `last` one, or after `payload` itself. Returns the new last."""
     if payloads.items[payload].n_entries > 0:
         place = take_place(payloads, payloads.items[payload].sender)
-        payloads.items[last].next, payloads.items[place].next = place, NONE
+        payloads.items[last].next = place
+        payloads.items[place].next = NONE
         last = place
     payloads.items[payload].n_entries += 1
     entry = payloads.items[last]
-    entry.arm, entry.count, entry.total = arm, count, total
+    entry.arm = arm
+    entry.count = count
+    entry.total = total
     return as_index(last)
 
 
@@ -84,7 +91,8 @@ def n_observations(payloads: Payloads, payload: int) -> int:
     """Those that a protocol's payload brings; 0 for a policy's."""
     if payloads.items[payload].kind != NEWS:
         return 0
-    entry, count = payload, 0
+    entry = payload
+    count = 0
     for _ in range(payloads.items[payload].n_entries):
         count += payloads.items[entry].count
         entry = payloads.items[entry].next

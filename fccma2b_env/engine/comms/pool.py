@@ -80,4 +80,5 @@ def take_place(pool: Any, sender: int) -> int:
 @inlined
 def free_place(pool: Any, place: int) -> None:
     pool.n_taken -= 1
-    pool.items[place].next, pool.first_free = pool.first_free, place
+    pool.items[place].next = pool.first_free
+    pool.first_free = place

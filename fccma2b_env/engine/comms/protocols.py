@@ -53,7 +53,8 @@ def _n_doubled_arms(spec: EpisodeSpec) -> int:
 
 
 def new_protocols(spec: EpisodeSpec, channel: Channel, observable: Observable) -> Protocols:
-    n_agents, n_arms = spec.problem.n_agents, spec.problem.n_arms
+    n_agents = spec.problem.n_agents
+    n_arms = spec.problem.n_arms
     shape = (n_agents, _n_buffers(spec), n_arms)
     return Protocols(
         channel=channel,
@@ -111,7 +112,8 @@ def react(protocols: Protocols, receiver: int, sender: int, now: int) -> None:
 def _news(channel: Channel, sender: int, now: int, key_slot: int) -> Any:
     payload = new_payload(channel.payloads, sender, NEWS, 0)
     head = channel.payloads.items[payload]
-    head.sent, head.key = now, sending_key(channel.routes, sender, key_slot, 0)
+    head.sent = now
+    head.key = sending_key(channel.routes, sender, key_slot, 0)
     return payload
 
 
@@ -133,15 +135,19 @@ def _buffer(protocols: Protocols, sender: int, peer: int, arm: int, value: float
 
 @inlined
 def _unbuffer(protocols: Protocols, sender: int, peer: int, arm: int) -> tuple[int, float]:
-    count, total = protocols.counts[sender, peer, arm], protocols.sums[sender, peer, arm]
-    protocols.counts[sender, peer, arm], protocols.sums[sender, peer, arm] = 0, 0.0
+    count = protocols.counts[sender, peer, arm]
+    total = protocols.sums[sender, peer, arm]
+    protocols.counts[sender, peer, arm] = 0
+    protocols.sums[sender, peer, arm] = 0.0
     protocols.n_unsent[sender, peer] -= count
     return count, total
 
 
 @inlined
 def _empty_buffer_into(protocols: Protocols, payload: int, sender: int, peer: int) -> None:
-    last, unsent, latest = payload, protocols.counts[sender, peer], protocols.last_arm[sender]
+    last = payload
+    unsent = protocols.counts[sender, peer]
+    latest = protocols.last_arm[sender]
     if unsent[as_index(latest)] == protocols.n_unsent[sender, peer]:  # usual, and needs no search
         count, total = _unbuffer(protocols, sender, peer, as_index(latest))
         add_entry(protocols.channel.payloads, payload, last, latest, count, total)
@@ -164,7 +170,8 @@ def _keep_for_batch(protocols: Protocols, sender: int, arm: int, value: float, n
 
 @kernel
 def send_batches(protocols: Protocols, now: int) -> None:
-    channel, protocols.next_batch = protocols.channel, NEVER
+    channel = protocols.channel
+    protocols.next_batch = NEVER
     for agent in range(len(protocols.by_agent)):
         if protocols.by_agent[agent] == _PERIODIC and protocols.n_unsent[agent, _ALL_PEERS] > 0:
             payload = _news(channel, as_index(agent), now, now)

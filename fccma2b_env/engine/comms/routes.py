@@ -47,7 +47,8 @@ def longest_delay(problem: Problem) -> int:
 
 
 def new_routes(spec: EpisodeSpec, presence: Presence) -> Routes:
-    problem, mean = spec.problem, spec.problem.extra_delay.get("geometric")
+    problem = spec.problem
+    mean = spec.problem.extra_delay.get("geometric")
     routes = Routes(
         jitter=problem.jitter,
         loss=problem.loss,
@@ -95,7 +96,8 @@ def arrival(routes: Routes, delay: int, receiver: int, sent: int, key: Any) -> i
 
 @kernel
 def _irregular_arrival(routes: Routes, receiver: int, due: int, key: Any) -> int:
-    luck, extra = 1 - uniform(key, _FIRST_EXTRA_DRAW + receiver), 0.0
+    luck = 1 - uniform(key, _FIRST_EXTRA_DRAW + receiver)
+    extra = 0.0
     if routes.geometric_rate > 0:
         extra = -math.log(luck) / routes.geometric_rate
     elif routes.pareto_shape > 0:

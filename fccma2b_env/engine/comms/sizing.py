@@ -24,7 +24,8 @@ def lookahead(spec: EpisodeSpec) -> int:
 
 def tray_shape(spec: EpisodeSpec) -> TrayShape:
     """Trays take single observations of 0 or 1, with no sender, and are emptied once a slot."""
-    problem, n_agents = spec.problem, spec.problem.n_agents
+    problem = spec.problem
+    n_agents = spec.problem.n_agents
     is_plain = spec.protocols <= {"immediate", "none"} and not spec.has_hooks
     is_plain = is_plain and not spec.by_sender and problem.allows(FastPath.PLAIN_DELIVERY)
     if not (spec.has_traffic and is_plain and n_agents * problem.n_arms < 2**31):
@@ -49,8 +50,10 @@ def most_in_flight(spec: EpisodeSpec) -> tuple[int, int]:
 
     The channel grows past a figure that is too low, so it costs only the early refusal.
     """
-    problem, longest = spec.problem, longest_wait(spec)
-    protocols, others = spec.protocols - {"none", OWN}, problem.n_agents - 1
+    problem = spec.problem
+    longest = longest_wait(spec)
+    protocols = spec.protocols - {"none", OWN}
+    others = problem.n_agents - 1
     if longest == 0 or not protocols:
         return 0, 0
     most_local = problem.arms_per_agent or max(map(len, problem.local_arms or ()))

@@ -34,17 +34,20 @@ def new_inboxes(spec: EpisodeSpec, observable: Observable) -> Inboxes:
 @kernel
 def send_symbol(outbox: Outbox, sender: int, symbol: int, receivers: Ints) -> None:
     """`receivers` is work space."""
-    arm, count = outbox.observable.last_arm[sender], 0
+    arm = outbox.observable.last_arm[sender]
+    count = 0
     for other in range(len(receivers)):
         if outbox.links[sender, other]:
-            receivers[count], count = other, count + 1
+            receivers[count] = other
+            count = count + 1
     queue_note(outbox, sender, symbol, arm, None, receivers[:count])
 
 
 @inlined
 def keep_symbol(inboxes: Inboxes, receiver: int, note: Any) -> None:
     """Any other note is not for an inbox."""
-    observable, sender = inboxes.observable, note.sender
+    observable = inboxes.observable
+    sender = note.sender
     is_symbol = 1 <= note.kind <= inboxes.n_symbols[receiver] and note.n_entries == 0
     is_symbol = is_symbol and 0 <= note.arm < observable.local.shape[1]
     if is_symbol and note.sent >= inboxes.sent_slots[receiver, sender]:

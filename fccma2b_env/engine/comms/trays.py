@@ -69,7 +69,8 @@ def put(items: Indices2D, filled: Indices, cell: int, value: int, now: int, due:
 @inlined
 def empty(trays: Trays, knowledge: Knowledge, now: int) -> None:
     tray = _tray(trays.filled, now)
-    items, trays.filled[tray] = trays.items[tray][: trays.filled[tray]], 0
+    items = trays.items[tray][: trays.filled[tray]]
+    trays.filled[tray] = 0
     if not trays.is_for_all:
         for item in items:
             add_at(knowledge, as_index(item >> 1), 1, float(item & 1))
@@ -81,7 +82,9 @@ def empty(trays: Trays, knowledge: Knowledge, now: int) -> None:
 def _give_to_all(trays: Trays, knowledge: Knowledge, items: Indices) -> None:
     """Each arm's observations are added up and given to everyone, once their senders have given
     theirs back. A slot then costs M updates for each arm in it, not for each observation."""
-    (n_rows, n_arms), tallies, n_tallied = knowledge.counts.shape, trays.tallies, 0
+    n_rows, n_arms = knowledge.counts.shape
+    tallies = trays.tallies
+    n_tallied = 0
     for item in items:
         cell = as_index(item >> 1)
         knowledge.counts.flat[cell] -= 1
@@ -92,7 +95,8 @@ def _give_to_all(trays: Trays, knowledge: Knowledge, items: Indices) -> None:
         tallies[2 * arm + (item & 1)] += 1
     for row in range(n_rows):
         for arm in trays.tallied_arms[:n_tallied]:
-            zeros, ones = tallies[as_index(2 * arm)], tallies[as_index(2 * arm + 1)]
+            zeros = tallies[as_index(2 * arm)]
+            ones = tallies[as_index(2 * arm + 1)]
             add_at(knowledge, as_index(flat_index(knowledge, row, arm)), zeros + ones, float(ones))
     for arm in trays.tallied_arms[:n_tallied]:
         tallies[2 * arm] = tallies[2 * arm + 1] = 0

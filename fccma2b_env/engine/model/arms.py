@@ -102,17 +102,20 @@ def start_arms(arms: Arms, instance: Instance[Problem]) -> None:
 @kernel
 def weigh_arms(arms: Arms, agents: ReadInts) -> None:
     """Find what each arm is worth to some agents, and the best that each can get."""
-    means, n_arms = arms.means, arms.means.shape[1]
+    means = arms.means
+    n_arms = arms.means.shape[1]
     for arm in range(len(arms.average)):
         total = 0.0
         for client in arms.clients:
             total += means[client, arm]
         arms.average[arm] = total / len(arms.clients)
     for agent in agents:
-        row, best = _row_of(arms, as_index(agent)), -np.inf
+        row = _row_of(arms, as_index(agent))
+        best = -np.inf
         for arm in range(n_arms):
             if arms.personal < 1:
-                own, average = means[row, arm], arms.average[arm]
+                own = means[row, arm]
+                average = arms.average[arm]
                 arms.worths[row, arm] = arms.personal * own + (1 - arms.personal) * average
             if arms.external_pulls or arms.local[agent, arm]:
                 best = larger(best, arms.worths[row, arm])
@@ -132,7 +135,8 @@ def _change(arms: Arms, pulls: Ints2D) -> None:
     arms.segment += 1
     _enter_segment(arms)
     for agent in range(len(pulls)):
-        own, count = pulls[agent], 0
+        own = pulls[agent]
+        count = 0
         for arm in range(len(own)):
             count += own[arm]
         arms.decisions_before[arms.segment, agent] = count
@@ -160,7 +164,8 @@ def gap_of(arms: Arms, agent: int, arm: int, is_local: bool) -> float:
 def draw_reward(arms: Arms, agent: int, arm: int, is_local: bool, slot: int) -> float:
     if not (arms.external_pulls | is_local):
         return 0.0
-    mean, key = arms.means[_row_of(arms, agent), arm], in_slot(arms.keys[agent], slot)
+    mean = arms.means[_row_of(arms, agent), arm]
+    key = in_slot(arms.keys[agent], slot)
     if arms.distribution == _BERNOULLI:
         return np.float64(uniform(key, 0) < mean)
     return _draw_graded_reward(arms, key, as_int(arm), mean)

@@ -141,7 +141,8 @@ def open_slot(clock: Clock, slot: int) -> None:
 
 @kernel
 def _drop_the_absent(clock: Clock) -> None:
-    n_due, clock.n_deciders = clock.n_deciders, 0
+    n_due = clock.n_deciders
+    clock.n_deciders = 0
     for agent in clock.deciders[:n_due]:
         clock.active[agent] = not is_absent(clock.presence, agent, clock.slot)
         clock.deciders[clock.n_deciders] = agent
@@ -150,19 +151,26 @@ def _drop_the_absent(clock: Clock) -> None:
 
 @inlined
 def _draw_deciders(clock: Clock, slot: int) -> None:
-    chances, active, deciders = clock.chances, clock.active, clock.deciders
-    column, count = min(slot, chances.shape[1]) - 1, 0
+    chances = clock.chances
+    active = clock.active
+    deciders = clock.deciders
+    column = min(slot, chances.shape[1]) - 1
+    count = 0
     for agent in range(len(active)):
         active[agent] = uniform(in_slot(clock.keys[agent], slot), 0) < chances[agent, column]
         deciders[count] = agent
         count += int(active[agent])
-    clock.n_deciders, clock.next_busy_slot = count, slot + 1
+    clock.n_deciders = count
+    clock.next_busy_slot = slot + 1
 
 
 @inlined
 def _find_periodic_deciders(clock: Clock, slot: int) -> None:
-    next_slot, active, surplus = clock.next_slot, clock.active, clock.surplus
-    count, soonest = 0, NEVER
+    next_slot = clock.next_slot
+    active = clock.active
+    surplus = clock.surplus
+    count = 0
+    soonest = NEVER
     for agent in range(len(active)):
         active[agent] = next_slot[agent] == slot
         if active[agent]:
@@ -174,4 +182,5 @@ def _find_periodic_deciders(clock: Clock, slot: int) -> None:
                 surplus[agent] += clock.numerator[agent]
                 next_slot[agent] += 1
         soonest = min(soonest, next_slot[agent])
-    clock.n_deciders, clock.next_busy_slot = count, soonest
+    clock.n_deciders = count
+    clock.next_busy_slot = soonest

@@ -78,8 +78,10 @@ def flat_index(knowledge: Knowledge, row: int, arm: int) -> int:
 
 @inlined
 def add_at(knowledge: Knowledge, cell: int, count: int, total: float) -> None:
-    count, total = as_int(knowledge.counts.flat[cell]) + count, knowledge.sums.flat[cell] + total
-    knowledge.counts.flat[cell], knowledge.sums.flat[cell] = count, total
+    count = as_int(knowledge.counts.flat[cell]) + count
+    total = knowledge.sums.flat[cell] + total
+    knowledge.counts.flat[cell] = count
+    knowledge.sums.flat[cell] = total
     knowledge.means.flat[cell] = _mean(knowledge, total, count)
     knowledge.inverse_roots.flat[cell] = inverse_root(knowledge.lookups, count)
 
@@ -100,8 +102,10 @@ def learn(knowledge: Knowledge, row: int, sender: int, arm: int, count: int, tot
 @inlined
 def forget(knowledge: Knowledge, row: int) -> None:
     for arm in range(knowledge.counts.shape[1]):
-        knowledge.counts[row, arm], knowledge.sums[row, arm] = 0, 0.0
-        knowledge.means[row, arm], knowledge.inverse_roots[row, arm] = 0.0, np.inf
+        knowledge.counts[row, arm] = 0
+        knowledge.sums[row, arm] = 0.0
+        knowledge.means[row, arm] = 0.0
+        knowledge.inverse_roots[row, arm] = np.inf
         for sender in range(knowledge.sender_counts.shape[1]):
             cell = (row, sender, arm)
             knowledge.sender_counts[cell] = 0
@@ -143,7 +147,8 @@ def new_observable(
     has_signal: bool = False,
 ) -> Observable:
     """With a row for each flag in `active`, and room for `n_local` local arms in all."""
-    n_agents, n_arms = len(active), knowledge.counts.shape[1]
+    n_agents = len(active)
+    n_arms = knowledge.counts.shape[1]
     return Observable(
         knowledge=knowledge,
         slot=slot,
@@ -170,7 +175,8 @@ def set_local_arms(observable: Observable, local: ReadFlags2D) -> None:
         for arm in range(local.shape[1]):
             observable.local[agent, arm] = local[agent, arm]
             if local[agent, arm]:
-                observable.local_arms[count], count = arm, count + 1
+                observable.local_arms[count] = arm
+                count = count + 1
         observable.local_starts[agent + 1] = count
 
 

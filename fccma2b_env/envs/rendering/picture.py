@@ -34,8 +34,11 @@ from fccma2b_env.problem.instance import Instance
 WIDTH, HEIGHT = 960, 544  # video encoders want multiples of 16
 _DPI = 72  # a point is a pixel
 _MOST_ARMS = 120  # beyond this, a cell is too small to read
-_TOP, _TOTALS_WIDTH, _KEY_HEIGHT = 88, 160, 44
-_SENT_CELL, _MOST_SENT_WIDTH = 34, 170
+_TOP = 88
+_TOTALS_WIDTH = 160
+_KEY_HEIGHT = 44
+_SENT_CELL = 34
+_MOST_SENT_WIDTH = 170
 _SENT_COLOURS = matplotlib.colormaps["Blues"]
 _COLOURS = matplotlib.colormaps["viridis"].with_extremes(bad="#e4e4e4")
 _ACCENT = "#e8202a"
@@ -61,7 +64,8 @@ class Picture:
 
     def __init__(self, instance: Instance, has_variants: bool) -> None:
         self._top = _TOP + 18 if has_variants else _TOP
-        self.instance, self._scale = instance, Scale(instance)
+        self.instance = instance
+        self._scale = Scale(instance)
         self._n_rows = min(instance.problem.n_agents, MOST_AGENTS)
         self._sent_width = 0
         if self._n_rows > 1:
@@ -104,7 +108,9 @@ class Picture:
         return float(max(text.get_window_extent().width for text in texts))
 
     def _lay_out_grid(self) -> None:
-        problem, n_rows, n_columns = self.instance.problem, self._n_rows, len(self._arms)
+        problem = self.instance.problem
+        n_rows = self._n_rows
+        n_columns = len(self._arms)
         self._row_font = 12 if n_rows <= 16 else 9
         names = [truth_label(self.instance), *(agent_label(problem, j, 24) for j in range(n_rows))]
         labels = [short_label(problem.arm_labels, arm, 30) for arm in self._arms]
@@ -138,7 +144,8 @@ class Picture:
         """Beside each agent's row, a cell for each receiver."""
         if not self._sent_width:
             return
-        grid, width = self._axes.get_position(), (self._sent_width - 10) / WIDTH
+        grid = self._axes.get_position()
+        width = (self._sent_width - 10) / WIDTH
         box = (1 - self._sent_width / WIDTH, grid.y0, width, grid.height)
         self._sent_axes = axes = self._figure.add_axes(box, frame_on=False, yticks=[])
         axes.set_xticks(range(0, self._n_rows, 1 if self._n_rows <= 10 else 5))
@@ -149,7 +156,8 @@ class Picture:
         axes.text(middle, _TRUTH_ROW, title, size=self._row_font, ha="center", va="center")
 
     def _add_truth(self) -> None:
-        problem, means = self.instance.problem, self.instance.means[self._arms]
+        problem = self.instance.problem
+        means = self.instance.means[self._arms]
         self._cells(means[None], _TRUTH_ROW)
         if self._has_numbers:
             for column, mean in enumerate(means):
@@ -192,7 +200,8 @@ class Picture:
 
     def _knowledge(self, scene: Scene) -> Iterator[Artist]:
         shown = np.s_[: self._n_rows, self._arms]
-        counts, means = scene.counts[shown], scene.means[shown]
+        counts = scene.counts[shown]
+        means = scene.means[shown]
         yield self._cells(np.where(counts > 0, means, np.nan), 0)
         if self._has_numbers:
             gap = "\n" if self._is_tall else " "
@@ -250,20 +259,23 @@ class Picture:
     def _sent(self, scene: Scene) -> Iterator[Artist]:
         if not self._sent_width:
             return
-        axes, edges = self._sent_axes, np.arange(self._n_rows + 1) - 0.5
+        axes = self._sent_axes
+        edges = np.arange(self._n_rows + 1) - 0.5
         # One message must show beside a million.
         shade = 0.25 + 0.65 * np.log1p(scene.sent) / np.log1p(max(1, scene.sent.max()))
         shade[scene.sent == 0] = 0
         yield axes.pcolormesh(edges, edges, _SENT_COLOURS(shade), ec="white", lw=0.5)
         if self._n_rows * _SENT_CELL <= _MOST_SENT_WIDTH:
             for sender, receiver in np.argwhere(scene.sent):
-                count, colour = scene.sent[sender, receiver], shade[sender, receiver]
+                count = scene.sent[sender, receiver]
+                colour = shade[sender, receiver]
                 text = str(count) if count < 1000 else EngFormatter(places=0, sep="")(count)
                 look: dict[str, Any] = {"color": "white" if colour > 0.6 else "black", "size": 10}
                 yield axes.text(receiver, sender, text, ha="center", va="center", **look)
 
     def _cells(self, means: NDArray[np.float64], first_row: float) -> Artist:
-        across, down = np.arange(means.shape[1] + 1), np.arange(len(means) + 1) + first_row
+        across = np.arange(means.shape[1] + 1)
+        down = np.arange(len(means) + 1) + first_row
         colours = _COLOURS(self._scale.share(means))
         return self._axes.pcolormesh(across - 0.5, down - 0.5, colours, ec="white", lw=0.5)
 

@@ -68,7 +68,8 @@ class Scene:
         return "Variants: " + "; ".join(dict.fromkeys(phrases)) if phrases else ""
 
     def _phrase(self, setting: str) -> str:
-        problem, changes = self.instance.problem, self.instance.problem.change_slots
+        problem = self.instance.problem
+        changes = self.instance.problem.change_slots
         match setting:
             case "external_pulls":
                 return "no external pulls"
@@ -92,12 +93,15 @@ class Scene:
 
 
 def scene_of(simulator: Simulator, drawn: tuple[str, ...]) -> Scene:
-    instance, episode = simulator.instance, simulator.episode
-    clock, slot = episode.clock, min(episode.clock.slot, instance.problem.horizon)
+    instance = simulator.instance
+    episode = simulator.episode
+    clock = episode.clock
+    slot = min(episode.clock.slot, instance.problem.horizon)
     absent = np.zeros_like(clock.active)
     for agent in instance.problem.present:
         absent[agent] = is_absent(clock.presence, agent, slot)
-    knowledge, shape = episode.observable.knowledge, instance.local.shape
+    knowledge = episode.observable.knowledge
+    shape = instance.local.shape
     messages, observations = in_flight(episode.channel)
     waiting = observations, observations_buffered(episode.protocols)
     return Scene(
@@ -152,8 +156,10 @@ class Scale:
     """How means are shown: from 0 to 1, unless some pass that, or all are tiny."""
 
     def __init__(self, instance: Instance) -> None:
-        worst, best = float(instance.agent_means.min()), float(instance.agent_means.max())
-        self.bottom, self.top = min(0, math.floor(worst)), max(1.0, math.ceil(best))
+        worst = float(instance.agent_means.min())
+        best = float(instance.agent_means.max())
+        self.bottom = min(0, math.floor(worst))
+        self.top = max(1.0, math.ceil(best))
         self._decimals = 2
         if 1e-9 < best < 0.2 and not instance.problem.gaussian_sd:
             power = math.floor(math.log10(best))

@@ -27,10 +27,13 @@ def as_text(scene: Scene) -> str:
         for agent, mark in enumerate(np.select([scene.deciding, scene.absent], ["> ", "x "], "  "))
     ]
     if problem.n_arms <= _MOST_EXACT_ARMS:
-        rows_of, size = _exact_rows, 6 if max(map(len, problem.arm_labels)) <= 12 else 3
-        meaning, directory = "learnt mean (observations)", []
+        rows_of = _exact_rows
+        size = 6 if max(map(len, problem.arm_labels)) <= 12 else 3
+        meaning = "learnt mean (observations)"
+        directory = []
     else:
-        rows_of, size = _compact_rows, _COMPACT_ARMS_PER_BLOCK
+        rows_of = _compact_rows
+        size = _COMPACT_ARMS_PER_BLOCK
         scale = Scale(scene.instance)
         meaning = f"0-9 mean in steps of {(scale.top - scale.bottom) / 10:g}"
         meaning += f" from {scale.bottom:g}" if scale.bottom else ""
@@ -76,7 +79,8 @@ def _agent_rows(scene: Scene, names: list[str]) -> _Rows:
     rows = [["", "regret", "observations", "last pull"]]
     answers = scene.stats.answers.tolist()
     for agent, arm in enumerate(scene.last_arm.tolist()):
-        regret, known = scene.stats.agent_regret[agent], scene.counts[agent].sum()
+        regret = scene.stats.agent_regret[agent]
+        known = scene.counts[agent].sum()
         rows.append([names[agent], f"{regret:,.2f}", f"{known:,}", name(arm)])
     if max(answers) >= 0:
         for row, cell in zip(rows, ["answer", *map(name, answers)], strict=True):
@@ -85,7 +89,8 @@ def _agent_rows(scene: Scene, names: list[str]) -> _Rows:
 
 
 def _exact_rows(scene: Scene, names: list[str], arms: range) -> _Rows:
-    instance, number = scene.instance, Scale(scene.instance).number
+    instance = scene.instance
+    number = Scale(scene.instance).number
 
     def cell(agent: int, arm: int) -> str:
         count = scene.counts[agent, arm]

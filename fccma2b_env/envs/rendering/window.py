@@ -15,7 +15,8 @@ class Window:
     """Without a screen it warns once and stays shut. Closing it lets the episode run on unseen."""
 
     def __init__(self, frames_per_second: int) -> None:
-        self._interval, self._next_frame = 1 / frames_per_second, 0.0
+        self._interval = 1 / frames_per_second
+        self._next_frame = 0.0
         self._figure: Any = None
         self.is_open = self._open()
         if not self.is_open:
@@ -55,4 +56,5 @@ class Window:
     def close(self) -> None:
         if self._figure is not None:
             plt.close(self._figure)
-        self._figure, self.is_open = None, False
+        self._figure = None
+        self.is_open = False

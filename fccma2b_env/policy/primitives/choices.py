@@ -35,10 +35,14 @@ def any_tied_arm(words: Any, first_word: int, n_tied: int, luck: Any) -> int:
     if n_tied == 0:
         return NO_ARM
     rank = high_product(luck, np.uint64(n_tied))
-    word, bits, place = 0, np.uint64(0), 0
+    word = 0
+    bits = np.uint64(0)
+    place = 0
     for later in range(np.uint64(first_word), np.uint64(len(words))):
         if rank >= 0:
-            word, bits, place = as_int(later), words[later], rank
+            word = as_int(later)
+            bits = words[later]
+            place = rank
         rank -= count_bits(words[later])
     return 64 * word + lowest_bit(drop_bits(bits, place))
 
@@ -72,7 +76,8 @@ def best_arm(view: View, arms: Any, scores: Any) -> int:
     for start in range(0, n_in_blocks, BLOCK):
         bits = block_not_below(start, scores, lead[2])
         while bits:
-            arm, bits = as_index(start + lowest_bit(bits)), bits & (bits - np.uint64(1))
+            arm = as_index(start + lowest_bit(bits))
+            bits = bits & (bits - np.uint64(1))
             lead = _after_meeting(view, lead, arm, scores[arm])
     for position in range(n_in_blocks, len(arms)):
         arm = checked_arm(view, arms[position])
@@ -83,7 +88,9 @@ def best_arm(view: View, arms: Any, scores: Any) -> int:
 @inlined
 def largest_mean(view: View) -> float:
     """Among the allowed arms."""
-    means, local, largest = view.means, view.local, -math.inf
+    means = view.means
+    local = view.local
+    largest = -math.inf
     takes_all = len(view.allowed_arms) == view.n_arms
     for arm in range(view.n_arms):
         largest = larger(largest, means[arm] if takes_all | local[arm] else -math.inf)
@@ -96,10 +103,13 @@ def shortlist(view: View) -> Ints:
 
     A dear search first fills the margins, in a loop without branches that can be vectorised.
     """
-    margins, listed, count = view._margins, view._shortlist, as_index(0)
+    margins = view._margins
+    listed = view._shortlist
+    count = as_index(0)
     for start in range(0, len(margins), BLOCK):
         bits = block_not_below(start, margins, 0.0)
         while bits:
-            listed[count], bits = start + lowest_bit(bits), bits & (bits - np.uint64(1))
+            listed[count] = start + lowest_bit(bits)
+            bits = bits & (bits - np.uint64(1))
             count = as_index(count + 1)
     return listed[:count]

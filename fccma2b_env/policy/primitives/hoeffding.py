@@ -15,7 +15,8 @@ from fccma2b_env.jit.intrinsics import count_bits, larger, lowest_bit
 from fccma2b_env.jit.simd import BLOCK, block_reaching
 from fccma2b_env.policy.primitives.choices import any_tied_arm, draw_for_tie
 
-_NONE, _ONE = np.uint64(0), np.uint64(1)
+_NONE = np.uint64(0)
+_ONE = np.uint64(1)
 
 
 @inlined
@@ -54,7 +55,9 @@ def _largest_allowed_bound(view: View, signed_radius: float) -> float:
 def _largest_bound(view: View, signed_radius: float) -> float:
     if not view._external_pulls:
         return _largest_allowed_bound(view, signed_radius)
-    means, inverse_roots, largest = view.means, view.inverse_roots, -math.inf
+    means = view.means
+    inverse_roots = view.inverse_roots
+    largest = -math.inf
     for arm in range(len(means)):
         largest = larger(largest, means[arm] + signed_radius * inverse_roots[arm])
     return largest
@@ -63,8 +66,11 @@ def _largest_bound(view: View, signed_radius: float) -> float:
 @inlined
 def _bounds_reaching(view: View, word: int, signed_radius: float, bar: float) -> Any:
     """One bit for each of a word's 64 arms."""
-    means, inverse_roots, bits = view.means, view.inverse_roots, _NONE
-    first, n_arms = 64 * word, len(means)
+    means = view.means
+    inverse_roots = view.inverse_roots
+    bits = _NONE
+    first = 64 * word
+    n_arms = len(means)
     if n_arms < BLOCK:
         for arm in range(n_arms):
             reaches = means[arm] + signed_radius * inverse_roots[arm] >= bar
@@ -85,13 +91,16 @@ def _allowed_reaching(view: View, word: int, signed_radius: float, bar: float) -
 
 @inlined
 def _arm_with_largest_bound(view: View, signed_radius: float) -> int:
-    luck, leaders = draw_for_tie(view), view._leader_bits
+    luck = draw_for_tie(view)
+    leaders = view._leader_bits
     if signed_radius != view._leaders_radius:  # agents that know the same find the same leaders
-        largest, n_leaders = _largest_bound(view, signed_radius), 0
+        largest = _largest_bound(view, signed_radius)
+        n_leaders = 0
         for word in range(len(leaders)):
             leaders[word] = tied = _allowed_reaching(view, word, signed_radius, largest)
             n_leaders += count_bits(tied)
-        view._leaders_radius, view._n_leaders = signed_radius, n_leaders
+        view._leaders_radius = signed_radius
+        view._n_leaders = n_leaders
     return any_tied_arm(leaders, 0, view._n_leaders, luck)
 
 
@@ -110,23 +119,31 @@ def arm_with_largest_lower_bound(view: View, radius: float) -> int:
 @inlined
 def least_observed_candidate(view: View, radius: float, local_only: bool) -> int:
     """The least-observed arm whose m + c reaches the largest m − c, or NO_ARM."""
-    luck, candidates = draw_for_tie(view), view._candidate_bits
+    luck = draw_for_tie(view)
+    candidates = view._candidate_bits
     if radius != view._candidates_radius:  # agents that know the same find the same candidates
-        view._candidates_radius, radius = radius, _usable(radius)
+        view._candidates_radius = radius
+        radius = _usable(radius)
         bar = _largest_bound(view, -radius)
         for word in range(len(candidates)):
             candidates[word] = _allowed_reaching(view, word, radius, bar)
-    counts, local = view.counts, view._local_bits[view._agent]
-    first_word, n_tied, fewest = 0, 0, 2**62
+    counts = view.counts
+    local = view._local_bits[view._agent]
+    first_word = 0
+    n_tied = 0
+    fewest = 2**62
     for word in range(len(candidates)):
         bits = candidates[word] & local[word] if local_only else candidates[word]
-        tied, fewest_before = np.uint64(0), fewest
+        tied = np.uint64(0)
+        fewest_before = fewest
         while bits:
-            count, rest = counts[np.uint64(64 * word + lowest_bit(bits))], bits & (bits - _ONE)
+            count = counts[np.uint64(64 * word + lowest_bit(bits))]
+            rest = bits & (bits - _ONE)
             tied = (tied if count >= fewest else _NONE) | (
                 bits ^ rest if count <= fewest else _NONE
             )
-            fewest, bits = min(fewest, count), rest
+            fewest = min(fewest, count)
+            bits = rest
         view._tied_bits[word] = tied
         first_word, n_tied = (first_word, n_tied) if fewest == fewest_before else (word, 0)
         n_tied += count_bits(tied)

@@ -45,7 +45,9 @@ def _refresh_entropy(view: View, arm: int) -> None:
 def _refresh_entropies(view: View) -> None:
     if view._has_entropies:
         return
-    means, seen, view._has_entropies = view.means, view._memo[_MEAN], True
+    means = view.means
+    seen = view._memo[_MEAN]
+    view._has_entropies = True
     n_in_blocks = len(means) - len(means) % BLOCK
     for start in range(0, n_in_blocks, BLOCK):
         bits = block_unequal(start, means, seen)
@@ -90,7 +92,8 @@ def divergences(view: View, reference: float) -> Floats:
         for arm in range(len(out)):
             out[arm] = view.counts[arm] * divergence(view, view.means[arm], reference)
         return out
-    statistics, logs = fresh_statistics(view), logs_of(reference)
+    statistics = fresh_statistics(view)
+    logs = logs_of(reference)
     for arm in range(len(out)):
         out[arm] = evidence_against(statistics, arm, logs)
     return out
@@ -137,7 +140,10 @@ def kl_lower_bound(mean: float, count: float, level: float) -> float:
 def _remembered_upper_bound(view: View, mean: float, count: float, level: float) -> float:
     last = view._solved
     if not (last[0] == mean and last[1] == count and last[2] == level):
-        last[0], last[1], last[2], last[3] = mean, count, level, kl_upper_bound(mean, count, level)
+        last[0] = mean
+        last[1] = count
+        last[2] = level
+        last[3] = kl_upper_bound(mean, count, level)
     return last[3]
 
 

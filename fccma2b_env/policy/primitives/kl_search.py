@@ -30,7 +30,9 @@ def arm_with_largest_own_bound(view: View, counts: Any, sums: Any, levels: Any) 
 
     It starts from the last arm, and finds only the bounds that may reach the best so far.
     """
-    arms, bounds, best = view.allowed_arms, view._margins[: view.n_arms], -math.inf
+    arms = view.allowed_arms
+    bounds = view._margins[: view.n_arms]
+    best = -math.inf
     if not len(counts) == len(sums) == len(levels) == view.n_arms:
         raise IndexError(
             "arm_with_largest_own_bound needs a count, a sum and a level for each arm."
@@ -73,7 +75,8 @@ def arm_with_largest_kl_bound(view: View, level: float, upper: bool) -> int:
         if upper:
             return arm_with_largest_upper_bound(view, radius)
         return arm_with_largest_lower_bound(view, radius)
-    signed_level, n_draws = level if upper else -level, view._n_draws
+    signed_level = level if upper else -level
+    n_draws = view._n_draws
     if signed_level != view._kl_level:  # agents that know the same find the same arm, but for ties
         view._kl_arm = _search_kl_bounds(view, float(level), bool(upper))
         view._kl_level = signed_level if view._n_draws == n_draws and level > 0 else math.nan
@@ -83,7 +86,9 @@ def arm_with_largest_kl_bound(view: View, level: float, upper: bool) -> int:
 @inlined
 def _most_observed(view: View) -> int:
     """The first such allowed arm. Its count and its number share a word, so a maximum finds it."""
-    counts, local, takes_all = view.counts, view.local, len(view.allowed_arms) == view.n_arms
+    counts = view.counts
+    local = view.local
+    takes_all = len(view.allowed_arms) == view.n_arms
     largest = 0
     for arm in range(view.n_arms):
         largest = max(largest, ((counts[arm] << 20) + MAX_ARMS - arm) * (takes_all | local[arm]))
@@ -100,25 +105,34 @@ def _may_reach(mean: float, evidence: float, best: float, limit: float, upper: b
 
 @inlined
 def _search_kl_bounds(view: View, level: float, upper: bool) -> int:
-    statistics, solved = fresh_statistics(view), _most_observed(view)
-    (counts, means, _), local, margins = statistics, view.local, view._margins
+    statistics = fresh_statistics(view)
+    solved = _most_observed(view)
+    counts, means, _ = statistics
+    local = view.local
+    margins = view._margins
     best = bound = _kl_bound(view, solved, level, upper)
-    logs, slack = logs_of(_inside(best)), 1e-6 * (1 + level) + 1e-14 * counts[solved]
-    limit, takes_all = level + (slack if upper else -slack), len(view.allowed_arms) == view.n_arms
+    logs = logs_of(_inside(best))
+    slack = 1e-6 * (1 + level) + 1e-14 * counts[solved]
+    limit = level + (slack if upper else -slack)
+    takes_all = len(view.allowed_arms) == view.n_arms
     for arm in range(view.n_arms):
         is_open = _may_reach(
             means[arm], evidence_against(statistics, arm, logs), best, limit, upper
         )
         margins[arm] = 1.0 if is_open & (takes_all | local[arm]) else -1.0
-    chosen, n_tied = solved, 0
+    chosen = solved
+    n_tied = 0
     for listed in shortlist(view):
         arm = as_index(listed)
         if not _may_reach(means[arm], evidence_against(statistics, arm, logs), best, limit, upper):
             continue
         if means[arm] != means[solved] or counts[arm] != counts[solved]:
-            solved, bound = arm, _kl_bound(view, arm, level, upper)
+            solved = arm
+            bound = _kl_bound(view, arm, level, upper)
         if bound > best:
-            best, logs, n_tied = bound, logs_of(_inside(bound)), 0
+            best = bound
+            logs = logs_of(_inside(bound))
+            n_tied = 0
         if bound == best:
             n_tied += 1
             if takes_tie(view, n_tied):

@@ -30,7 +30,8 @@ MOST_MASS = 4 * np.exp(-np.arange(40.0))
 
 @inlined
 def _draw(view: View, arm: int) -> float:
-    count, mean = view.counts[arm], view.means[arm]
+    count = view.counts[arm]
+    mean = view.means[arm]
     return random_beta(view, 1 + count * mean, 1 + count * (1 - mean))
 
 
@@ -42,7 +43,8 @@ def _rate(count: float, mean: float, point: float) -> float:
 @inlined
 def tangent(count: float, mean: float, point: float) -> tuple[float, float]:
     """The rate and mass of the exponential that touches the density at a point past its mode."""
-    wins, losses = count * mean, count * (1 - mean)
+    wins = count * mean
+    losses = count * (1 - mean)
     log_scale = math.lgamma(count + 2) - math.lgamma(wins + 1) - math.lgamma(losses + 1)
     rate = _rate(count, mean, point)
     return rate, math.exp(log_scale + wins * math.log(point) + losses * math.log1p(-point)) / rate
@@ -51,7 +53,8 @@ def tangent(count: float, mean: float, point: float) -> tuple[float, float]:
 @inlined
 def _draw_above(view: View, arm: int, best: float, luck: float, most_mass: float) -> float:
     """An arm's draw if it exceeds `best`, else 0. `luck` is a uniform draw."""
-    count, mean = float(view.counts[arm]), view.means[arm]
+    count = float(view.counts[arm])
+    mean = view.means[arm]
     peak = (count + 1) / max(1.0, math.sqrt(6 * count * mean * (1 - mean)))  # by Stirling's formula
     if 4 * luck * _rate(count, mean, best) > 1.01 * peak * most_mass:
         reserve_draws(view, 1)
@@ -69,14 +72,17 @@ def _draw_above(view: View, arm: int, best: float, luck: float, most_mass: float
 @kernel
 def _largest_gaussian_draw(view: View, arms: Any) -> tuple[int, float]:
     """The prior is normal, with the mean and the variance of Beta(1, 1)."""
-    winner, best, prior_count = NO_ARM, -math.inf, 12 * view.reward_scale**2
+    winner = NO_ARM
+    best = -math.inf
+    prior_count = 12 * view.reward_scale**2
     for position in range(len(arms)):
         arm = checked_arm(view, arms[position])
         weight = view.counts[arm] + prior_count
         centre = (view.counts[arm] * view.means[arm] + prior_count / 2) / weight
         draw = centre + view.reward_scale / math.sqrt(weight) * random_normal(view)
         if draw > best:
-            winner, best = int(arm), draw
+            winner = int(arm)
+            best = draw
     return winner, best
 
 
@@ -90,9 +96,12 @@ def largest_posterior_draw(view: View, arms: Any) -> tuple[int, float]:
         return NO_ARM, -math.inf
     if view.is_gaussian:
         return _largest_gaussian_draw(view, arms)
-    statistics, first = fresh_statistics(view), _likely_winner(view, arms)
-    winner, best = first, _draw(view, first)
-    logs, means = logs_of(best), view.means
+    statistics = fresh_statistics(view)
+    first = _likely_winner(view, arms)
+    winner = first
+    best = _draw(view, first)
+    logs = logs_of(best)
+    means = view.means
     key, number = reserve_draws(view, len(arms))
     positions = (
         _hopeful_arms(view, key, number, best) if arms is view.all_arms else np.arange(len(arms))
@@ -111,14 +120,19 @@ def largest_posterior_draw(view: View, arms: Any) -> tuple[int, float]:
         else:
             continue
         if draw > best:
-            winner, best, logs = arm, draw, logs_of(draw)
+            winner = arm
+            best = draw
+            logs = logs_of(draw)
     return int(winner), best
 
 
 @inlined
 def _likely_winner(view: View, arms: Any) -> int:
     """It draws first, so that few others need a draw. It is the first with the largest m − 1/√n."""
-    means, inverse_roots, margins, safest = view.means, view.inverse_roots, view._margins, -math.inf
+    means = view.means
+    inverse_roots = view.inverse_roots
+    margins = view._margins
+    safest = -math.inf
     if arms is view.all_arms:
         for arm in range(view.n_arms):
             safest = larger(safest, means[arm] - inverse_roots[arm])
@@ -129,7 +143,8 @@ def _likely_winner(view: View, arms: Any) -> int:
     for position in range(len(arms)):
         listed = checked_arm(view, arms[position])
         if means[listed] - inverse_roots[listed] > safest:
-            first, safest = listed, means[listed] - inverse_roots[listed]
+            first = listed
+            safest = means[listed] - inverse_roots[listed]
     return first
 
 

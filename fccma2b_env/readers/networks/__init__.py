@@ -71,8 +71,10 @@ def from_network(
     Raises:
         ValueError: If the graph is wrong or ambiguous. The message names the cause and the fix.
     """
-    options, notes = options_of(from_network, locals()), Notes()
-    options.source, options.target = source, target
+    options = options_of(from_network, locals())
+    notes = Notes()
+    options.source = source
+    options.target = target
     paths = checks.whole("paths", paths, 1, _MOST_PATHS)
     if directed and undirected:
         raise ValueError("Give directed or undirected, not both.")
@@ -87,10 +89,12 @@ def from_network(
         ]
         if len(set(options.ends)) != 2 or len(listed) != 2:
             raise ValueError(f"ends must name two columns; got {checks.shown(ends)}.")
-    graph, name = source_graph, "the graph"
+    graph = source_graph
+    name = "the graph"
     if not isinstance(graph, nx.Graph):
         path = existing_file(source_graph, "a file's path or a NetworkX graph")
-        graph, name = read_graph(path, options, notes), path.name
+        graph = read_graph(path, options, notes)
+        name = path.name
     if directed and not graph.is_directed():
         raise ValueError(f"directed is for edge lists; {name} says that its links run both ways.")
     is_one_way = graph.is_directed() and not undirected
@@ -99,7 +103,8 @@ def from_network(
     if merge:
         graph = merged(graph, merge)
     nodes = Nodes(graph)
-    start, end = nodes.find("source", source), nodes.find("target", target)
+    start = nodes.find("source", source)
+    end = nodes.find("target", target)
     links = measured(graph, nodes.names, is_one_way, options, notes)
     routes = shortest_routes(links, start, end, paths, notes)
     for doubt in (*graph.graph.get("doubts", ()), *links.graph["doubts"]):

@@ -66,12 +66,14 @@ def edge_list(table: LinkRows, options: Any) -> Reading:
 
 def _header(table: LinkRows, ends: Any) -> tuple[list[str], int]:
     """The columns' names, if a row has them, and the position of the first link."""
-    rows, by_name = table.rows, ends if ends and not isinstance(ends[0], int) else None
+    rows = table.rows
+    by_name = ends if ends and not isinstance(ends[0], int) else None
     for position, row in enumerate(rows[:TOP]):
         if _end_columns(row, by_name):
             return [*map(label, row)], position + 1
     start = next((position for position, row in enumerate(rows[:TOP]) if len(row) > 1), 0)
-    width, n_below = max(map(len, rows[start : start + TOP])), len(rows) - start - 1
+    width = max(map(len, rows[start : start + TOP]))
+    n_below = len(rows) - start - 1
     if len(rows[start]) == 2 < width and _may_count_links(rows[start], n_below):
         start += 1
     first = rows[start]
@@ -148,7 +150,8 @@ def _may_be_counts(row: Any, link: Any, graph: nx.Graph) -> bool:
 
 def _refuse_doubtful_ends(table: LinkRows, header: list[str], rows: Any, length: Any) -> None:
     """The first two columns are taken for the ends, but further ones may hold nodes too."""
-    names, lengths = [*map(folded, header)], (*LENGTHS, *WEIGHTS, folded(length))
+    names = [*map(folded, header)]
+    lengths = (*LENGTHS, *WEIGHTS, folded(length))
     columns = [c for c in range(2, len(names)) if names[c] not in lengths]
     first, second = ({*map(node_id, {row[c] for row in rows})} for c in (0, 1))
     further = {*map(node_id, {row[c] for row in rows for c in columns if c < len(row)})}

@@ -27,7 +27,8 @@ def _graphml(text: str) -> nx.Graph:
     graphs = [*reader(string=text.replace("<graphml>", f'<graphml xmlns="{reader.NS_GRAPHML}">'))]
     if not graphs:
         raise ValueError("it has no <graph> in GraphML's namespace")
-    graph, n_links = graphs[0], len(reader.xml.findall(".//{*}edge"))
+    graph = graphs[0]
+    n_links = len(reader.xml.findall(".//{*}edge"))
     if graph.number_of_edges() < n_links and len(reader.xml.findall(".//{*}graph")) > 1:
         raise ValueError("only one flat graph is read, and it has links in a nested or second one")
     keys, defaults = reader.find_graphml_keys(reader.xml)

@@ -18,7 +18,8 @@ _Rows = list[list[Any]]
 def bare_matrix(table: LinkRows, options: Any) -> Reading | None:
     """Lengths alone, between nodes that are numbered from 0."""
     size = max((len(row) for row in table.rows[-TOP:] if are_lengths(row)), default=0)
-    above, body = table.rows[:-size], table.rows[-size:]
+    above = table.rows[:-size]
+    body = table.rows[-size:]
     if not 2 < size == len(body) == max(map(len, body)) or len(above) >= TOP:
         return None
     # Only the columns' numbers may be as wide as the square, or a title that spaces have split.
@@ -42,10 +43,12 @@ def named_matrix(table: LinkRows, options: Any) -> Reading | None:
     """Each row starts with its node, and a header names the same nodes in any order."""
     misfit = None
     for start in range(1, min(TOP, len(table.rows) - 2)):
-        header, body = table.rows[start - 1], table.rows[start:]
+        header = table.rows[start - 1]
+        body = table.rows[start:]
         if len(body) > 2 * len(header):
             continue
-        width, names = max(map(len, [header, *body])), [node_id(row[0]) for row in body]
+        width = max(map(len, [header, *body]))
+        names = [node_id(row[0]) for row in body]
         header = ["", *header] if len(header) == len(body) < width else header  # as R writes it
         places = {node_id(name): place for place, name in enumerate(header) if place}
         absent = [row[0] for row in body if node_id(row[0]) not in places]

@@ -16,9 +16,13 @@ _ASIDES = r"(?im)^[ \t]*(%.*|\*network.*|\*(partition|vector|permutation)[^*]*\*
 def read_pajek(text: str) -> nx.Graph:
     """Edges run both ways and arcs one way, in whatever order their sections come."""
     parts = re.split(r"(?m)^[ \t]*\*(\w+)(.*)", re.sub(_ASIDES, "", text))
-    graph, size, edges, arcs = nx.MultiGraph(), 0, list[Any](), list[Any]()
+    graph = nx.MultiGraph()
+    size = 0
+    edges = list[Any]()
+    arcs = list[Any]()
     for name, heading, body in zip(parts[1::3], parts[2::3], parts[3::3], strict=True):
-        section, rows = name.lower(), [*filter(None, map(shlex.split, body.split("\n")))]
+        section = name.lower()
+        rows = [*filter(None, map(shlex.split, body.split("\n")))]
         if section == "vertices" and not size:
             size = int(heading.split()[0])
             for number, *rest in rows:  # a label, a place and a shape, and then names with values
@@ -27,7 +31,8 @@ def read_pajek(text: str) -> nx.Graph:
         else:
             (edges if section.startswith("edges") else arcs).extend(_links(section, rows, size))
     if arcs:
-        graph, edges = graph.to_directed(), edges + arcs + [(b, a, own) for a, b, own in edges]
+        graph = graph.to_directed()
+        edges = edges + arcs + [(b, a, own) for a, b, own in edges]
     numbers = {own: node for node, own in graph.nodes(data="label") if own not in graph}
     graph.add_edges_from((numbers.get(a, a), numbers.get(b, b), own) for a, b, own in edges)
     if len(graph) > size:

@@ -33,7 +33,9 @@ class LinkRows:
 
     def __init__(self, grid: Grid, options: Any) -> None:
         rows, self.error = filled_rows(grid, options.skip_rows or ())
-        self.grid, self.rows, self.numbers = grid, list[list[Any]](), list[int]()
+        self.grid = grid
+        self.rows = list[list[Any]]()
+        self.numbers = list[int]()
         self.ends = {node_id(options.source), node_id(options.target)}
         self.comments: dict[str, int] = {}  # their rows, by their first cells
         for number, row in rows.items():
@@ -60,7 +62,8 @@ def read_table(
     grids: Sequence[Grid], layouts: Mapping[str, Any], options: Any, notes: Notes
 ) -> nx.Graph:
     table = max((LinkRows(grid, options) for grid in grids), key=LinkRows.fit)
-    name, sheets = table.grid.name, [grid for grid in grids if isinstance(grid, Sheet)]
+    name = table.grid.name
+    sheets = [grid for grid in grids if isinstance(grid, Sheet)]
     if table.error or not table.rows:
         raise table.error or ValueError(f"There are no links in {name}.")
     if any(
@@ -97,7 +100,9 @@ def read_table(
 
 def _readings(table: LinkRows, layouts: Mapping[str, Any], options: Any) -> dict[str, Reading]:
     """Those that fit, by layout. Any with a path from the source to the target displace others."""
-    readings, with_path, misfits = {}, {}, []
+    readings = {}
+    with_path = {}
+    misfits = []
     wanted = "edge list" if options.ends else options.layout or ""  # "matrix" is either kind
     for layout, read in layouts.items():
         try:

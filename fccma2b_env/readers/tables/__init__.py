@@ -79,9 +79,12 @@ def from_table(
     Raises:
         ValueError: If the table is wrong or ambiguous. The message names the row and the fix.
     """
-    options, notes = options_of(from_table, locals()), Notes()
-    options.wide, options.rescale = wide or None, checked_rescale(rescale)
-    options.by_agent, options.replay = by_agent or None, replay or None
+    options = options_of(from_table, locals())
+    notes = Notes()
+    options.wide = wide or None
+    options.rescale = checked_rescale(rescale)
+    options.by_agent = by_agent or None
+    options.replay = replay or None
     if (
         "personal" in settings
         and agent is not None

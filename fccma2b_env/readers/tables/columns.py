@@ -46,7 +46,9 @@ class Columns(dict[int, Any]):
         merge: Any = None,
         missing: Mapping[int, set[str]] | None = None,
     ) -> None:
-        self.table, self.notes, self._groups = table, notes, list[Sequence[int]]()
+        self.table = table
+        self.notes = notes
+        self._groups = list[Sequence[int]]()
         self.merges = merges = _merges(table, merge, readers)
         parts: dict[int, list[Any]] = {key: [] for key in (ROW, *readers)}
         met: dict[int, set[str]] = {column: set() for column in merges}
@@ -124,7 +126,8 @@ class Columns(dict[int, Any]):
     def refuse(self, rows: Any, column: int, reason: str) -> None:
         """Raise for the first marked row of a number column, if there is one."""
         if rows.any():
-            row, home = rows.argmax(), column
+            row = rows.argmax()
+            home = column
             if self._groups and column in self._groups[0]:
                 home = self._groups[self[GROUP].codes[row]][self._groups[0].index(column)]
             place = self.table.place(int(self[ROW][row]), home)

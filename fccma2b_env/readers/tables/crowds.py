@@ -19,14 +19,16 @@ def records(data: Columns, at: Any, form: str, key: dict[str, str] | None, gold:
     if form == "worker rows" and key is None:
         key = _take_gold_row(data, at.arm[0], at.others, gold)
     data.skip_blank(at.agent if form == "worker columns" else at.agent + at.arm)
-    workers, given = at.arm, at.answer
+    workers = at.arm
+    given = at.answer
     if form != "worker rows" and at.item:
         key = gold_by_item(data, at.item[0], at.gold[0]) if key is None else key
         data[_GOLD] = _looked_up(data[at.item[0]], key)
     elif form != "worker rows":
         data[_GOLD] = data[at.gold[0]]
     if form == "worker columns":
-        workers, given = [GROUP], at.arm or _likely_workers(data, at.others)
+        workers = [GROUP]
+        given = at.arm or _likely_workers(data, at.others)
     if form != "long answers":
         given = given or at.others
         data.stack([[column] for column in given], lambda group: data[group[0]] != "")

@@ -104,7 +104,8 @@ def _of_frame(name: str, frame: Any, options: Any) -> Table:
 def _of_grids(
     path: Path, grids: Sequence[Grid], wanted: Sequence[str], options: Any, notes: Notes
 ) -> Table:
-    has_header, skipped = options.header is not False, options.skip_rows or set()
+    has_header = options.header is not False
+    skipped = options.skip_rows or set()
     names = {*map(folded, wanted if has_header else ())}
     heads = [filled_rows(grid, skipped, _HEAD_ROWS) for grid in grids]
     found = [
@@ -146,7 +147,8 @@ def _first_row(
     Looking for the names asked for finds the separator and passes title rows in one step,
     where a sniffer would guess.
     """
-    best, where = (-1, False, False, 0.0), None
+    best = (-1, False, False, 0.0)
+    where = None
     for number, row in head.items():
         alike = 1.0  # a sheet's cells cannot be split wrongly
         if grid.separator:
@@ -158,7 +160,8 @@ def _first_row(
         fit = (len(names.intersection(map(folded, row))), several, delimited, alike)
         # Within one reading, the first likely row is the header and later ones are data.
         if (*fit[:3], alike > 0.5) > (*best[:3], best[3] > 0.5):
-            best, where = fit, number
+            best = fit
+            where = number
     return best, where
 
 
@@ -170,7 +173,8 @@ def _check_rows_above(
     name: str, head: dict[int, Any], start: int, options: Any, notes: Notes
 ) -> None:
     """Titles and comments may stand there, but nothing that could be data."""
-    first, above = head[start], {number: row for number, row in head.items() if number < start}
+    first = head[start]
+    above = {number: row for number, row in head.items() if number < start}
     is_numbers = all(map(is_number, first)) and first != [*map(str, range(len(first)))]
     if is_numbers and options.header is None:
         raise ValueError(
@@ -207,7 +211,10 @@ class _Rows:
     def __init__(
         self, grid: Grid, header: list[str], first: int, options: Any, notes: Notes
     ) -> None:
-        self._grid, self._header, self._first, self._notes = grid, header, first, notes
+        self._grid = grid
+        self._header = header
+        self._first = first
+        self._notes = notes
         self._repeat = None if options.header is False else header
         self._skipped = options.skip_rows or set()
         self._title = self._title_ends = 0  # the last lone cell's row, and the last blank after it
@@ -232,7 +239,8 @@ class _Rows:
         return kind in (None, "short")
 
     def _kind_of(self, number: int, row: list[str]) -> str | None:
-        grid, width = self._grid, len(self._header)
+        grid = self._grid
+        width = len(self._header)
         if not any(row):
             self._title_ends += number == self._title_ends + 1
             return "blank"

@@ -67,7 +67,8 @@ def records(data: Columns, at: Any, results: list[int], options: Any, readers: A
     total = "" if trials is None else f" with {counted(int(trials.sum()), 'trial')}"
     noun = "value" if options.wide else "row"
     data.notes.add(f"Read {counted(len(data[ROW]), noun)}{total} from {data.table.name}.")
-    names, sites = data.names(arms, "arm"), data.names(at.agent, "agent")
+    names = data.names(arms, "arm")
+    sites = data.names(at.agent, "agent")
     return Events(names, sites, data[result], trials, bool(at.weight), data[ROW])
 
 
@@ -100,7 +101,8 @@ def _is_missing(values: Any) -> Any:
 
 def _without_row_numbers(data: Columns, results: list[int], rescale: Any) -> list[int]:
     """Whole numbers that rise from row to row are left out if they cannot be results."""
-    values, name = data[results[0]], data.table.header[results[0]]
+    values = data[results[0]]
+    name = data.table.header[results[0]]
     if len(results) < 2 or len(values) < 2 or (values % 1).any() or not (np.diff(values) > 0).all():
         return results
     is_count = len(values) > _MOST_RISING and (np.diff(values) == 1).all()
@@ -114,7 +116,8 @@ def _without_row_numbers(data: Columns, results: list[int], rescale: Any) -> lis
 
 def _refuse_blanks_for_zeros(data: Columns, column: int, are_counts: bool) -> None:
     """Many logs write nothing for no click. Then no 0 is found."""
-    values, name = data[column][~np.isnan(data[column])], data.table.header[column]
+    values = data[column][~np.isnan(data[column])]
+    name = data.table.header[column]
     if len(values) and (values > 0 if are_counts else values == 1).all():
         raise ValueError(
             f"The results in {data.table.name} have blanks and no 0, so a blank may mean 0. If so, "
@@ -124,7 +127,8 @@ def _refuse_blanks_for_zeros(data: Columns, column: int, are_counts: bool) -> No
 
 def _successes(data: Columns, column: int, success: Any) -> Any:
     good = cells.answers(success)
-    texts, name = sorted(data[column].categories), data.table.header[column]
+    texts = sorted(data[column].categories)
+    name = data.table.header[column]
     if not good or good - set(map(cells.answer, texts)):
         raise ValueError(
             f"success is {checks.shown(success)}, but the values in {name!r} are {quoted(texts)}. "
@@ -139,11 +143,13 @@ def _successes(data: Columns, column: int, success: Any) -> Any:
 
 
 def _scale(data: Columns, column: int, names: list[str], rescale: Any, units: set[str]) -> None:
-    values, name = data[column], quoted(names, 4)
+    values = data[column]
+    name = quoted(names, 4)
     if mixture := mixed(units):
         raise ValueError(f"The results mix the units {mixture}. Write them in one unit.")
     data.refuse(np.isinf(values), column, "is not a finite number. Correct the cell")
-    low, high = float(values.min()), float(values.max())
+    low = float(values.min())
+    high = float(values.max())
     unit = quoted(units - {"", "%"})
     if unit and not rescale:
         raise ValueError(

@@ -22,7 +22,9 @@ class Events(NamedTuple):
 
 
 def tally(records: Events, options: Any, notes: Notes) -> dict[str, Any]:
-    (arms, names), values, trials = _numbered(records.arms, notes), *records[2:4]
+    arms, names = _numbered(records.arms, notes)
+    values = records.values
+    trials = records.trials
     has_successes = trials is not None and not records.is_weighted
     if options.minimize:
         np.subtract(trials if has_successes else 1, values, out=values)
@@ -38,7 +40,8 @@ def tally(records: Events, options: Any, notes: Notes) -> dict[str, Any]:
     successes = values * trials if records.is_weighted else values
     if records.agents:
         agents, settings["agent_labels"] = _numbered(records.agents, notes)
-        volumes, pairs = np.bincount(agents, trials), np.sort(pd.unique(agents * len(names) + arms))
+        volumes = np.bincount(agents, trials)
+        pairs = np.sort(pd.unique(agents * len(names) + arms))
         sets = np.split(pairs % len(names), np.bincount(pairs // len(names)).cumsum()[:-1])
         settings |= {"local_arms": [own.tolist() for own in sets], "rates": volumes / volumes.max()}
         notes.add("An agent's local arms are those that it used; its rate follows its volume.")
@@ -67,9 +70,11 @@ def tally(records: Events, options: Any, notes: Notes) -> dict[str, Any]:
 def _numbered(columns: list[Labels], notes: Notes) -> tuple[Any, list[str]]:
     """Each row's combination of labels, and their names. They are numbered in natural order, so
     that the problem is the same in whatever order the rows were saved."""
-    codes, parts = np.int64(0), list[tuple[str, ...]]([()])
+    codes = np.int64(0)
+    parts = list[tuple[str, ...]]([()])
     for column in columns:
-        names, used = column.categories.tolist(), column.unique().tolist()
+        names = column.categories.tolist()
+        used = column.unique().tolist()
         if lost := [name for name in set(names) - {"", *used} if not cells.is_total(name)]:
             notes.warn(f"No row is left for {quoted(sorted(lost))}.")
         codes, pairs = pd.factorize(codes * len(names) + column.codes)

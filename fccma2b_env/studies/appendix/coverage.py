@@ -28,8 +28,10 @@ _SETTINGS = {
 
 def _intervals_hold(problem: Problem, alpha: float, runs: int) -> NDArray[np.bool_]:
     """[run, slot], while all agents play AAE-LCB."""
-    policy, holds = as_policy("aae-lcb", {"alpha": alpha}), np.zeros((runs, len(_SLOTS)), np.bool_)
-    team, spec = Team([policy] * problem.n_agents), ObservationSpec(problem, "dict")
+    policy = as_policy("aae-lcb", {"alpha": alpha})
+    holds = np.zeros((runs, len(_SLOTS)), np.bool_)
+    team = Team([policy] * problem.n_agents)
+    spec = ObservationSpec(problem, "dict")
     for run, seed in enumerate(run_seeds(0, runs).tolist()):
         instance = problem.instance(seed)
         runner = team.start(instance)

@@ -71,8 +71,7 @@ def _numbers_in_payoff(problem: Problem) -> int:
         n_numbers += n_words(state_class(n_arms=problem.n_arms, n_agents=problem.n_agents))
     if not is_ours(payoff):
         attributes = getattr(payoff, "__dict__", {}).values()
-        n_bytes = sum(value.nbytes for value in attributes if isinstance(value, np.ndarray))
-        n_numbers += n_bytes // _PER_NUMBER + 1
+        n_numbers += sum(value.nbytes // 8 for value in attributes if isinstance(value, np.ndarray))
     return n_numbers
 
 

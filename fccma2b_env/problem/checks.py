@@ -185,7 +185,8 @@ def numeric(setting: str, value: Any, ndim: int) -> NDArray[np.float64]:
 def refuse_mask(setting: str, value: Any) -> None:
     """NumPy would use what is under the mask."""
     if isinstance(value, np.ndarray) and np.any(getattr(value, "mask", False)):
-        raise ValueError(f"{setting} has a masked value. Say what it is, as with filled().")
+        place = "".join(f"[{index}]" for index in np.argwhere(np.ma.getmaskarray(value))[0])
+        raise ValueError(f"{setting}{place} is masked. Say what it is, as with filled().")
 
 
 def array(

@@ -105,7 +105,8 @@ def _refuse_if_like_a_matrix(square: Any) -> None:
         return
     matrix = checks.numeric("network", square, 2)
     looks_square = isinstance(square, np.ndarray) or (matrix == matrix.T).all()
-    may_be_matrix = np.isin(matrix, (0, 1)).all() or (looks_square and not matrix.diagonal().any())
+    signs = [looks_square, np.isin(matrix, (0, 1)).all(), not matrix.diagonal().any()]
+    may_be_matrix = sum(map(bool, signs)) > 1
     if may_be_matrix and matrix.tolist() != [[0, 1], [1, 0]]:  # which is the same either way
         raise ValueError(
             f"network may be {len(matrix)} links or an adjacency matrix. Give {{'links': ...}} for "

@@ -77,6 +77,7 @@ def gymnasium_rewards(problem, seed, **options):
             return rewards
 
 
+@pytest.mark.slow
 @given(ANY_PROBLEM, SEEDS, st.booleans(), st.sampled_from([None, 1, 9]))
 def test_each_return_is_that_of_earned_in_every_form(given, seed, common_reward, max_cycles):
     problem, options = Problem(**given), {"common_reward": common_reward, "max_cycles": max_cycles}

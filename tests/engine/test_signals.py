@@ -268,18 +268,18 @@ def test_an_agent_without_totals_has_no_stand_in_for_its_answer():
     assert (result.records["seen"] == 1).all() and np.isnan(result.wrong).all()
 
 
-def test_totals_that_are_dropped_too_late_get_a_warning():
+def test_totals_that_are_dropped_too_late_are_refused():
     class Late(Forgetful):
         running_totals = True
 
         def __init__(self, context):
             self.context, self.running_totals = context, False
 
-    with pytest.warns(UserWarning, match="Set it on the class"):
+    with pytest.raises(TypeError, match="Set it on the class"):
         evaluate(Late, n_arms=2, n_agents=1, horizon=3, runs=1)
 
 
-def test_batched_symbols_under_noise_get_the_warning_about_notes():
+def test_batched_symbols_pass_under_noise_and_not_from_a_liar():
     class Talker:
         batched, action_mode, n_symbols = True, "signal", 2
 
@@ -289,5 +289,7 @@ def test_batched_symbols_under_noise_get_the_warning_about_notes():
         def act(self, observations):
             return self.actions
 
-    with pytest.warns(UserWarning, match="leaves untouched"):
-        evaluate(Talker, n_arms=2, n_agents=2, horizon=5, noise=0.3, runs=2)
+    settings = {"n_arms": 2, "n_agents": 2, "horizon": 5, "runs": 2}
+    assert evaluate(Talker, noise=0.3, **settings).messages.tolist() == [10, 10]
+    with pytest.raises(ValueError, match="note"):
+        evaluate(Talker, malicious={0: "flip"}, **settings)

@@ -97,7 +97,7 @@ def test_records_and_checkpoints_survive_a_resume(tmp_path, played):
         return Study(problem=TWO, policies=policies, runs=runs, checkpoints=checkpoints)
 
     played(study(2, [3]), tmp_path)
-    assert played(study(3, [3]), tmp_path)[1] == 2
+    assert played(study(3, [3]), tmp_path, resume=True)[1] == 2
     for name in ("plain", "compiled"):
         stored = load_results(tmp_path).result(name)
         assert_same_runs(stored, evaluate(Fixed, TWO, runs=3, checkpoints=[3]))

@@ -84,16 +84,17 @@ def test_the_command_replays_the_worst_run_or_a_chosen_one(tmp_path, monkeypatch
     (tmp_path / "traced.py").write_text(source + " act = lambda s, o: s.c.rng.integers(s.n)")
     problem = {"outcomes": [[0.5, 1], [0.25]], "n_agents": 2, "horizon": 30}
     policies = {"mine": {"use": "traced:P", "n": 2}, "team": ["random", "imed"]}
-    study = Study(problem=problem, policies=policies, sweep={"delay": [0, 9]}, folder=tmp_path)
+    study = Study(
+        problem=problem, policies=policies, sweep={"delay": [0, 9]}, runs=5, folder=tmp_path
+    )
     results = run_study(study, out := tmp_path / "out")
     worst = int(np.argmax(results.result("mine", delay=9).regret))
     assert f"mine, delay = 9: run {worst}," in command(out, "--policy", "mine", "--at", "delay=9")
     assert (out / f"traces/mine_delay=9-run-{worst}.png").read_bytes().startswith(b"\x89PNG")
     assert "Wrote" in command(out, "--policy", "team", "--run", 3, "--slots", ":9", "--agent", 1)
     (tmp_path / "traced.py").write_text(source + " act = lambda s, o: 0")
-    assert "copied-source" in command(out, "--policy", "mine", "--slots", "1:2")
-    shutil.rmtree(out / "copied-source")
-    assert "mine has changed" in command(out, "--policy", "mine", "--slots", "1:2")
+    assert "--trust" in command(out, "--policy", "mine", "--slots", "1:2")
+    assert "mine has changed" in command(out, "--policy", "mine", "--slots", "1:2", "--trust")
 
 
 def test_the_command_replays_the_releases_runs(tmp_path):

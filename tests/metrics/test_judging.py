@@ -132,7 +132,9 @@ IDENTIFY = Problem(means=[0.1, 0.1, 0.4, 0.6], n_agents=2, arms_per_agent="all",
 )
 def test_a_study_tunes_by_the_metric_that_it_ranks_by(ranked, looks):
     policies = {"p": {"use": LookThenName, "tune": {"looks": [0, 10, 150]}}}
-    tried = run_study(Study(problem=IDENTIFY, policies=policies, ranked=ranked, runs=2)).tried()
+    tried = run_study(
+        Study(problem=IDENTIFY, policies=policies, ranked=ranked, runs=2, tuning_runs=40), workers=1
+    ).tried()
     assert tried.looks[tried.chosen].item() == looks
 
 
@@ -141,10 +143,10 @@ def test_an_instant_guess_is_not_ranked_by_the_slot_of_its_answer():
     study = functools.partial(
         Study, problem=IDENTIFY, policies=policies, ranked=["last_answer_slot"], runs=40
     )
-    results = run_study(study())
+    results = run_study(study(), workers=1)
     assert [row["policy"] for row in rankings.ranking_rows(results)] == ["100", "150"]
     assert "100% of its answers are wrong" in results.summary().unranked[0]
-    assert rankings.ranking_rows(run_study(study(max_wrong=1)))[0]["policy"] == "0"
+    assert rankings.ranking_rows(run_study(study(max_wrong=1), workers=1))[0]["policy"] == "0"
     guess, careful = (functools.partial(LookThenName, looks=looks) for looks in (0, 100))
     assert compare(guess, careful, IDENTIFY, metric="last_answer_slot").winner is None
     assert compare(guess, careful, IDENTIFY, metric="last_answer_slot", max_wrong=1).winner == 0

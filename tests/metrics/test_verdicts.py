@@ -330,7 +330,7 @@ def test_a_choice_that_is_inside_the_grid_and_clear_gets_no_warning(recwarn):
         return Slips(context, slips=abs(centre) * 5)
 
     policies = {"p": {"use": shifted, "tune": {"centre": [-1, 0, 1]}}}
-    results = run_study(Study(problem=TINY, policies=policies, runs=5))
+    results = run_study(Study(problem=TINY, policies=policies, runs=5), workers=1)
     assert results.tried().verdict.tolist() == ["worse", "", "worse"] and not recwarn.list
     with pytest.warns(Caution, match="Tuning p chose centre=0, but 2 runs cannot tell"):
         run_study(Study(problem=TINY, policies=policies, runs=5, tuning_runs=2))

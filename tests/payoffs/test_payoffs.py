@@ -306,7 +306,7 @@ GAUSSIAN = {"reward_distribution": "gaussian"}
         ({"payoff": "collisions", "means_spread": 0.1, "personal": 0}, "personal=1"),
         ({"payoff": Linear(2)}, "gaussian"),
         ({"payoff": Linear(2), "changes": {5: [0, 1]}} | GAUSSIAN, "changes"),
-        ({"payoff": RewardTable(TABLE)}, "horizon=4 and n_arms=2"),
+        ({"payoff": RewardTable(TABLE), "horizon": 5}, "horizon"),
         ({"payoff": RewardTable([[2]]), "horizon": 1, "n_arms": 1}, "gaussian"),
         ({"vary": {"payoff": ["collisions"]}}, "vary cannot draw payoff"),
     ],
@@ -383,7 +383,7 @@ payoff.toll = [1, 2]
 @pytest.mark.slow
 def test_a_users_payoff_in_a_study_file_is_swept_resumed_and_traced(tmp_path):
     def regrets(*flags):
-        done = run(COMMAND, "run", "study.toml", "--out", "out", *flags, cwd=tmp_path)
+        done = run(COMMAND, "run", "study.toml", "--out", "out", "--resume", *flags, cwd=tmp_path)
         assert done.returncode == 0, done.stderr
         means = fccma2b_env.load_results(tmp_path / "out").summary()["regret_mean"].tolist()
         return means, "Reusing" in done.stdout + done.stderr

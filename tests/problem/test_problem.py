@@ -42,7 +42,7 @@ def test_defaults_and_inference():
 
 def test_every_setting_is_in_the_signature_the_docstring_and_the_manual():
     names = list(inspect.signature(Problem).parameters)
-    assert set(names) == {name for name in vars(Problem()) if name[0] != "_"}
+    assert set(names) == {name for name in vars(Problem()) if name[0] != "_"} - {"given"}
     manual = (ROOT / "docs/interface.md").read_text(encoding="utf-8")
     for name in names:
         assert (

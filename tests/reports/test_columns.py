@@ -49,7 +49,7 @@ def test_a_swept_name_gets_a_prefix_only_where_it_clashes(name):
 @pytest.mark.parametrize("name", ["eps_low", "clip_high", "chosen", "regret_mean", "policy"])
 def test_a_tuned_name_and_its_values_are_shown_as_they_are(name, tmp_path):
     policies = {"p": {"use": Named, "tune": {name: [7, 0.9995]}}}
-    run_study(Study(problem=TWO, policies=policies, runs=2), tmp_path)
+    run_study(Study(problem=TWO, policies=policies, runs=2, tuning_runs=2), tmp_path)
     alone = tune(Named, TWO, {name: [7, 0.9995]}, runs=2)
     for tried in (load_results(tmp_path).tried(), alone.tried):
         assert tried.get(f"param_{name}", tried.get(name)).tolist() == [7, 0.9995]

@@ -62,7 +62,6 @@ def test_trace_refuses_a_policy_that_only_sends_otherwise_and_takes_any_label(
     run_study(Study(problem=TWO, policies={label: "talker:P"}, runs=2), "out")
     cli.app(["trace", "out", "--policy", label], standalone_mode=False)
     assert len([*tmp_path.glob("out/traces/策略*.png")]) == 1
-    for file in ("talker.py", "out/copied-source/talker.py"):
-        (tmp_path / file).write_text(source.format(-1))
+    (tmp_path / "talker.py").write_text(source.format(-1))
     with pytest.raises(ValueError, match="has changed"):
-        cli.app(["trace", "out", "--policy", label], standalone_mode=False)
+        cli.app(["trace", "out", "--policy", label, "--trust"], standalone_mode=False)

@@ -260,3 +260,9 @@ def varied_problems(draw):
     names = draw(st.sets(st.sampled_from(sorted(options)), max_size=3 * draw(st.booleans())))
     fixed = {name: value for name, value in settings.items() if name not in names}
     return fixed | {"vary": {name: options[name] for name in sorted(names)}}
+
+
+def without_distortion(settings):
+    """Notes would escape noise and attacks, so they are refused there."""
+    liars = dict.fromkeys(settings.get("malicious", ()), "own")
+    return settings | {"noise": 0, "malicious": liars}

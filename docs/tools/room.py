@@ -6,7 +6,6 @@ Everything is tuned on one seed, and scored on the test episodes of the study rl
 """
 
 import sys
-import warnings
 from functools import partial
 from typing import Any
 
@@ -86,6 +85,7 @@ class Assigner:
     """Gives the deciders of a slot the most hopeful arms, one each."""
 
     batched = True
+    is_oracle = True  # it reads every row
 
     def __init__(self, context: BatchContext, optimism: float) -> None:
         self.n_agents = context.n_agents
@@ -115,11 +115,10 @@ def controller(task: str) -> float:
         tried = [partial(Assigner, optimism=each) for each in (0.2, 0.35, 0.5, 0.7)]
     if task == "drift-v0":
         tried = [partial(Tracker, optimism=each) for each in (0.7, 1, 1.4, 2)]
-    with warnings.catch_warnings(action="ignore"):  # that it reads every row, as a controller may
-        return min(
-            score(min(tried, key=lambda each: score(each, own, TUNING_SEED, 200)), own)
-            for own in problems
-        )
+    return min(
+        score(min(tried, key=lambda each: score(each, own, TUNING_SEED, 200)), own)
+        for own in problems
+    )
 
 
 def best_row(task: str, left_out: tuple[str, ...] = ()) -> tuple[float, str]:

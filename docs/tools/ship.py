@@ -18,7 +18,7 @@ from fccma2b_env import Study
 from fccma2b_env.cli.console import TerminalProgress
 from fccma2b_env.evaluation.evaluate import is_settled
 from fccma2b_env.evaluation.workers import Workers
-from fccma2b_env.problem.locking import locked_share
+from fccma2b_env.problem.locked_runs import locked_share
 from fccma2b_env.studies.archive import Archive, Entry
 from fccma2b_env.studies.jobs import Job
 from fccma2b_env.studies.plan import StudyPlan, make_plan

@@ -56,12 +56,15 @@ def _cluster(address: str | None) -> Iterator[Any]:
         yield client
 
 
+def _as_typed(words: list[str]) -> str:
+    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
+
+
 def _how_to_go_on(resumes: bool) -> str:
     words = ["fccma2b", *sys.argv[1:]]
     if resumes and "--resume" not in words:
         words.append("--resume")
-    join = subprocess.list2cmdline if os.name == "nt" else shlex.join
-    return f"To go on:\n{join(words)}"
+    return f"To go on:\n{_as_typed(words)}"
 
 
 @contextlib.contextmanager
@@ -125,9 +128,8 @@ def _play(plan: StudyPlan, out: Path, how: Playing, progress: TerminalProgress) 
     with look.house_style():
         figure = next(plots.curve_plots(results, look.Look())).figure
         write_atomically(out / "regret.png", look.as_bytes(figure, "png"))
-    console.print(
-        f"\nWrote {out / 'summary.csv'} and {out / 'regret.png'}. For more: fccma2b report {out}"
-    )
+    more = _as_typed(["fccma2b", "report", str(out)])
+    console.print(f"\nWrote {out / 'summary.csv'} and {out / 'regret.png'}. For more: {more}")
     for line in challengers.outcomes(results):
         console.print(line)
     if failures:
@@ -147,7 +149,7 @@ def run(study: Study, overrides: dict[str, Any], out: Path, how: Playing) -> Non
 
 @importing_afresh()
 def run_again(folder: Path, out: Path, how: Playing, is_trusted: bool) -> None:
-    from fccma2b_env.studies.replay import disagreements, stored_plan
+    from fccma2b_env.studies.replay import disagreements, stored_plan, uncompared
 
     if out.resolve() in (folder.resolve(), home_of(folder).resolve()):
         raise ValueError(f"To play {folder} again, give --out another folder.")
@@ -158,10 +160,12 @@ def run_again(folder: Path, out: Path, how: Playing, is_trusted: bool) -> None:
         raise RuntimeError(
             f"The results differ from {folder}'s for {sentences.listed(differing, 8)}."
         )
-    if not any(job.result for job in stored._jobs):
-        console.print(f"{folder} has no finished run to compare with.")
-    else:
-        console.print(f"The results agree with {folder}'s, in each run's regret and messages.")
+    lacking = uncompared(stored)
+    if lacking:
+        console.print(f"{folder} has no run of {sentences.listed(lacking, 8)} to compare with.")
+    if any(job.result for job in stored._jobs):
+        which = "The other results" if lacking else "The results"
+        console.print(f"{which} agree with {folder}'s, in each run's regret and messages.")
 
 
 @importing_afresh()

@@ -15,6 +15,7 @@ from rich.text import Text
 from fccma2b_env.evaluation.batch import warm_up
 from fccma2b_env.evaluation.run_loop import Progress
 from fccma2b_env.jit.compiling import on_compiling
+from fccma2b_env.policy.declarations import Policy
 from fccma2b_env.reports.formats import is_numeric
 
 MOST_ROWS = 250
@@ -75,7 +76,7 @@ class TerminalProgress(Progress):
                 "Compiling, which takes some seconds. Our own code is cached for next time."
             )
 
-    def prepare(self, policies: Iterable[Any]) -> None:
+    def prepare(self, policies: Iterable[Policy]) -> None:
         # The compiler does not stop for Ctrl-C, so it works in a thread while this one listens.
         with on_compiling(self._say_compiling):
             thread = threading.Thread(target=warm_up, args=(policies,), daemon=True)

@@ -33,7 +33,7 @@ from fccma2b_env.policy.machine_code import machine_code_of
 from fccma2b_env.policy.rule_agent import numbers_kept
 from fccma2b_env.problem.instance import Instance
 from fccma2b_env.problem.limits import require_memory
-from fccma2b_env.problem.locking import locked_share
+from fccma2b_env.problem.locked_runs import locked_share
 from fccma2b_env.problem.problem import Problem
 
 # A batch is about a third of a second of work: little to lose, and worth sending to a worker.

@@ -22,7 +22,13 @@ from fccma2b_env.evaluation.saved_state import SavedState
 from fccma2b_env.players.player import Player, PlayerMaker
 from fccma2b_env.players.runner import EpisodeRunner
 from fccma2b_env.policy.compiled import is_compiled
-from fccma2b_env.policy.declarations import declarations_of, distinct, name_of, without_sharing
+from fccma2b_env.policy.declarations import (
+    Policy,
+    declarations_of,
+    distinct,
+    name_of,
+    without_sharing,
+)
 from fccma2b_env.policy.machine_code import is_built_in
 from fccma2b_env.policy.plans import Plan
 from fccma2b_env.problem.problem import Problem
@@ -36,7 +42,7 @@ _N_CONFIRMATIONS = 16  # chance alone passes them at one call in 2³²
 _MOST_SUSPECT_CALLS = 200
 
 
-def refuse_shared_memory(team: Sequence[Any], problem: Problem) -> None:
+def refuse_shared_memory(team: Sequence[Policy], problem: Problem) -> None:
     """Compiled agents cannot reach one another, and an oracle may know all."""
     suspects = [
         policy
@@ -48,7 +54,7 @@ def refuse_shared_memory(team: Sequence[Any], problem: Problem) -> None:
         try_alone(team, suspects, problem)
 
 
-def try_alone(team: Sequence[Any], suspects: Sequence[Any], problem: Problem) -> None:
+def try_alone(team: Sequence[Policy], suspects: Sequence[Any], problem: Problem) -> None:
     """Raise if the first or the last agent of a suspect acts otherwise alone."""
     trial = _Trial(team, problem)
     try:
@@ -63,7 +69,7 @@ def try_alone(team: Sequence[Any], suspects: Sequence[Any], problem: Problem) ->
         trial.state.restore()
 
 
-def _refusal(policy: Any, agent: int, slot: int) -> str:
+def _refusal(policy: Policy, agent: int, slot: int) -> str:
     cause = "its agents share memory, such as a class attribute or a global. Keep it on self"
     if declarations_of(policy).batched:
         cause = "it reads its teammates' rows. Treat each row on its own, and draw from the context"
@@ -87,7 +93,7 @@ class _Call(NamedTuple):
 class _Trial:
     """A short episode's calls, which can be made again without the episode."""
 
-    def __init__(self, team: Sequence[Any], problem: Problem) -> None:
+    def __init__(self, team: Sequence[Policy], problem: Problem) -> None:
         self._team = team
         self._instance = problem.instance(reference_seeds(1)[0])
         self.state = SavedState([*distinct(team), self._instance.problem.payoff])

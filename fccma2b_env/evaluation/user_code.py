@@ -24,14 +24,16 @@ from typing import Any, NamedTuple
 import cloudpickle
 
 from fccma2b_env.evaluation.batch import RunSpec
-from fccma2b_env.jit.cache import digest_of_code
+from fccma2b_env.jit.cache import SOURCE_DIGEST, digest_of_code
 from fccma2b_env.jit.snapshots import reduced_if_jitted
-from fccma2b_env.policy.declarations import without_sharing
+from fccma2b_env.policy.declarations import distinct, without_sharing
 from fccma2b_env.policy.machine_code import is_among_baselines, is_built_in
 from fccma2b_env.policy.registry import is_our_baselines
 from fccma2b_env.problem import checks
 
 _PACKAGE = Path(__file__).parents[1]
+_CLASHING = "baselines"
+_RENAMED = "users_baselines"  # what the user's module of that name is called once it is loaded
 
 
 def users_modules() -> dict[str, types.ModuleType]:
@@ -42,7 +44,7 @@ def users_modules() -> dict[str, types.ModuleType]:
         if isinstance(module, types.ModuleType)
         and vars(module).get("__name__") == name != "__main__"
         and isinstance(file := vars(module).get("__file__"), str)
-        and _is_users(name, file)
+        and is_users(name, file)
     }
 
 
@@ -55,13 +57,20 @@ def baselines_digest() -> str:
     return digest_of_code(file for file in files if file.suffix in (".py", ".json"))
 
 
+@functools.cache
+def playing_digest() -> str:
+    """Of all our code that decides a run: what compiles, draws instances and calls policies."""
+    files = [*_PACKAGE.glob("problem/*.py"), *_PACKAGE.glob("players/*.py")]
+    return SOURCE_DIGEST + digest_of_code(files)
+
+
 def is_baseline(policy: object) -> bool:
     owner = _owner(policy)
     return inspect.isclass(owner) and is_built_in(owner)
 
 
 @functools.cache
-def _is_users(name: str, file: str) -> bool:
+def is_users(name: str, file: str) -> bool:
     path = Path(file).absolute()
     depth = name.count(".") + (path.name == "__init__.py")
     if path.suffix != ".py" or depth >= len(path.parents) or is_among_baselines(file):
@@ -83,6 +92,16 @@ def source_digest(file: Path) -> str | None:
     """Of a file's code, whatever its comments, layout and line endings. None if unreadable."""
     source = _read(file)
     return source and source.digest
+
+
+def digest_of_text(text: bytes) -> str | None:
+    """The same, of a file that has been read."""
+    with contextlib.suppress(SyntaxError, ValueError):
+        return _parsed(text).digest
+    return None
+
+
+_IMPORTERS = ("import_module", "__import__")
 
 
 class _Import(NamedTuple):
@@ -118,6 +137,9 @@ def _parsed(text: bytes) -> _Source:
             if isinstance(node, ast.ImportFrom):
                 package = "." * node.level + (f"{node.module}." if node.module else "")
             imports += [_Import(package + alias.name, node in in_functions) for alias in node.names]
+        elif isinstance(node, ast.Call) and ast.unparse(node.func).endswith(_IMPORTERS):
+            written = [arg.value for arg in node.args[:1] if isinstance(arg, ast.Constant)]
+            imports += [_Import(str(name), node in in_functions) for name in written]
     return _Source(hashlib.sha256(ast.unparse(tree).encode()).hexdigest()[:24], imports)
 
 
@@ -141,7 +163,7 @@ def find_file(module: str, folders: Sequence[str]) -> Path | None:
         if spec is None:
             return None
         folders = [*(spec.submodule_search_locations or ())]
-    return Path(spec.origin) if spec and spec.origin and _is_users(module, spec.origin) else None
+    return Path(spec.origin) if spec and spec.origin and is_users(module, spec.origin) else None
 
 
 def _imported_by(module: str, file: Path, only_late: bool = False) -> dict[str, Path]:
@@ -195,20 +217,33 @@ def functions_of(owner: Any) -> list[types.FunctionType]:
 
 def defining_files(parts: Iterable[object]) -> dict[str, Path]:
     """By module name, the user's files in which some policies or payoffs are written."""
-    files = {}
+    files: dict[str, Path] = {}
     for owner in dict.fromkeys(map(_owner, parts)):
-        module_file = getattr(sys.modules.get(owner.__module__), "__file__", None)
-        places = [(owner.__module__, module_file)]
-        places += [(each.__module__, each.__code__.co_filename) for each in functions_of(owner)]
-        for module, file in places:
+        for function in functions_of(owner):
+            # Not its __module__, which a decorator copies from the function that it wraps.
+            module = function.__globals__.get("__name__", "").replace(_RENAMED, _CLASHING)
+            file = function.__code__.co_filename
             # Code from a notebook or from exec has no file, and so no digest.
-            if module and file and (not file.endswith(".py") or _is_users(module, file)):
-                files[module] = Path(file)
+            is_unsaved = not (file.endswith(".py") or file.startswith("<frozen"))
+            if is_unsaved or is_users(module, file):
+                files.setdefault(module, Path(file))
+        home = getattr(sys.modules.get(owner.__module__), "__file__", None)
+        if home and is_users(owner.__module__, home):
+            files[owner.__module__] = Path(home)
     return files
 
 
+def _with_parameters(parts: Iterable[object]) -> Iterator[object]:
+    """Each part, and those of its keywords that are written in the user's files."""
+    for part in map(without_sharing, parts):
+        yield part
+        for value in part.keywords.values() if isinstance(part, functools.partial) else ():
+            if any(file.is_file() for file in defining_files([value]).values()):
+                yield value
+
+
 def needed_files(parts: Iterable[object]) -> dict[str, Path]:
-    return with_imports(defining_files(parts))
+    return with_imports(defining_files(_with_parameters(distinct(parts))))
 
 
 def late_imports(parts: Iterable[object]) -> set[str]:
@@ -217,7 +252,6 @@ def late_imports(parts: Iterable[object]) -> set[str]:
     return {name for module, file in files for name in _imported_by(module, file, only_late=True)}
 
 
-_CLASHING = "baselines"
 _users_clashing_modules: dict[str, Any] = {}
 _imported: dict[str, tuple[Path, bytes]] = {}  # by a study, with the source as it was then
 _added_to_path: list[str] = []
@@ -307,7 +341,7 @@ def _looking_first_in(paths: list[str]) -> Iterator[None]:
         if is_shadowed:
             for name, module in _take_clashing_modules().items():
                 # Under a name that cannot be imported, a module travels to workers whole.
-                module.__name__ = f"users_{name}"
+                module.__name__ = name.replace(_CLASHING, _RENAMED, 1)
                 _users_clashing_modules[name] = module
             sys.modules.update(ours)
 

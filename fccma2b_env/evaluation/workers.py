@@ -25,8 +25,7 @@ import psutil
 from fccma2b_env.evaluation import guards, user_code
 from fccma2b_env.evaluation.batch import Outcome, RunSpec, load_of, play_batch, warm_up
 from fccma2b_env.evaluation.result import Result
-from fccma2b_env.jit.cache import SOURCE_DIGEST
-from fccma2b_env.policy.declarations import names_of_team
+from fccma2b_env.policy.declarations import forget_declarations, names_of_team
 
 OnProgress = Callable[[int, float], None]  # which batch, and how many of its runs are done
 
@@ -140,8 +139,8 @@ def _require_the_same_here(batch: RunSpec, result: Result) -> None:
         raise RuntimeError(
             f"{names_of_team(batch.parts)} plays another run in a worker than in this process, "
             f"with seed {seed}. It depends on something that the worker does not share, such as "
-            "a file, an environment variable or a value set in an installed library. Pass that as "
-            "a parameter, or use one worker."
+            "a file, an environment variable, or a value set in a library or in a module that is "
+            "imported by a computed name. Pass that as a parameter, or use one worker."
         )
 
 
@@ -212,7 +211,7 @@ def _this_process() -> tuple[str, int]:
 
 
 def _versions() -> tuple[str, str]:
-    return SOURCE_DIGEST, np.__version__
+    return user_code.playing_digest(), np.__version__
 
 
 # The rest runs in a worker.
@@ -259,6 +258,7 @@ def _start_working_for(caller: _Caller) -> None:
 
 def _play_task(task: _Task, report: Callable[[float], None]) -> Outcome:
     _start_working_for(task.caller)
+    forget_declarations()  # they would keep each batch's copy of the policy alive
     if task.baselines_digest and task.baselines_digest != user_code.baselines_digest():
         raise RuntimeError(
             "A worker has other code in its baselines package, so its results could differ. "

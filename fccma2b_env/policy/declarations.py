@@ -170,8 +170,8 @@ def _read(policy: object) -> Declarations:
     except ValueError as error:
         raise ValueError(f"{error} If it is not meant as a declaration, rename it.") from None
     declarations = Declarations(name, **values)
-    if declarations.batched and (declarations.knows or declarations.is_oracle):
-        raise TypeError(f"{name} is batched, so it cannot have knows or is_oracle.")
+    if declarations.batched and declarations.knows:
+        raise TypeError(f"{name} is batched, so it cannot have knows.")
     return declarations
 
 

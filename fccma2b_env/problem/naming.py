@@ -32,12 +32,15 @@ def by_position(settings: Mapping[str, Any]) -> dict[str, Any]:
         given["network"] = topology.graph_of_matrix(given["network"])
     if hasattr(settings.get("local_arms"), "nnz"):
         given["local_arms"] = [np.flatnonzero(row).tolist() for row in given["local_arms"]]
+    by_place = {name for name in (AGENTS, ARMS) if not checks.has_index(given.get(name))}
     for name in (AGENTS, ARMS):
         if name in given:
             given[name] = checks.labels(name, checks.in_numbered_order(given[name]))
-    names = _Names(given)
+    names = _Names(given, by_place & given.keys())
     if "means" in given:
         is_frame = hasattr(given["means"], "columns")
+        if is_frame:
+            _refuse_odd_means(given["means"])
         given["means"] = names.array("means", given["means"])
         if is_frame:
             given |= _pivot_settings(given, names)
@@ -62,7 +65,9 @@ def by_position(settings: Mapping[str, Any]) -> dict[str, Any]:
 class _Names:
     """The labels that are known so far."""
 
-    def __init__(self, given: Mapping[str, Any]) -> None:
+    def __init__(self, given: Mapping[str, Any], listed: set[str]) -> None:
+        """The `listed` kinds of labels came without an index, and so go by position."""
+        self._listed = listed
         self.labels = {name: given[name] for name in (AGENTS, ARMS) if name in given}
 
     def order(self, setting: str, kind: str, index: Sequence[Any]) -> list[int]:
@@ -75,6 +80,8 @@ class _Names:
         labels = [] if checks.is_unnamed(index) else [self.labels.get(kind, ())]
         for wanted in (*labels, *numberings):
             if sorted(wanted) == sorted(names):
+                if wanted is numberings[0] and kind in self._listed and hasattr(index, "dtype"):
+                    _refuse_shuffled_numbers(setting, kind, names, wanted)
                 position = {name: place for place, name in enumerate(names)}
                 return [position[name] for name in wanted]
         if kind in self.labels:
@@ -115,6 +122,30 @@ class _Names:
         if not checks.has_index(row) or row.ndim != 1:
             return row
         return checks.without_names(row.take(self.order(setting, kind, row.index)))
+
+
+def _refuse_shuffled_numbers(
+    setting: str, kind: str, index: Sequence[str], in_order: Sequence[str]
+) -> None:
+    """Sorting a DataFrame leaves such an index, and a list of its labels is in the new order."""
+    if [*index] != [*in_order]:
+        raise ValueError(
+            f"{setting} has the index {checks.shown(index)}, which may be numbers or be left over "
+            f"from sorting. Give its to_numpy() to follow the order of {kind}, or its sort_index()."
+        )
+
+
+def _refuse_odd_means(frame: Any) -> None:
+    if frame.shape[1] == 1 < len(frame):
+        raise ValueError(
+            f"means has the one column {frame.columns[0]!r}, which would be the only arm. For a "
+            "mean in each row, give that column as a Series."
+        )
+    if "All" in (*frame.index[-1:], *frame.columns[-1:]):
+        raise ValueError(
+            "means ends in 'All', as the margins of a pivot do. Drop them, or if it is an agent or "
+            "an arm, rename it."
+        )
 
 
 def _with_row_names(setting: str, frame: Any, is_square: bool) -> Any:

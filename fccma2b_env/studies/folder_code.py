@@ -36,26 +36,49 @@ class CodeFile(TypedDict):
     place: str | None  # see `_place_digest`
 
 
-def _files_of(plan: StudyPlan) -> dict[str, Path]:
-    jobs = [job for job in plan.jobs if not job.is_baseline]
-    return user_code.needed_files([part for job in jobs for part in job.run_spec.parts])
+class UsersFiles:
+    """The user's files that a study needs, as they are when it starts."""
 
+    def __init__(self, plan: StudyPlan) -> None:
+        jobs = [job for job in plan.jobs if not job.is_baseline]
+        files = user_code.needed_files([part for job in jobs for part in job.run_spec.parts])
+        # A named module may only hold an object, or pass on a class from elsewhere.
+        named = re.findall(r"'([\w.]+?)(?:\.py)?:[\w.]+'", repr(plan.policies))
+        loaded = user_code.users_modules()
+        homes = {name: Path(str(loaded[name].__file__)) for name in named if name in loaded}
+        files |= user_code.with_imports(homes)
+        self._files = {name: file for name, file in sorted(files.items()) if file.is_file()}
+        self._texts = {name: file.read_bytes() for name, file in self._files.items()}
+        self._study_text = plan.file.read_bytes() if plan.file else None
 
-def code_record(plan: StudyPlan, folder: Path) -> dict[str, CodeFile]:
-    """By module name, the user's files that a study needs."""
-    return {
-        name: CodeFile(
-            file=_relative(file, folder),
-            digest=user_code.source_digest(file),
-            place=_place_digest(file),
-        )
-        for name, file in sorted(_files_of(plan).items())
-    }
+    def record(self, folder: Path) -> dict[str, CodeFile]:
+        """By module name."""
+        return {
+            name: CodeFile(
+                file=_relative(file, folder),
+                digest=user_code.digest_of_text(self._texts[name]),
+                place=_place_digest(file),
+            )
+            for name, file in self._files.items()
+        }
+
+    def copy_into(self, folder: Path) -> None:
+        copy = folder / store.SOURCE_COPY
+        if self._study_text is not None:
+            store.write_atomically(copy / "study.toml", self._study_text)
+        for name, file in self._files.items():
+            place = f"{_COPIED_SCRIPT}.py" if name == _MAIN else user_code.place_of(name, file)
+            store.write_atomically(copy / place, self._texts[name])
 
 
 def _relative(file: Path, folder: Path) -> str:
+    """Only the file's name, where the path would lead through the user's home and so name them."""
+    file = file.resolve()
+    folder = folder.resolve()
+    if file.is_relative_to(Path.home()) and not folder.is_relative_to(Path.home()):
+        return file.name
     with contextlib.suppress(ValueError):  # on another drive
-        return os.path.relpath(file.resolve(), folder.resolve())
+        return os.path.relpath(file, folder)
     return file.name
 
 
@@ -64,16 +87,6 @@ def _place_digest(file: Path) -> str:
     return hashlib.sha256(
         f"{uuid.getnode()} {platform.node()} {file.resolve()}".encode()
     ).hexdigest()
-
-
-def copy_source(plan: StudyPlan, folder: Path) -> None:
-    files = {} if plan.file is None else {Path("study.toml"): plan.file}
-    for name, file in _files_of(plan).items():
-        place = Path(f"{_COPIED_SCRIPT}.py") if name == _MAIN else user_code.place_of(name, file)
-        files[place] = file
-    for place, file in files.items():
-        if file.is_file():
-            store.write_atomically(folder / store.SOURCE_COPY / place, file.read_bytes())
 
 
 def require_stored(parameters: object) -> None:
@@ -123,9 +136,10 @@ class FolderCode:
                     return loaded
         if not self._is_trusted:
             raise PermissionError(
-                f"{self._folder} names {reference}, which is neither registered nor in an "
-                "unchanged file of your own. If you trust the folder, give --trust, which executes "
-                "that code."
+                f"{self._folder} names {reference}, which is not registered, and is not found "
+                "among your own files as it played: it is missing, or it or a module that it "
+                "imports has changed. If you trust the folder, give --trust, which executes its "
+                "copy of the code, or else your files as they are."
             )
         return self._loaded_on_trust(module, name)
 
@@ -141,10 +155,13 @@ class FolderCode:
             yield found
 
     def _is_the_users_own(self, module: str, file: Path) -> bool:
-        if not file.is_file():
+        if not (file.is_file() and user_code.is_users(module, str(file.resolve()))):
             return False
         has_played_here = self._record[module]["place"] == _place_digest(file)
         home = user_code.home_of(module, file.resolve())
+        would_import = file if module == _MAIN else user_code.find_file(module, [str(home)])
+        if would_import is None or would_import.resolve() != file.resolve():
+            return False
         is_importable = any(Path(entry).resolve() == home for entry in ["", *sys.path])
         is_in_the_folder = file.resolve().is_relative_to(self._home)
         if not (has_played_here or (is_importable and not is_in_the_folder)):

@@ -1,7 +1,6 @@
 """A job is one policy, with its parameters, at one point of a study."""
 
 import functools
-import itertools
 import uuid
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
@@ -14,7 +13,7 @@ from fccma2b_env.evaluation.tune import combinations
 from fccma2b_env.metrics.checkpoints import Checkpoints
 from fccma2b_env.metrics.stopping import affordable_runs
 from fccma2b_env.policy.compiled import is_compiled
-from fccma2b_env.policy.declarations import why_unsuited, without_sharing
+from fccma2b_env.policy.declarations import Policy, why_unsuited, without_sharing
 from fccma2b_env.policy.registry import as_team
 from fccma2b_env.problem.payoff_setting import is_ours
 from fccma2b_env.problem.problem import Problem
@@ -89,85 +88,104 @@ def _seeds(seed: int, runs: int) -> list[int]:
     return run_seeds(seed, runs).tolist()
 
 
+class _Variant(NamedTuple):
+    """A study's policy, with the parameters that a point or a candidate changes.
+
+    `name` tells these changes from the study's others.
+    """
+
+    label: str
+    spec: PolicySpec
+    changes: dict[str, Any]
+    name: str
+
+
+class _Made(NamedTuple):
+    """What a variant makes, at any point."""
+
+    policy: Policy | list[Policy]
+    digest: str | None  # of its code and parameters, if they can be read
+    recipes: list[dict[str, Any]]
+
+
 class _JobMaker:
     """Makes jobs, reading each policy's source once for each choice of its parameters."""
 
     def __init__(self, tuning: _Purpose, scoring: Mapping[str, _Purpose]) -> None:
         self._tuning = tuning
         self._scoring = scoring  # by label
-        self._ready: dict[Any, tuple[Any, str | None, str, Any]] = {}
-        self._tried_alone: set[Any] = set()
+        self._made: dict[tuple[str, str], _Made] = {}  # by a variant's label and name
+        self._tried_alone: set[tuple[str, str, int]] = set()  # the same, with a point
         self._occasion = uuid.uuid4().hex
 
-    def job(
-        self,
-        label: str,
-        policy_spec: PolicySpec,
-        changes: dict[str, Any],
-        shown: Any,
-        point: tuple[int, Problem],
-    ) -> Job:
-        """`shown` tells these changes from the study's others. A changed key is not tuned."""
-        grid = {
-            name: list(values) for name, values in policy_spec.grid.items() if name not in changes
-        }
+    def job(self, variant: _Variant, point: int, problem: Problem) -> Job:
+        """A parameter that the variant changes is not tuned."""
+        scoring = self._scoring[variant.label]
+        tunable = variant.spec.grid.items()
+        grid = {name: list(values) for name, values in tunable if name not in variant.changes}
         if not grid:
-            return self._job(label, policy_spec, changes, shown, point, self._scoring[label])
+            return self._job(variant, point, problem, scoring)
         candidates = []
         texts = combinations({name: shown_values(name, values) for name, values in grid.items()})
-        for own, text in zip(combinations(grid), texts, strict=True):
-            both = (
-                self._job(label, policy_spec, changes | own, [shown, text], point, purpose)
-                for purpose in (self._tuning, self._scoring[label])
+        for values, text in zip(combinations(grid), texts, strict=True):
+            tried = variant._replace(
+                changes=variant.changes | values, name=f"{variant.name} {text}"
             )
-            candidates.append(Candidate(text, *both))
+            trial = self._job(tried, point, problem, self._tuning)
+            scored = self._job(tried, point, problem, scoring)
+            candidates.append(Candidate(text, trial, scored))
         suited = [each for each in candidates if not (each.trial.unsuited or each.scored.unsuited)]
         first = (suited or candidates)[0]
         unsuited = first.scored.unsuited or first.trial.unsuited
         return replace(first.scored, candidates=suited, unsuited=unsuited)
 
-    def _job(
-        self,
-        label: str,
-        policy_spec: PolicySpec,
-        changes: dict[str, Any],
-        shown: Any,
-        point: tuple[int, Problem],
-        purpose: _Purpose,
-    ) -> Job:
-        parameters = policy_spec.parameters | changes
-        choice = (label, repr(shown))
-        if choice not in self._ready:
-            for name in changes:
-                if f"{name}=" in label:
-                    raise ValueError(
-                        f"Its label names {name}, which would be changed. Drop one of the two."
-                    )
-            policy = policy_spec.ready(parameters)
-            members = policy if policy_spec.is_team else [policy]
-            digest = code_digest(members)
-            if digest and not are_built_in(members):  # two of a user's can differ in any way
-                digest += f" {label} {shown}"
-            self._ready[choice] = policy, digest, uuid.uuid4().hex, policy_spec.recipes(parameters)
-        policy, source, one_off, recipes = self._ready[choice]
-        if is_compiled(policy):
-            parameters = asdict(without_sharing(policy))
-        index, problem = point
-        seed = purpose.seed
-        looks = purpose.looks_on(problem)
-        team = as_team(policy, problem.n_agents)
-        run_spec = RunSpec(team, problem, [], purpose.checkpoints, f"{self._occasion} {index}")
+    def _make(self, variant: _Variant) -> _Made:
+        for name in variant.changes:
+            if f"{name}=" in variant.label:
+                raise ValueError(
+                    f"Its label names {name}, which would be changed. Drop one of the two."
+                )
+        parameters = variant.spec.parameters | variant.changes
+        policy = variant.spec.ready(parameters)
+        members = policy if variant.spec.is_team else [policy]
+        digest = code_digest(members)
+        if digest and not are_built_in(members):  # two of a user's can differ in any way
+            digest += f" {variant.label} {variant.name}"
+        return _Made(policy, digest, variant.spec.recipes(parameters))
+
+    def _job(self, variant: _Variant, point: int, problem: Problem, purpose: _Purpose) -> Job:
+        identity = variant.label, variant.name
+        if identity not in self._made:
+            self._made[identity] = self._make(variant)
+        made = self._made[identity]
+        parameters = variant.spec.parameters | variant.changes
+        if is_compiled(made.policy):
+            parameters = asdict(without_sharing(made.policy))
+        team = as_team(made.policy, problem.n_agents)
+        occasion = f"{self._occasion} {point}"
+        run_spec = RunSpec(team, problem, [], purpose.checkpoints, occasion)
+        digests = [made.digest]
         if problem.payoff is not None and not is_ours(problem.payoff):
             # The problem's digest cannot see into a payoff's functions and objects.
-            of_payoff = code_digest([problem.payoff])
-            one_off = f"{one_off} {index}"
-            source = source and of_payoff and f"{source} {of_payoff}"
-        key = run_key(run_spec, source or one_off, seed)
-        unsuited = why_unsuited(run_spec.policies, problem, _seeds(seed, looks[-1]))
-        if not unsuited and (choice, index) not in self._tried_alone:
-            self._tried_alone.add((choice, index))
+            digests.append(code_digest([problem.payoff]))
+        is_reusable = all(digests)
+        code = repr(digests) if is_reusable else f"{occasion} {identity}"
+        looks = purpose.looks_on(problem)
+        unsuited = why_unsuited(team, problem, _seeds(purpose.seed, looks[-1]))
+        if not unsuited and (*identity, point) not in self._tried_alone:
+            self._tried_alone.add((*identity, point))
             refuse_shared_memory(team, problem)
-        return Job(label, index, run_spec, parameters, recipes, key, bool(source), looks, unsuited)
+        return Job(
+            label=variant.label,
+            point=point,
+            run_spec=run_spec,
+            parameters=parameters,
+            recipes=made.recipes,
+            key=run_key(run_spec, code, purpose.seed),
+            is_reusable=is_reusable,
+            looks=looks,
+            unsuited=unsuited,
+        )
 
 
 def jobs_at(
@@ -190,16 +208,16 @@ def jobs_at(
         },
     )
     keys = {key for point in points for key in point.parameters}
-    names = {key: dict(targets(key, policy_specs)) for key in keys}
-    for (index, point), (label, policy_spec) in itertools.product(
-        enumerate(points), policy_specs.items()
-    ):
-        own = [key for key in point.parameters if label in names[key]]
-        changes = {names[key][label]: point.parameters[key] for key in own}
-        shown = [point.values[key] for key in own if key in point.values]
-        if not cases.get(point.values.get("case"), {}).keys().isdisjoint(own):
-            shown.append(point.values["case"])
-        with mistakes_at(f"Policy {label}"):
-            job = maker.job(label, policy_spec, changes, shown, (index, point.problem))
-        jobs.append(replace(job, is_challenger=label in challengers))
+    parameter_of = {key: dict(targets(key, policy_specs)) for key in keys}  # then by label
+    for index, point in enumerate(points):
+        case = point.values.get("case")
+        for label, spec in policy_specs.items():
+            its_keys = [key for key in point.parameters if label in parameter_of[key]]
+            changes = {parameter_of[key][label]: point.parameters[key] for key in its_keys}
+            shown = [point.values[key] for key in its_keys if key in point.values]
+            if not cases.get(case, {}).keys().isdisjoint(its_keys):
+                shown.append(case)
+            with mistakes_at(f"Policy {label}"):
+                job = maker.job(_Variant(label, spec, changes, repr(shown)), index, point.problem)
+            jobs.append(replace(job, is_challenger=label in challengers))
     return jobs

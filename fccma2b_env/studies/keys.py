@@ -26,7 +26,6 @@ import numpy as np
 from fccma2b_env.engine.version import MODEL_VERSION
 from fccma2b_env.evaluation import guards, user_code
 from fccma2b_env.evaluation.batch import RunSpec
-from fccma2b_env.jit.cache import SOURCE_DIGEST
 from fccma2b_env.jit.snapshots import code_facts
 from fccma2b_env.metrics.runs import joined
 from fccma2b_env.studies import store
@@ -50,7 +49,7 @@ class Keyed(Protocol):
 def run_key(run_spec: RunSpec, code_digest: str, seed: int) -> str:
     parts = (
         MODEL_VERSION,
-        SOURCE_DIGEST,
+        user_code.playing_digest(),
         np.__version__,  # NumPy draws the instances, and may change its streams
         run_spec.problem.digest,
         run_spec.checkpoints,

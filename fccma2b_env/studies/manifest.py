@@ -2,7 +2,6 @@
 
 import platform
 from importlib import metadata
-from pathlib import Path
 from typing import Any
 
 from fccma2b_env.engine.spec import OWN
@@ -16,13 +15,13 @@ from fccma2b_env.policy.declarations import (
 )
 from fccma2b_env.policy.parameters import parameters_text
 from fccma2b_env.problem.json_form import as_json
-from fccma2b_env.problem.locking import locked_share
-from fccma2b_env.studies.folder_code import code_record
+from fccma2b_env.problem.locked_runs import locked_share
+from fccma2b_env.studies.folder_code import CodeFile
 from fccma2b_env.studies.jobs import Job
 from fccma2b_env.studies.plan import StudyPlan
 
 
-def manifest_of(plan: StudyPlan, seeds: list[int], folder: Path) -> dict[str, Any]:
+def manifest_of(plan: StudyPlan, seeds: list[int], code: dict[str, CodeFile]) -> dict[str, Any]:
     packages = {name: metadata.version(name) for name in ("fccma2b_env", "numpy", "numba")}
     points = [
         {
@@ -48,7 +47,7 @@ def manifest_of(plan: StudyPlan, seeds: list[int], folder: Path) -> dict[str, An
         "terms": plan.terms,
         "policies": plan.policies,
         "looks": plan.looks,
-        "code": code_record(plan, folder),
+        "code": code,
         "points": points,
         "cells": [*map(_described, plan.jobs)],
         "seeds": seeds,

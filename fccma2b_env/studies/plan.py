@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from fccma2b_env.evaluation.evaluate import refuse_meaningless_answers
 from fccma2b_env.metrics.checkpoints import checked_checkpoints
@@ -209,6 +209,13 @@ def _looks(
     return looks | {label: looks_for_a_verdict(min(limit, most[label])) for label in challengers}
 
 
+class _Pick(NamedTuple):
+    """One value of a swept key, and how tables show it."""
+
+    value: Any
+    text: Any
+
+
 def _points(
     study: Study,
     cases: Mapping[str, Any],
@@ -219,24 +226,24 @@ def _points(
     base = problem_section("[problem]", study.problem)
     builder = ProblemBuilder(Path(study.folder))
     with mistakes_at("[sweep]"):
-        picks = [zip(own, shown_values(key, own), strict=True) for key, own in axes.items()]
-    for case, *picked in itertools.product(cases or [None], *picks):
-        swept, shown = (
-            {key: pick[part] for key, pick in zip(axes, picked, strict=True)} for part in (0, 1)
-        )
-        shown = {setting_of(key): text for key, text in shown.items()}
-        values = ({"case": case} if cases else {}) | shown
-        section = base
-        parameters: dict[str, Any] = {}
-        for changes in (cases.get(case, {}), swept, overrides):
-            settings = {setting_of(key): own for key, own in changes.items() if is_setting(key)}
-            section = overlaid(section, settings)
-            for key in (key for key in changes if not is_setting(key)):
-                parameters.pop(key, None)  # so that the later one also comes later
-                parameters[key] = changes[key]
-        with mistakes_at(point_name(values)):
-            problem = builder.build(section)
-        yield Point(values, problem, parameters)
+        choices = [[*map(_Pick, values, shown_values(key, values))] for key, values in axes.items()]
+    for case in cases or [""]:
+        for combination in itertools.product(*choices):
+            picks = dict(zip(axes, combination, strict=True))
+            swept = {key: pick.value for key, pick in picks.items()}
+            shown = {setting_of(key): pick.text for key, pick in picks.items()}
+            values = {"case": case, **shown} if cases else shown
+            section = base
+            parameters: dict[str, Any] = {}
+            for changes in (cases.get(case, {}), swept, overrides):
+                settings = {setting_of(key): changes[key] for key in changes if is_setting(key)}
+                section = overlaid(section, settings)
+                for key in itertools.filterfalse(is_setting, changes):
+                    parameters.pop(key, None)  # so that the later one also comes later
+                    parameters[key] = changes[key]
+            with mistakes_at(point_name(values)):
+                problem = builder.build(section)
+            yield Point(values, problem, parameters)
 
 
 def make_plan(study: Study, overrides: Mapping[str, Any] | None = None) -> StudyPlan:

@@ -69,6 +69,11 @@ def _agree(stored: Runs, played: Runs | None) -> bool:
     )
 
 
+def uncompared(stored: StudyResults) -> list[str]:
+    """The jobs of which the folder has no run."""
+    return [job.name for job in stored._jobs if not (job.result or job.unsuited)]
+
+
 def disagreements(stored: StudyResults, played: StudyResults) -> list[str]:
     """The jobs in which a run has another regret, or another count of messages, than it had."""
     return [

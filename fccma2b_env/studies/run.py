@@ -29,7 +29,7 @@ from fccma2b_env.reports.comparison import job_name
 from fccma2b_env.reports.formats import as_csv
 from fccma2b_env.reports.tables import summary_rows
 from fccma2b_env.studies import store
-from fccma2b_env.studies.folder_code import copy_source
+from fccma2b_env.studies.folder_code import UsersFiles
 from fccma2b_env.studies.jobs import Job
 from fccma2b_env.studies.keys import Keyed, StoredKeys
 from fccma2b_env.studies.manifest import manifest_of
@@ -122,6 +122,8 @@ def run_plan(
         batch.require_room_for_results([(job.run_spec, job.looks[0]) for job in jobs])
     count = 1 if client is not None else _workers_that_fit(plan, workers)
 
+    files = UsersFiles(plan)
+
     with store.claimed(folder), Workers(count, client, may_use_fewer=workers is None) as players:
         stored_keys = StoredKeys(folder)
         if not plan.resume:
@@ -138,7 +140,9 @@ def run_plan(
             progress.say("Scoring, with the best of each.")
         seeds = run_seeds(plan.seed, max(job.looks[-1] for job in plan.jobs)).tolist()
         scoring = _Phase(_tuned(plan, tuning), seeds, stored_keys, progress)
-        results = _score(dataclasses.replace(plan, jobs=scoring.jobs), scoring, players, progress)
+        plan = dataclasses.replace(plan, jobs=scoring.jobs)
+        manifest = _describe_the_study(plan, scoring, files, progress)
+        results = _score(plan, manifest, scoring, players, progress)
         return results, _record_failures(plan, tuning, scoring)
 
 
@@ -156,7 +160,7 @@ def _set_aside_the_users_runs(plan: StudyPlan, stored_keys: StoredKeys, progress
     if with_runs := stored_keys.set_aside(users_jobs):
         progress.advise(
             f"Playing {_labels(with_runs)} again, since what your code reads may have changed. "
-            "The old runs are kept. To reuse stored runs, give --resume (resume=True)."
+            "The old runs are set aside. Next time, --resume (resume=True) reuses stored runs."
         )
 
 
@@ -260,15 +264,27 @@ def _tuned(plan: StudyPlan, tuning: _Phase) -> list[Job]:
     return jobs
 
 
-def _score(plan: StudyPlan, scoring: _Phase, players: Workers, progress: Progress) -> StudyResults:
+def _describe_the_study(
+    plan: StudyPlan, scoring: _Phase, files: UsersFiles, progress: Progress
+) -> dict[str, Any]:
+    """Write all that the folder holds beside the runs, and return its manifest."""
     folder = scoring.folder
-    manifest = manifest_of(plan, scoring.seeds, folder)
+    manifest = manifest_of(plan, scoring.seeds, files.record(folder))
     if earlier := store.start_study(folder, manifest):
         progress.say(f"The folder's earlier results are kept in {earlier}.")
     if plan.keep_source:
-        copy_source(plan, folder)
+        files.copy_into(folder)
+    elif copy := next(folder.glob(f"**/{store.SOURCE_COPY}"), None):
+        progress.advise(f"{copy} has source from an earlier study. Look there before you publish.")
     for point in plan.points:
         store.save_large_arrays(folder, point.problem)
+    return manifest
+
+
+def _score(
+    plan: StudyPlan, manifest: dict[str, Any], scoring: _Phase, players: Workers, progress: Progress
+) -> StudyResults:
+    folder = scoring.folder
     shipped = shipped_parts(folder, manifest)
     indices = {goal: index for index, goal in scoring.goals.items()}
 

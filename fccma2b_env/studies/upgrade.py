@@ -12,7 +12,7 @@ from typing import Any
 from fccma2b_env.metrics.definitions import MAX_WRONG
 from fccma2b_env.policy.parameters import as_text
 from fccma2b_env.policy.registry import built_in_names
-from fccma2b_env.problem.locking import locked_share
+from fccma2b_env.problem.locked_runs import locked_share
 from fccma2b_env.problem.problem import Problem
 from fccma2b_env.studies import store
 

@@ -11,7 +11,7 @@ import gymnasium
 import networkx as nx
 import numpy as np
 import pytest
-from helpers import SMALL, assert_same_runs, dask_client, play, problems
+from helpers import SMALL, assert_same_runs, dask_client, play, problems, without_distortion
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from naive import Naive, graph_of
@@ -51,12 +51,6 @@ def assert_same_totals(totals, naive):
     assert (totals.messages, totals.numbers) == (naive.messages, naive.numbers)
     assert totals.hops == naive.hops
     assert totals.agent_regret == pytest.approx(naive.regret)
-
-
-def without_distortion(settings):
-    """Notes would escape noise and attacks, so they are refused there."""
-    liars = dict.fromkeys(settings.get("malicious", ()), "own")
-    return settings | {"noise": 0, "malicious": liars}
 
 
 @given(problems(), st.integers(0, 999), st.data())

@@ -229,7 +229,8 @@ def test_published_baselines_and_theory_refuse_other_models(model):
 def test_baselines_that_follow_a_protocol_play_in_other_models(model):
     problem = Problem(n_arms=4, arms_per_agent=3, periods=[1, 2, 3], horizon=200, **model)
     for name in BASELINES:
-        if getattr(as_policy(name), "sharing", None) is None and name != "oracle":
+        refuses = name == "oracle" or (name == "learned" and problem.payoff)
+        if getattr(as_policy(name), "sharing", None) is None and not refuses:
             assert np.isfinite(evaluate(name, problem, runs=2).regret).all(), name
 
 

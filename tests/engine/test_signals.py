@@ -4,7 +4,7 @@ import gymnasium
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
-from helpers import assert_same_runs, play, problems
+from helpers import assert_same_runs, play, problems, without_distortion
 from hypothesis import given
 from hypothesis import strategies as st
 from naive import Naive, graph_of
@@ -36,6 +36,9 @@ class Signaller:
 def test_the_options_agree_with_the_naive_simulator(settings, seed, signals, totals, is_common):
     options = {"action_mode": "signal", "n_symbols": 3} if signals else {}
     options |= {"running_totals": totals, "common_reward": is_common, "observation_mode": "dict"}
+    options["reward_mode"] = "earned"
+    if signals:  # a liar's symbols are refused, and noise is not
+        settings = without_distortion(settings) | {"noise": settings.get("noise", 0)}
     env, n_agents = parallel_env(**settings, **options), settings["n_agents"]
     observations, _ = env.reset(seed=seed)
     naive = Naive(settings, env.instance, ["own"] * n_agents if signals else None)

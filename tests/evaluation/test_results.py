@@ -189,9 +189,9 @@ def test_a_study_tunes_at_each_point_and_says_what_it_tried(tmp_path, played):
     grid = {"alpha": [30, 0.3, 1]}
     policies = {"aae-lcb": {"tune": grid}, "fixed": {"use": Fixed, "tune": {"arm": [0, 1]}}}
     cases = {"first": {"means": [0.9, 0.5, 0.1]}, "second": {"means": [0.5, 0.9, 0.1]}}
-    study = Study(problem=SMALL, policies=policies, cases=cases, runs=3)
+    study = Study(problem=SMALL, policies=policies, cases=cases, runs=3, tuning_runs=3)
     results, count = played(study, tmp_path)
-    assert count == 2 * (5 + 2) * 3 and played(study, tmp_path)[1] == 0
+    assert count == 2 * (5 + 2) * 3 and played(study, tmp_path, resume=True)[1] == 0
     alone = tune("aae-lcb", Problem(**SMALL | cases["second"]), grid, runs=3)
     assert_same_runs(results.result("aae-lcb", case="second"), alone.result)
     tried = load_results(tmp_path).tried()

@@ -215,3 +215,21 @@ def test_the_trial_is_one_short_episode():
 
         evaluate(Counted, PROBLEM, horizon=10_000, runs=1)
         assert 40_000 < calls.tell() < 1.2 * 40_000
+
+
+def test_a_batched_oracle_may_read_every_row():
+    class OneMind:
+        batched = True
+
+        def __init__(self, context):
+            self.n_agents = context.n_agents
+
+        def act(self, observations):
+            local = observations["local"].reshape(-1, self.n_agents, 4)
+            return np.roll(local, 1, axis=1).argmax(axis=2).ravel()
+
+    settings = {"local_arms": [[0, 1], [2, 3]], "horizon": 10, "runs": 1}
+    with pytest.raises(ValueError, match="is_oracle"):
+        evaluate(OneMind, **settings)
+    OneMind.is_oracle = True
+    assert evaluate(OneMind, **settings).pulls.tolist() == [[10, 0, 10, 0]]

@@ -6,7 +6,7 @@ import tracemalloc
 import gymnasium
 import numpy as np
 import pytest
-from helpers import assert_same_runs, play, problems
+from helpers import assert_same_runs, play, problems, without_distortion
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -67,9 +67,8 @@ class Twin(Planner):
 
 @pytest.mark.slow
 @given(problems(), st.integers(0, 2**32))
-@pytest.mark.filterwarnings("ignore:.*sends notes")
 def test_plans_give_the_run_of_a_twin_that_returns_each_arm(settings, seed):
-    problem = Problem(**settings)
+    problem = Problem(**without_distortion(settings))
     planned, twin = (evaluate(each, problem, runs=2, seed=seed) for each in (Planner, Twin))
     assert_same_runs(planned, twin)
     stats, _ = play(Planner, problem, int(twin.seeds[1]))

@@ -171,3 +171,23 @@ def test_a_reward_table_sets_the_sizes_the_labels_and_the_means():
     problem = Problem(payoff=RewardTable(table), n_agents=2)
     assert (problem.horizon, problem.arm_labels) == (4, ("north", "south"))
     assert problem.instance(0).means == pytest.approx([0.1, 0.9])
+
+
+def test_an_index_that_is_left_over_from_sorting_is_refused():
+    arms = pd.DataFrame({"arm": ARMS, "ctr": [0.1, 0.9, 0.5]}).sort_values("ctr")
+    with pytest.raises(ValueError, match="to_numpy"):
+        Problem(arm_labels=arms.arm.tolist(), means=arms.ctr)
+    problem = Problem(arm_labels=arms.arm, means=arms.ctr)
+    assert dict(zip(problem.arm_labels, problem.means, strict=True)) == {
+        "a": 0.1,
+        "b": 0.9,
+        "c": 0.5,
+    }
+
+
+def test_margins_and_a_single_column_are_no_means():
+    log = pd.DataFrame({"site": [*"nnss"], "drug": [*"abab"], "cured": [0.2, 0.9, 0.5, 0.4]})
+    with pytest.raises(ValueError, match="margins"):
+        Problem(means=log.pivot_table("cured", "site", "drug", margins=True))
+    with pytest.raises(ValueError, match="Series"):
+        Problem(means=log.groupby("drug")[["cured"]].mean())

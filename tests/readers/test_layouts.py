@@ -510,3 +510,40 @@ def test_the_note_names_every_column_that_was_rescaled():
     notes = from_table(frame, wide=True, rescale=True).notes
     (note,) = (note for note in notes if "[1, 9]" in note)
     assert all(name in note for name in frame)
+
+
+ROUNDS = pd.DataFrame({"p": [1, 0, 1, 1, 0, 1, 1, 1], "q": [0, 0, 1, 0, 1, 0, 0, 0]})
+DAYS = pd.date_range("2024-01-01", periods=8)
+
+
+@pytest.mark.filterwarnings("ignore:Skipped 1 row")
+@pytest.mark.parametrize(
+    "text",
+    [
+        ROUNDS.assign(round=range(1, 9)).to_csv(index=False),
+        ROUNDS.assign(round=range(8, 0, -1)).iloc[:, ::-1].to_csv(index=False),
+        ROUNDS.assign(day=DAYS).iloc[:, ::-1].to_csv(),
+        pd.concat([ROUNDS, ROUNDS.mean().to_frame("mean").T]).to_csv(),
+    ],
+    ids=["rounds last", "rounds falling", "index and dates", "a row of means"],
+)
+def test_what_numbers_or_sums_the_rounds_is_no_arm_and_no_slot(save, text):
+    assert means(from_table(save(text), wide=True, rescale=True)) == {"p": 0.75, "q": 0.25}
+    assert from_table(save(text), wide=True, replay=True).horizon == 8
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [ROUNDS.assign(Total=ROUNDS.p + ROUNDS.q), ROUNDS.assign(t=ROUNDS.index / 10).iloc[:, ::-1]],
+    ids=["total", "time"],
+)
+def test_a_column_that_may_be_no_arm_is_refused(frame):
+    with pytest.raises(ValueError, match="arm="):
+        from_table(frame, wide=True, rescale=True)
+
+
+def test_merged_cells_are_not_skipped(tmp_path):
+    index = pd.MultiIndex.from_product([["x", "y"], ["north", "south"]], names=["a", "site"])
+    pd.DataFrame({"s": [1, 2, 3, 4], "n": 10}, index).to_excel(tmp_path / "merged.xlsx")
+    with pytest.raises(ValueError, match="merged cells"):
+        from_table(tmp_path / "merged.xlsx", **COUNTS)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import importlib.util
+import json
 import pickle
 import shutil
 
@@ -17,7 +18,7 @@ from fccma2b_env.evaluation.guards import Caution
 from fccma2b_env.evaluation.workers import Workers
 from fccma2b_env.metrics.definitions import METRICS
 from fccma2b_env.metrics.stopping import is_precise
-from fccma2b_env.problem.locking import locked_share
+from fccma2b_env.problem.locked_runs import locked_share
 from fccma2b_env.studies import shipped
 from fccma2b_env.studies.archive import Archive
 from fccma2b_env.studies.plan import make_plan
@@ -99,7 +100,7 @@ def tamper(study, label, code=None):
 def test_shipped_runs_give_the_tables_and_figures_of_played_ones(study, tmp_path, played):
     taken, count = played(dataclasses.replace(study, runs=5), tmp_path / "out")
     afresh = run_study(study, play_baselines=True)
-    assert count == 2 * 3  # a few are replayed, and nothing else
+    assert count == 0
     for results in (taken, load_results(tmp_path / "out")):
         for table in ("summary", "differences", "tried"):
             expected = getattr(afresh, table)()
@@ -139,13 +140,19 @@ def test_a_machine_that_plays_otherwise_uses_no_shipped_run(study, tmp_path, pla
 
 
 @pytest.mark.slow
-def test_after_an_edit_every_entry_is_tried_once(study, tmp_path, played):
+def test_after_an_edit_every_entry_is_tried_once(study, tmp_path, capsys):
     tamper(study, "gosine", code="another")
-    with pytest.warns(Caution, match="runs of gosine come out otherwise here"):
-        results, first = played(dataclasses.replace(study, runs=5), tmp_path / "out")
-        again = played(dataclasses.replace(study, runs=5), tmp_path / "out")[1]
-    assert [runs == 5 for runs in results.summary().runs] == [False, True, False] * 2
-    assert (first, again) == (3 * (6 + 2) + 2 * 5, 3 * (2 + 2))
+    command = ["run", str(study.file), "--runs=5", "--workers=1", "--out", str(tmp_path / "out")]
+    for is_first in (True, False):
+        cli.app(command, standalone_mode=False)
+        said = capsys.readouterr().out
+        assert "runs of gosine come out otherwise" in said
+        assert ("Reusing" in said) != is_first
+    runs = load_results(tmp_path / "out").summary().runs
+    assert [count == 5 for count in runs] == [False, True, False] * 2
+    (memo,) = (tmp_path / "out/shipped").glob("*.json")
+    (sound,) = json.loads(memo.read_text()).values()
+    assert len(sound) == 4
 
 
 @pytest.mark.slow

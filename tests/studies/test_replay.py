@@ -179,3 +179,49 @@ def test_a_folder_of_0_3_plays_its_copied_source_on_trust(project, name):
     shutil.copytree(STORED / "release-0.3" / name, "old")
     assert "--trust" in command("run", "old", "--out=again", "--workers=1")
     assert "The results agree" in command("run", "old", "--out=again", "--workers=1", "--trust")
+
+
+DECORATOR = """
+import functools
+def logged(method):
+    @functools.wraps(method)
+    def wrapper(*arguments):
+        return method(*arguments)
+    return wrapper
+"""
+DECORATED = """
+from logging_tools import logged
+class Mine:
+    def __init__(self, context): pass
+    @logged
+    def act(self, observation): return {}
+"""
+
+
+def test_a_decorator_from_another_file_hides_no_edit(project):
+    Path("logging_tools.py").write_text(DECORATOR)
+    Path("decorated.py").write_text(DECORATED.format(0))
+    run_study(Study(problem={"horizon": 9}, policies=["decorated:Mine"], runs=2), "first")
+    assert "Wrote" in command("trace", "first", "--policy=decorated:Mine")
+    Path("decorated.py").write_text(DECORATED.format("0 + 0"))
+    assert "--trust" in command("trace", "first", "--policy=decorated:Mine")
+
+
+def test_a_module_that_only_holds_an_object_is_recorded(project):
+    Path("field.py").write_text("from baselines import AAELCB\nbold = AAELCB(alpha=0.1)")
+    study = Study(problem={"horizon": 9}, policies=["field:bold"], runs=2, keep_source=True)
+    run_study(study, "first")
+    assert Path("first/copied-source/field.py").exists()
+    assert "The results agree" in command("run", "first", "--out=second", "--workers=1")
+
+
+def test_a_policy_without_stored_runs_is_not_said_to_agree(project):
+    Path("needy.py").write_text(
+        "class P:\n __init__ = lambda s, c: open('weights').close()\n act = lambda s, o: 0"
+    )
+    with pytest.raises(RuntimeError, match="weights"):
+        run_study(Study(problem={"horizon": 9}, policies=["needy:P", "random"], runs=2), "first")
+    Path("weights").touch()
+    said = command("run", "first", "--out=second", "--workers=1")
+    assert "no run of needy:P" in said
+    assert "The results agree" not in said

@@ -115,7 +115,19 @@ class Columns(dict[int, Any]):
         for column in (column for column in columns if column >= 0):
             values = self[column]
             blank = np.isnan(values) if isinstance(values, np.ndarray) else values == ""
+            if not isinstance(values, np.ndarray) and column not in self.merges:
+                self._refuse_merged_cells(column, blank)
             self.skip(blank, f"no value in {self.table.header[column]!r}")
+
+    def _refuse_merged_cells(self, column: int, blank: Any) -> None:
+        """A spreadsheet writes a merged cell's label once, above its blanks."""
+        written = self[column][~blank]
+        if not blank[0] and blank.sum() > 1 and len(written.unique()) == len(written):
+            name = self.table.header[column]
+            raise ValueError(
+                f"The blanks in {name!r} may stand for the label above, as in merged cells. Fill "
+                f"them in, or to skip those rows give merge={{{name!r}: {{}}}}."
+            )
 
     def names(self, columns: Sequence[int], role: str) -> list[Labels]:
         """Of the arms or the agents. Lookalikes are refused, unless merge has spoken."""

@@ -31,7 +31,7 @@ def checked_rescale(rescale: Any) -> bool | tuple[float, float] | None:
 
 def records(data: Columns, at: Any, results: list[int], options: Any, readers: Any) -> Events:
     """`at` has the columns of each role, and `readers` those of the results."""
-    if options.wide and at.others and options.success is None:
+    if options.wide and len(at.others) > 1 and options.success is None:
         results = _without_row_numbers(data, results, options.rescale)
     data.skip_blank(at.agent)
     added = at.weight or (results if options.success is None else [])
@@ -100,18 +100,31 @@ def _is_missing(values: Any) -> Any:
 
 
 def _without_row_numbers(data: Columns, results: list[int], rescale: Any) -> list[int]:
-    """Whole numbers that rise from row to row are left out if they cannot be results."""
-    values = data[results[0]]
-    name = data.table.header[results[0]]
-    if len(results) < 2 or len(values) < 2 or (values % 1).any() or not (np.diff(values) > 0).all():
-        return results
-    is_count = len(values) > _MOST_RISING and (np.diff(values) == 1).all()
-    if is_count or (rescale is not True and values[-1] > (rescale or (0, 1))[1]):
+    kept = [c for c in results if not _numbers_the_rows(data, c, c == results[0], rescale)]
+    for column in kept:
+        if cells.is_total(name := data.table.header[column]):
+            raise ValueError(f"The column {name!r} may sum up the others. List the arms in arm=.")
+    return kept or results
+
+
+def _numbers_the_rows(data: Columns, column: int, is_first: bool, rescale: Any) -> bool:
+    """Numbers that rise or fall all the way are left out if they cannot be results."""
+    values = data[column]
+    steps = np.diff(values[~np.isnan(values)])
+    is_long = len(steps) >= _MOST_RISING
+    is_whole = not (values % 1).any()
+    if not (len(steps) and ((steps > 0).all() or (steps < 0).all())):
+        return False
+    if not (is_long or (is_first and is_whole and steps[0] > 0)):
+        return False
+    name = data.table.header[column]
+    is_too_large = rescale is not True and np.nanmax(values) > (rescale or (0, 1))[1]
+    if is_whole and (is_too_large or (is_long and (abs(steps) == 1).all())):
         data.notes.add(f"Left out {name!r}, which numbers the rows.")
-        return results[1:]
-    if len(values) > 2:
+        return True
+    if len(steps) > 1 and (is_whole or is_first):
         raise ValueError(f"The column {name!r} may number the rows. List the arms in arm=.")
-    return results
+    return False
 
 
 def _refuse_blanks_for_zeros(data: Columns, column: int, are_counts: bool) -> None:

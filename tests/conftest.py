@@ -1,10 +1,12 @@
 import os
 import sys
+from pathlib import Path
 
 import matplotlib
 import numpy as np
 import pytest
 from filelock import FileLock
+from helpers import ROOT
 from hypothesis import HealthCheck, settings
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.dispatcher import Dispatcher
@@ -46,9 +48,12 @@ def _shared_compiling(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def _nothing_left_behind():
-    """A study drops modules that have a namesake beside it, which may be the tests' own."""
+    """A study imports the modules that a test writes, and drops any of the same name."""
     modules = users_modules()
     yield
+    for name, module in users_modules().items():
+        if name not in modules and not Path(module.__file__).is_relative_to(ROOT):
+            del sys.modules[name]
     sys.modules.update(modules)
     if pyplot := sys.modules.get("matplotlib.pyplot"):
         pyplot.close("all")

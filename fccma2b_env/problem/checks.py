@@ -169,10 +169,10 @@ def numeric(setting: str, value: Any, ndim: int) -> NDArray[np.float64]:
         if value.ndim == 2 and value.size:
             refuse_row_numbers(setting, value)
         value = without_names(value)
-    rows = value if ndim == 2 and isinstance(value, list | tuple) else [value]
-    for row in rows:
+    has_rows = ndim == 2 and isinstance(value, list | tuple)
+    for number, row in enumerate(value if has_rows else [value]):
         refuse_if_too_long(setting, row)
-        refuse_mask(setting, row)
+        refuse_mask(f"{setting}[{number}]" if has_rows else setting, row)
     try:
         given = np.asarray(value)
         if given.dtype.kind in "iufbO" and given.ndim == ndim and given.size:

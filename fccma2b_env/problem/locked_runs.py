@@ -10,6 +10,8 @@ from fccma2b_env.problem.seeds import reference_seeds
 _MOST_INSTANCES = 64
 _CELLS_FOR_A_MEAN = 100_000
 _ROUNDING = 1e-12  # averages that are equal may differ by this
+_MOST_KNOWN = 20_000
+_known_shares: dict[str, float] = {}  # by the problem's digest
 
 
 def locked_share(problem: Problem) -> float:
@@ -17,12 +19,14 @@ def locked_share(problem: Problem) -> float:
 
     Under a payoff it is that of the instance's means, before the payoff writes any.
     """
-    if "_locked_share" not in vars(problem):
+    if problem.digest not in _known_shares:
+        if len(_known_shares) >= _MOST_KNOWN:
+            _known_shares.clear()
         count = min(_MOST_INSTANCES, 1 + _CELLS_FOR_A_MEAN // (problem.n_agents * problem.n_arms))
         instances = map(problem.instance, reference_seeds(count if _draws_gaps(problem) else 1))
         locked, floor = sum(map(_losses, instances), np.zeros(2))
-        vars(problem)["_locked_share"] = float(locked / floor) if floor > 0 else 0.0
-    return vars(problem)["_locked_share"]
+        _known_shares[problem.digest] = float(locked / floor) if floor > 0 else 0.0
+    return _known_shares[problem.digest]
 
 
 def _draws_gaps(problem: Problem) -> bool:

@@ -1,6 +1,7 @@
 """Notes cannot escape noise or an attack."""
 
 import pytest
+from speakers import Notes
 
 from fccma2b_env import (
     Problem,
@@ -14,19 +15,6 @@ pytestmark = pytest.mark.filterwarnings("ignore:Tuning")
 
 
 TWO = Problem(means=[1, 0], n_agents=2, horizon=5)
-
-
-class Notes:
-    sharing = "own"
-
-    def __init__(self, context, to=None, values=None):
-        self.context, self.to, self.values = context, to, values
-
-    def act(self, observation):
-        return 0
-
-    def after_pull(self, observation):
-        self.context.send(0, 0, self.values or observation["last_reward"], self.to)
 
 
 @compiled_policy

@@ -516,18 +516,17 @@ ROUNDS = pd.DataFrame({"p": [1, 0, 1, 1, 0, 1, 1, 1], "q": [0, 0, 1, 0, 1, 0, 0,
 DAYS = pd.date_range("2024-01-01", periods=8)
 
 
-@pytest.mark.filterwarnings("ignore:Skipped 1 row")
 @pytest.mark.parametrize(
     "text",
     [
         ROUNDS.assign(round=range(1, 9)).to_csv(index=False),
         ROUNDS.assign(round=range(8, 0, -1)).iloc[:, ::-1].to_csv(index=False),
-        ROUNDS.assign(day=DAYS).iloc[:, ::-1].to_csv(),
+        ROUNDS.assign(day=DAYS, remarks="checked").to_csv(),
         pd.concat([ROUNDS, ROUNDS.mean().to_frame("mean").T]).to_csv(),
     ],
     ids=["rounds last", "rounds falling", "index and dates", "a row of means"],
 )
-def test_what_numbers_or_sums_the_rounds_is_no_arm_and_no_slot(save, text):
+def test_what_numbers_or_sums_the_rounds_is_no_arm_and_no_slot(save, text, recwarn):
     assert means(from_table(save(text), wide=True, rescale=True)) == {"p": 0.75, "q": 0.25}
     assert from_table(save(text), wide=True, replay=True).horizon == 8
 

@@ -154,3 +154,16 @@ class AnsweringChatter(Chatter):
         head = message.sender, message.sent_slot, message.kind, message.arm
         self.note(("on_message", *head, *message.values), observation)
         self.speak(0.12)
+
+
+class Notes:
+    sharing = "own"
+
+    def __init__(self, context, to=None, values=None):
+        self.context, self.to, self.values = context, to, values
+
+    def act(self, observation):
+        return 0
+
+    def after_pull(self, observation):
+        self.context.send(0, 0, self.values or observation["last_reward"], self.to)

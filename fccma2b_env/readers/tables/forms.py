@@ -5,7 +5,7 @@ from typing import Any
 
 from fccma2b_env.problem import checks
 from fccma2b_env.readers.cells import answers, as_list, is_missing, is_total
-from fccma2b_env.readers.notes import Notes
+from fccma2b_env.readers.notes import Notes, quoted
 from fccma2b_env.readers.numbers import Numbers, is_result
 from fccma2b_env.readers.tables import crowds, logs
 from fccma2b_env.readers.tables.columns import Columns
@@ -49,8 +49,10 @@ def read_records(source: Any, options: Any, notes: Notes) -> Events:
     at.captions = []  # the columns that name the rows, and may call one a total
     if form == "arm columns" or (form == "counts" and not at.arm):
         free = [column for column in range(len(table.header)) if column not in named]
-        first = free[:2] if free and not table.header[free[0]] else free[:1]  # after pandas' index
-        at.captions = [column for column in first if _names_rows(table, column, options)]
+        may_name = free if takes_all and options.success is None else free[:1]
+        at.captions = [column for column in may_name if _names_rows(table, column, options)]
+    if wordy := [table.header[column] for column in at.others if column in at.captions]:
+        notes.add(f"Left out {quoted(wordy)}, which hold no results.")
     at.others = [column for column in at.others if column not in at.captions]
     results = at.outcome + at.successes + at.trials + at.answer
     if options.wide and not (results := at.others or at.arm):
@@ -117,7 +119,7 @@ def _form(options: Any, names: dict[str, list[str]]) -> str:
 def _names_rows(table: Table, column: int, options: Any) -> bool:
     """Whether a column is a DataFrame's index, or holds words or dates, which are no results."""
     words = [cell for cell in table.top(column) if not is_missing(cell)]
-    if not table.header[column] or any(map(is_total, words)):
+    if (column == 0 and not table.header[column]) or any(map(is_total, words)):
         return True
     if options.success is not None:
         return len({*words}) == len(words) > 2 and not answers(options.success) & answers(words)

@@ -3,11 +3,12 @@
 import contextlib
 import traceback
 import uuid
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fccma2b_env.engine.episode import Episode, stats_of
 from fccma2b_env.engine.floor import Floors
@@ -57,13 +58,13 @@ class RunSpec:
         return replace(self, seeds=seeds)
 
     @property
-    def parts(self) -> list[Any]:
+    def parts(self) -> list[object]:
         """All whose code decides the runs: the policies, and any payoff."""
         payoff = self.problem.payoff
-        return self.policies if payoff is None else [*self.policies, payoff]
+        return [*self.policies] if payoff is None else [*self.policies, payoff]
 
     @property
-    def slots(self) -> Any:
+    def slots(self) -> NDArray[np.int64]:
         return checkpoint_slots(self.checkpoints, self.problem.horizon)
 
     @property
@@ -92,7 +93,7 @@ class Outcome:
 
     result: Result | None
     failures: list[Failure]
-    worker: Any = None  # equal for the workers that share a machine and its settings
+    worker: Hashable = None  # equal for the workers that share a machine and its settings
 
 
 def load_of(batch: RunSpec) -> float:
@@ -136,7 +137,7 @@ def require_room_to_play(policies: list[Policy], problem: Problem, workers: int)
 
 
 def result_bytes(run_spec: RunSpec) -> int:
-    """Of one run."""
+    """Return the size of one run's results."""
     return 8 * (
         3 * len(run_spec.slots)
         + 3 * run_spec.problem.n_agents
@@ -146,7 +147,7 @@ def result_bytes(run_spec: RunSpec) -> int:
 
 
 def require_room_for_results(run_specs: list[tuple[RunSpec, int]]) -> None:
-    """For some runs of each run spec."""
+    """Refuse results that cannot fit, given the number of runs of each run spec."""
     n_bytes = sum(runs * result_bytes(run_spec) for run_spec, runs in run_specs)
     what = f"Holding the results of {sum(runs for _, runs in run_specs):,} runs"
     require_memory(3 * n_bytes, what, "Ask for fewer runs.")  # batches, joined, in order
@@ -222,7 +223,7 @@ def _failure(error: BaseException, seed: int, slot: int) -> Failure:
 def _measured(
     episode: Episode,
     instance: Instance[Problem],
-    curves: Any,
+    curves: NDArray[np.float64],
     records: dict[str, Any],
     floors: Floors,
 ) -> dict[str, Any]:

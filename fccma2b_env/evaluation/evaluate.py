@@ -91,7 +91,7 @@ def evaluate(
 
 
 def precise(goals: Iterable[Goal], precision: float | None) -> list[Goal]:
-    """Those that have enough runs."""
+    """Return the goals that have enough runs."""
     return [goal for goal in goals if is_settled(goal.series.run_spec, goal.result, precision or 0)]
 
 
@@ -139,5 +139,5 @@ def judging_metric(
 
 def refuse_meaningless_answers(metrics: Sequence[str], problem: Problem) -> None:
     of_answers = [name for name in ANSWER_METRICS if name in metrics]
-    if of_answers and not all(each.has_answers for each in problem.alternatives):
+    if of_answers and not all(drawn.has_answers for drawn in problem.alternatives):
         raise ValueError(f"{of_answers[0]} cannot be measured. {NO_BEST_ARM}")

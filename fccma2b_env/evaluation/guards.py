@@ -60,7 +60,7 @@ def replay(batch: RunSpec, seed: int) -> Result | None:
 
 
 def telling_seeds(result: Runs) -> list[int]:
-    """Of the runs most likely to show a change: the worst, the best, and an ordinary one."""
+    """Return the seeds most likely to show a change: the worst, the best and the middle run's."""
     order = np.lexsort((result.seeds, result.regret))
     return [*dict.fromkeys(result.seeds[order[[-1, 0, len(order) // 2]]].tolist())]
 

@@ -57,7 +57,7 @@ class Series:
         return [seed for seed in self.run_spec.seeds[:runs] if seed not in done]
 
     def result(self, runs: int) -> Result:
-        """Of the first runs, as far as they are finished."""
+        """Return the first runs, as far as they are finished."""
         result = in_order_of(joined(self.parts), self.run_spec.seeds[:runs])
         return result._named(self.label)._with_directions(directions_of(self.run_spec.policies))
 
@@ -107,7 +107,7 @@ def play(
 
 
 def played(series: Sequence[Series], runs: int, workers: Workers) -> list[Result]:
-    """Each series' first runs."""
+    """Play each series' first runs, and return them."""
     goals = [Goal(one, [runs]) for one in series]
     play(goals, workers)
     return [goal.result for goal in goals]

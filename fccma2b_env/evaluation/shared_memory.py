@@ -54,7 +54,7 @@ def refuse_shared_memory(team: Sequence[Policy], problem: Problem) -> None:
         try_alone(team, suspects, problem)
 
 
-def try_alone(team: Sequence[Policy], suspects: Sequence[Any], problem: Problem) -> None:
+def try_alone(team: Sequence[Policy], suspects: Sequence[Policy], problem: Problem) -> None:
     """Raise if the first or the last agent of a suspect acts otherwise alone."""
     trial = _Trial(team, problem)
     try:
@@ -149,7 +149,7 @@ class _Trial:
     def make_and_keep(self, listener: "_Listener", method: str, arguments: tuple[Any, ...]) -> Any:
         clock = self._episode.clock
         player = listener.player
-        agents = [each for each in listener.agents if clock.active[each] or not player.batched]
+        agents = [agent for agent in listener.agents if clock.active[agent] or not player.batched]
         call = _Call(tuple(agents), clock.slot, method, tuple(map(_copied, arguments)))
         self._seed(0, len(self._calls))
         returned = getattr(listener.agent, method)(*arguments)

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fccma2b_env.engine.comms.log import DECISION, NARROWING, list_messages, new_log
 from fccma2b_env.engine.episode import Episode, stats_of
@@ -108,15 +109,17 @@ class Trace:
         rows = []
         decisions = self._decisions[self._decisions["agent"].argsort(kind="stable")]
         agents, starts = np.unique(decisions["agent"], return_index=True)
-        for agent, own in zip(agents, np.split(decisions, starts[1:]), strict=False):
+        for agent, its_rows in zip(agents, np.split(decisions, starts[1:]), strict=False):
             rows.append(
                 {
                     "agent": problem.agent_labels[agent],
-                    "decisions": float(len(own)),
-                    "regret": float(own["regret"].sum()),
-                    "pulled most": problem.arm_labels[np.bincount(own["arm"]).argmax()],
-                    "its count of the best arm": float(own["count"][-1]),
-                    "its mean of it": float(own["mean"][-1]) if own["count"][-1] else np.nan,
+                    "decisions": float(len(its_rows)),
+                    "regret": float(its_rows["regret"].sum()),
+                    "pulled most": problem.arm_labels[np.bincount(its_rows["arm"]).argmax()],
+                    "its count of the best arm": float(its_rows["count"][-1]),
+                    "its mean of it": float(its_rows["mean"][-1])
+                    if its_rows["count"][-1]
+                    else np.nan,
                 }
             )
             if (answer := self.stats.answers[agent]) >= 0:
@@ -172,7 +175,7 @@ def trace(
     return Trace(label, instance, runner.episode, (first, last))
 
 
-def _truth(instance: Instance[Problem], episode: Episode) -> Any:
+def _truth(instance: Instance[Problem], episode: Episode) -> NDArray[np.float64]:
     """The average means [segment, arm]. A payoff may have written its own."""
     if instance.problem.payoff is None or instance.problem.means_are_fixed:
         return instance._segment_means
@@ -188,7 +191,7 @@ def _checked_slots(slots: Any, problem: Problem) -> tuple[int, int]:
     return first, min(problem.horizon, checks.whole("The last of slots", slots[1], first))
 
 
-def _followed(agents: Any, problem: Problem) -> Any:
+def _followed(agents: Any, problem: Problem) -> NDArray[np.bool_]:
     if agents is None:
         return np.full(problem.n_agents, True)
     follows = np.full(problem.n_agents, False)

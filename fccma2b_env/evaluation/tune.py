@@ -204,5 +204,9 @@ def _suited_candidates(
 ) -> list[_Candidate]:
     candidates = [_Candidate(point, as_policy(policy, point)) for point in grid_points]
     seeds = [*run_seeds(tuning_seed(seed), runs).tolist(), *run_seeds(seed, runs).tolist()]
-    suited = [each for each in candidates if not why_unsuited([each.policy], problem, seeds)]
+    suited = [
+        candidate
+        for candidate in candidates
+        if not why_unsuited([candidate.policy], problem, seeds)
+    ]
     return suited or candidates  # if none suits, evaluating the first says why

@@ -50,7 +50,7 @@ def users_modules() -> dict[str, types.ModuleType]:
 
 @functools.cache
 def baselines_digest() -> str:
-    """Of the `baselines` package that this process imports, wherever that is."""
+    """Digest the `baselines` package that this process imports, wherever that is."""
     spec = importlib.util.find_spec("baselines")
     folders = map(Path, (spec and spec.submodule_search_locations) or ())
     files = (file for folder in folders for file in folder.rglob("*"))
@@ -59,7 +59,7 @@ def baselines_digest() -> str:
 
 @functools.cache
 def playing_digest() -> str:
-    """Of all our code that decides a run: what compiles, draws instances and calls policies."""
+    """Digest all our code that decides a run: what compiles, draws instances and plays."""
     files = [*_PACKAGE.glob("problem/*.py"), *_PACKAGE.glob("players/*.py")]
     return SOURCE_DIGEST + digest_of_code(files)
 
@@ -89,13 +89,13 @@ def _holds_libraries(folder: Path) -> bool:
 
 
 def source_digest(file: Path) -> str | None:
-    """Of a file's code, whatever its comments, layout and line endings. None if unreadable."""
+    """Digest a file's code, whatever its comments and layout. Return None if it is unreadable."""
     source = _read(file)
     return source and source.digest
 
 
 def digest_of_text(text: bytes) -> str | None:
-    """The same, of a file that has been read."""
+    """Digest the code of a file that has been read."""
     with contextlib.suppress(SyntaxError, ValueError):
         return _parsed(text).digest
     return None
@@ -150,7 +150,7 @@ def place_of(module: str, file: Path) -> Path:
 
 
 def home_of(module: str, file: Path) -> Path:
-    """That folder."""
+    """Return the folder in which Python looks for a module."""
     depth = len(place_of(module, file).parts)
     return file.parents[min(depth, len(file.parents)) - 1]
 
@@ -216,7 +216,7 @@ def functions_of(owner: Any) -> list[types.FunctionType]:
 
 
 def defining_files(parts: Iterable[object]) -> dict[str, Path]:
-    """By module name, the user's files in which some policies or payoffs are written."""
+    """Return the user's files in which some policies or payoffs are written, by module name."""
     files: dict[str, Path] = {}
     for owner in dict.fromkeys(map(_owner, parts)):
         for function in functions_of(owner):
@@ -234,7 +234,7 @@ def defining_files(parts: Iterable[object]) -> dict[str, Path]:
 
 
 def _with_parameters(parts: Iterable[object]) -> Iterator[object]:
-    """Each part, and those of its keywords that are written in the user's files."""
+    """Yield each part, and those of its keywords that are written in the user's files."""
     for part in map(without_sharing, parts):
         yield part
         for value in part.keywords.values() if isinstance(part, functools.partial) else ():
@@ -388,7 +388,7 @@ def _pickles(module: Any) -> bool:
 
 @contextlib.contextmanager
 def unpacked(content: bytes) -> Iterator[RunSpec]:
-    """In a worker: the batch, while the modules that came with it can be imported."""
+    """Give a worker the batch, while the modules that came with it can be imported."""
     unpickler = pickle.Unpickler(io.BytesIO(content))
     modules = unpickler.load()
     sys.modules.update(modules)
@@ -400,7 +400,7 @@ def unpacked(content: bytes) -> Iterator[RunSpec]:
 
 
 def forget_users_modules() -> None:
-    """For a worker that outlives a call, as Dask's do."""
+    """Drop the last call's modules from a worker that outlives it, as Dask's do."""
     for name in users_modules():
         del sys.modules[name]
     importlib.invalidate_caches()

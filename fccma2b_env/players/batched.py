@@ -18,6 +18,8 @@ from fccma2b_env.players.actions import invalid_masked_action
 from fccma2b_env.policy.batched import BatchContext, is_batched
 from fccma2b_env.policy.contract import invalid_arm, new_agent
 from fccma2b_env.policy.declarations import (
+    Agent,
+    Policy,
     comm_spec_of,
     observation_options,
     refuse_late_declarations,
@@ -30,7 +32,7 @@ MOST_RUNS_IN_BLOCK = 100
 
 
 def checked_actions(given: Any, n_rows: int, n_agents: int, action_mode: str) -> NDArray[np.int64]:
-    """Their shape and type. The engine checks the range of those who decide."""
+    """Check the actions' shape and type. The engine checks the range of those who decide."""
     actions = np.asarray(given)
     shape = (
         (n_rows,) if action_mode == "arm" else (n_rows, 1 + n_send_choices(action_mode, n_agents))
@@ -56,7 +58,10 @@ class EpisodeBatch:
         self._action_mode = action_mode
         self._shape = len(episodes), spec.problem.n_agents
         self.n_rows = self._shape[0] * self._shape[1]
-        self.copies = episodes[0], np.array([each.address for each in episodes], dtype=np.int64)
+        self.copies = (
+            episodes[0],
+            np.array([episode.address for episode in episodes], dtype=np.int64),
+        )
 
     def __reduce__(self) -> Any:
         return EpisodeBatch, (self.episodes, self._spec, self._action_mode)  # with new addresses
@@ -71,14 +76,14 @@ class EpisodeBatch:
         return out.reshape(self.n_rows, *spec.shape)
 
     def standing(self) -> tuple[NDArray[np.bool_], NDArray[np.float64]]:
-        """By row: who decides next, and each agent's regret so far."""
+        """Return who decides next, and each agent's regret so far, by row."""
         active = np.empty(self._shape, np.bool_)
         regret = np.empty(self._shape)
         stepping.read_standing(*self.copies, active, regret)
         return active.ravel(), regret.ravel()
 
     def checkpoint(self) -> NDArray[np.float64]:
-        """Each episode's regret, its worst agent's, and its messages."""
+        """Return each episode's regret, its worst agent's, and its messages."""
         out = np.empty((3, len(self.episodes)))
         stepping.read_checkpoints(*self.copies, out)
         return out
@@ -117,7 +122,7 @@ class BatchedAgents:
     It is asked once in a slot, for all rows, when the first of its agents has to decide.
     """
 
-    def __init__(self, policy: Any, instance: Instance[Problem], seed: int) -> None:
+    def __init__(self, policy: Policy, instance: Instance[Problem], seed: int) -> None:
         self.context = BatchContext([instance], [seed])
         self.agent = new_agent(policy, self.context)
 
@@ -132,7 +137,7 @@ class BatchedAgents:
         return self._actions[index]
 
 
-def is_one_batched(policies: Sequence[Any]) -> bool:
+def is_one_batched(policies: Sequence[Policy]) -> bool:
     return all(policy is policies[0] for policy in policies) and is_batched(policies[0])
 
 
@@ -157,11 +162,11 @@ class BatchedRuns:
         for simulator in self._simulators:
             simulator.leave()
 
-    def new_agent(self, policy: Any) -> tuple[Any, BatchContext]:
+    def new_agent(self, policy: Policy) -> tuple[Agent, BatchContext]:
         context = BatchContext(self.instances, [instance.seed for instance in self.instances])
         return new_agent(policy, context), context
 
-    def _start(self, policy: Any, agent: Any) -> EpisodeBatch:
+    def _start(self, policy: Policy, agent: Agent) -> EpisodeBatch:
         comm_spec = comm_spec_of(self.problem, policy, type(agent))
         refuse_late_declarations(policy, agent, comm_spec)
         action_mode = comm_spec.action_mode
@@ -169,10 +174,10 @@ class BatchedRuns:
         spec = ObservationSpec(
             self.problem, **observation_options(policy, agent, comm_spec)._asdict()
         )
-        problems = {id(each.problem): each.problem for each in self.instances}
+        problems = {id(instance.problem): instance.problem for instance in self.instances}
         episode_specs = {
-            key: self._episode_spec(each, policy, agent, spec.by_sender)
-            for key, each in problems.items()
+            key: self._episode_spec(drawn, policy, agent, spec.by_sender)
+            for key, drawn in problems.items()
         }
         self._simulators = [Simulator(spares=spares) for _ in self.instances]
         self.episodes = [
@@ -181,7 +186,7 @@ class BatchedRuns:
         ]
         return EpisodeBatch(self.episodes, spec, action_mode)
 
-    def play(self, policy: Any, slots: Any, on_progress: Callable[[float], None]) -> Any:
+    def play(self, policy: Policy, slots: Any, on_progress: Callable[[float], None]) -> Any:
         """Returns the curves [run, curve, checkpoint]: regret, the worst agent's, and messages."""
         agent, context = self.new_agent(policy)
         horizon = self.problem.horizon
@@ -200,7 +205,7 @@ class BatchedRuns:
         return np.transpose(curves, (2, 1, 0))
 
     def _episode_spec(
-        self, drawn: Problem, policy: Any, agent: Any, by_sender: bool
+        self, drawn: Problem, policy: Policy, agent: Agent, by_sender: bool
     ) -> EpisodeSpec:
         comm_spec = comm_spec_of(drawn, policy, type(agent))._replace(speaks=False, hears=False)
         comm_specs = (comm_spec,) * drawn.n_agents

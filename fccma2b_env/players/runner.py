@@ -18,6 +18,7 @@ from fccma2b_env.engine.view_setup import NO_RULE, AgentSetup, new_view, shape_o
 from fccma2b_env.players.actions import set_action
 from fccma2b_env.players.player import HOOKS, Player, can_play_again, new_players
 from fccma2b_env.policy.contract import invalid_arm
+from fccma2b_env.policy.declarations import Policy
 from fccma2b_env.policy.machine_code import machine_code_of
 from fccma2b_env.policy.plans import Plan
 from fccma2b_env.problem.checks import frozen
@@ -34,7 +35,7 @@ _MOST_KEPT = 1_000  # players, of the problems that `vary` draws
 class Team:
     """One policy for each agent, which start episode after episode in the same memory."""
 
-    def __init__(self, policies: Sequence[Any], checkpoints: Any = ()) -> None:
+    def __init__(self, policies: Sequence[Policy], checkpoints: Any = ()) -> None:
         self._policies = policies
         self._checkpoints = checkpoints
         self._simulator = Simulator()
@@ -52,8 +53,10 @@ class Team:
 
     def _new_players(self, instance: Instance[Problem]) -> tuple[list[Player], EpisodeSpec]:
         players = new_players(self._policies, instance, instance.seed)
-        comm_specs = tuple(each.comm_spec for each in players)
-        spec = EpisodeSpec(instance.problem, comm_specs, any(each.by_sender for each in players))
+        comm_specs = tuple(player.comm_spec for player in players)
+        spec = EpisodeSpec(
+            instance.problem, comm_specs, any(player.by_sender for player in players)
+        )
         if self._can_play_again and len(self._kept) * len(players) < _MOST_KEPT:
             self._kept[instance.problem] = players, spec
         return players, spec
@@ -71,8 +74,12 @@ class EpisodeRunner:
         for player in filter(None, players):
             player.join(self.episode)
         self._learners = [index for index, player in enumerate(players) if player is None]
-        self._compiled = {each.index: each.compiled for each in players if each and each.compiled}
-        setups = [each.compiled.setup() if each and each.compiled else NO_RULE for each in players]
+        self._compiled = {
+            player.index: player.compiled for player in players if player and player.compiled
+        }
+        setups = [
+            player.compiled.setup() if player and player.compiled else NO_RULE for player in players
+        ]
         self._checkpoints = np.asarray(checkpoints, dtype=np.int64)
         shape = shape_of(setups), self._checkpoints.tobytes(), self._learners
         self.rollout = simulator.fitting(shape, lambda: self._new_rollout(setups))
@@ -167,14 +174,14 @@ class EpisodeRunner:
                 on_progress(episode.clock.slot - 1)
 
     def records(self) -> dict[str, NDArray[np.float64]]:
-        """By name: each agent's last value, or NaN."""
+        """Return each agent's last value of each record, or NaN."""
         compiled = self.rollout.shown._records
         records = dict(zip(compiled.names, compiled.values, strict=True))
         for player in filter(None, self.players):
             for name, value in player.backend.records.items():
-                own = records.setdefault(name, np.full(len(self.players), np.nan))
-                if np.isnan(own[player.index]):  # a rule records later than its `start`
-                    own[player.index] = value
+                by_agent = records.setdefault(name, np.full(len(self.players), np.nan))
+                if np.isnan(by_agent[player.index]):  # a rule records later than its `start`
+                    by_agent[player.index] = value
         return records
 
     def ask_python_agents(self) -> None:

@@ -72,7 +72,7 @@ def present(setting: str, value: Any) -> dict[int, Spans]:
 
 
 def _spans(name: str, given: Any) -> Spans:
-    """In order, with those that overlap or touch joined."""
+    """Put spans in order, and join those that overlap or touch."""
     listed = checks.listing(name, given, "[first, last] slots")
     if listed and not any(map(checks.is_listing, listed)):
         listed = [listed]
@@ -166,12 +166,12 @@ def local_arms(setting: str, value: Any) -> tuple[tuple[int, ...], ...]:
     for agent, arms in enumerate(checks.listing(setting, value, "arm lists, one per agent")):
         name = f"{setting}[{agent}]"
         listed = checks.listing(name, arms, "arm indices")
-        own = sorted(checks.whole(f"An arm in {name}", arm, 0, MAX_ARMS - 1) for arm in listed)
-        if len(set(own)) < len(own):
+        in_order = sorted(checks.whole(f"An arm in {name}", arm, 0, MAX_ARMS - 1) for arm in listed)
+        if len(set(in_order)) < len(in_order):
             raise ValueError(
-                f"{name} repeats an arm: {checks.shown(own)}. List arms by index, once."
+                f"{name} repeats an arm: {checks.shown(in_order)}. List arms by index, once."
             )
-        sets.append(tuple(own))
+        sets.append(tuple(in_order))
     return tuple(sets)
 
 
@@ -200,7 +200,7 @@ def means(setting: str, value: Any) -> NDArray[np.float64]:
 def refuse_bad_means(given: Mapping[str, Any]) -> None:
     is_gaussian = given.get("reward_distribution") == "gaussian"
     low, high = (-MAX_MEAN, MAX_MEAN) if is_gaussian else (0, 1)
-    named = {f"changes[{slot}]": own for slot, own in given.get("changes", {}).items()}
+    named = {f"changes[{slot}]": later for slot, later in given.get("changes", {}).items()}
     if "means" in given:
         named["means"] = given["means"]
     for name, values in named.items():
@@ -209,7 +209,9 @@ def refuse_bad_means(given: Mapping[str, Any]) -> None:
 
 def servers(setting: str, value: Any) -> tuple[int, ...]:
     listed = checks.listing(setting, value, "agent indices, such as [0]")
-    agents = sorted(checks.whole(f"An agent in {setting}", each, 0, MAX_AGENTS) for each in listed)
+    agents = sorted(
+        checks.whole(f"An agent in {setting}", agent, 0, MAX_AGENTS) for agent in listed
+    )
     if len(set(agents)) < len(agents):
         raise ValueError(f"{setting} repeats an agent: {checks.shown(agents)}.")
     return tuple(agents)

@@ -52,7 +52,7 @@ class UsersFiles:
         self._study_text = plan.file.read_bytes() if plan.file else None
 
     def record(self, folder: Path) -> dict[str, CodeFile]:
-        """By module name."""
+        """Return what the manifest says of each file, by module name."""
         return {
             name: CodeFile(
                 file=_relative(file, folder),
@@ -83,7 +83,7 @@ def _relative(file: Path, folder: Path) -> str:
 
 
 def _place_digest(file: Path) -> str:
-    """Of this machine and the file's whole path. It tells neither; no stranger can make it."""
+    """Digest this machine and the file's whole path, which no stranger can do."""
     return hashlib.sha256(
         f"{uuid.getnode()} {platform.node()} {file.resolve()}".encode()
     ).hexdigest()

@@ -134,7 +134,11 @@ class _JobMaker:
             trial = self._job(tried, point, problem, self._tuning)
             scored = self._job(tried, point, problem, scoring)
             candidates.append(Candidate(text, trial, scored))
-        suited = [each for each in candidates if not (each.trial.unsuited or each.scored.unsuited)]
+        suited = [
+            candidate
+            for candidate in candidates
+            if not (candidate.trial.unsuited or candidate.scored.unsuited)
+        ]
         first = (suited or candidates)[0]
         unsuited = first.scored.unsuited or first.trial.unsuited
         return replace(first.scored, candidates=suited, unsuited=unsuited)
@@ -203,8 +207,8 @@ def jobs_at(
     maker = _JobMaker(
         _Purpose(tuning_seed(seed), (), (tuning_runs,)),
         {
-            label: _Purpose(seed, terms["checkpoints"], own, terms.get("most_decisions"))
-            for label, own in looks.items()
+            label: _Purpose(seed, terms["checkpoints"], counts, terms.get("most_decisions"))
+            for label, counts in looks.items()
         },
     )
     keys = {key for point in points for key in point.parameters}

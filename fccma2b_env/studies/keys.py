@@ -17,7 +17,7 @@ import itertools
 import pickle
 import sys
 import types
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -26,6 +26,7 @@ import numpy as np
 from fccma2b_env.engine.version import MODEL_VERSION
 from fccma2b_env.evaluation import guards, user_code
 from fccma2b_env.evaluation.batch import RunSpec
+from fccma2b_env.evaluation.result import Result
 from fccma2b_env.jit.snapshots import code_facts
 from fccma2b_env.metrics.runs import joined
 from fccma2b_env.studies import store
@@ -60,7 +61,7 @@ def run_key(run_spec: RunSpec, code_digest: str, seed: int) -> str:
 
 
 def code_digest(parts: Sequence[object]) -> str | None:
-    """Of some policies or payoffs: their parameters and their files. None if any is unreadable."""
+    """Digest the parameters and files of policies or payoffs, or return None if unreadable."""
     sources = [user_code.source_digest(file) for file in user_code.needed_files(parts).values()]
     if None in sources:
         return None
@@ -114,7 +115,7 @@ class StoredKeys:
         self._n_replayed = collections.Counter[str]()  # by label
 
     def taken(self, key: str) -> list[str]:
-        """Those of KEY, KEY-2 and so on that the folder has."""
+        """Return those of KEY, KEY-2 and so on that the folder has."""
         keys = (_numbered(key, number) for number in itertools.count(1))
         return [
             *itertools.takewhile(lambda key: store.runs_folder(self.folder, key).exists(), keys)
@@ -141,7 +142,7 @@ class StoredKeys:
         usable = (key for key in reversed(taken) if self._plays_the_same(job, key, replay))
         return next(usable, _numbered(job.key, len(taken) + 1))
 
-    def _plays_the_same(self, job: Keyed, key: str, replay: Any) -> bool:
+    def _plays_the_same(self, job: Keyed, key: str, replay: Callable[[int], Result | None]) -> bool:
         is_baseline = guards.are_built_in(job.run_spec.parts)
         if is_baseline and self._n_replayed[job.label] >= _KEYS_REPLAYED:
             return True

@@ -47,7 +47,7 @@ from fccma2b_env.studies.policy_specs import new_policy_spec
 from fccma2b_env.studies.problems import PROBLEM_KEYS, SOURCES, ProblemBuilder, overlaid
 from fccma2b_env.studies.study import BUILT_IN, BUILT_IN_FOLDER, Study, mistakes_at
 
-_TOP_KEYS = {each.name for each in fields(Study)} - {"problem", "folder", "file"}
+_TOP_KEYS = {key.name for key in fields(Study)} - {"problem", "folder", "file"}
 
 
 def section_of(place: str, value: Any) -> dict[str, Any]:
@@ -193,7 +193,7 @@ def _looks(
     shipped: set[str],
     challengers: set[str],
 ) -> dict[str, tuple[int, ...]]:
-    """By label, the numbers of runs at which a policy may stop."""
+    """Return the numbers of runs at which each policy may stop, by label."""
     most = dict.fromkeys(policy_specs, runs)
     fewest = checks.whole("min_runs", study.min_runs, 2)
     for label, cap in section_of("[run_caps]", study.run_caps).items():
@@ -202,8 +202,8 @@ def _looks(
         elif label not in shipped:  # a user may keep only some of those
             raise ValueError(f"[run_caps]: {checks.unknown('policy', label, policy_specs)}")
     looks = {
-        label: (own,) if precision is None else looks_for_precision(fewest, own)
-        for label, own in most.items()
+        label: (cap,) if precision is None else looks_for_precision(fewest, cap)
+        for label, cap in most.items()
     }
     limit = checks.whole("challenger_runs", study.challenger_runs, 1)
     return looks | {label: looks_for_a_verdict(min(limit, most[label])) for label in challengers}
@@ -266,7 +266,7 @@ def make_plan(study: Study, overrides: Mapping[str, Any] | None = None) -> Study
     with mistakes_at("[sweep]"):
         axes = free_axes(sweep, overrides, policy_specs)
     n_tried = sum(
-        math.prod(map(len, each.grid.values())) for each in policy_specs.values() if each.grid
+        math.prod(map(len, spec.grid.values())) for spec in policy_specs.values() if spec.grid
     )
     n_points = max(1, len(cases)) * math.prod(map(len, axes.values()))
     if cases and "case" in axes:
@@ -275,7 +275,7 @@ def make_plan(study: Study, overrides: Mapping[str, Any] | None = None) -> Study
     shipped = set() if archive is None else set(archive[1].labels)
     challengers = set() if archive is None else policy_specs.keys() - shipped
     looks = _looks(study, runs, precision, policy_specs, shipped, challengers)
-    n_scored = sum(own[0 if is_capped else -1] for own in looks.values())
+    n_scored = sum(counts[0 if is_capped else -1] for counts in looks.values())
     _refuse_if_too_large(n_points, n_scored + n_tried * tuning_runs)
 
     points = [*_points(study, cases, axes, overrides, policy_specs)]

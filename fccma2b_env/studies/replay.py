@@ -33,7 +33,7 @@ def stored_plan(folder: Path, study: dict[str, Any], is_trusted: bool) -> StudyP
         for point in study["points"]
     ]
     specs = {label: code.policy_spec(label, table) for label, table in study["policies"].items()}
-    looks = {label: tuple(own) for label, own in study["looks"].items()}
+    looks = {label: tuple(counts) for label, counts in study["looks"].items()}
     challengers = {job["policy"] for job in study["cells"] if job["is_challenger"]}
     terms = dict(study["terms"])
     if isinstance(terms["checkpoints"], list):
@@ -95,7 +95,7 @@ class StoredRun(NamedTuple):
 def chosen_run(
     results: StudyResults, policy: str, point: dict[str, Any], number: int | None, seed: int | None
 ) -> StoredRun:
-    """Of the runs that match, the one with the most regret."""
+    """Return the run with the most regret among those that match."""
     seeds = results.study["seeds"]
     if number is not None:
         if seed is not None:
@@ -106,7 +106,7 @@ def chosen_run(
     for job in results._matching([policy], point):
         if job.result:
             regrets = zip(job.result.seeds.tolist(), job.result.regret.tolist(), strict=True)
-            runs += [StoredRun(job, numbers[each], each, regret) for each, regret in regrets]
+            runs += [StoredRun(job, numbers[played], played, regret) for played, regret in regrets]
     runs = [run for run in runs if seed in (None, run.seed)]
     if not runs:
         which = "" if seed is None else f" with seed {seed}"

@@ -217,7 +217,7 @@ class _Phase:
         return Series(job.run_spec.with_seeds(self.seeds), job.label, parts, save)
 
     def parts(self) -> dict[str, list[Result]]:
-        """By key, the batches that are finished."""
+        """Return the finished batches, by key."""
         return {self.jobs[index].key: goal.series.parts for index, goal in self.goals.items()}
 
     def announce(self) -> None:
@@ -235,7 +235,7 @@ class _Phase:
 
 
 def _tuned(plan: StudyPlan, tuning: _Phase) -> list[Job]:
-    """Each job with its best candidate. One that raised in any run is never chosen."""
+    """Give each job its best candidate. One that raised in any run is never chosen."""
     goals = iter(tuning.goals.values())
     jobs = []
     doubts: list[str] = []

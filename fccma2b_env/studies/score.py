@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fccma2b_env.evaluation.evaluate import new_series
 from fccma2b_env.evaluation.result import Result
@@ -73,9 +74,11 @@ def score_method(
             yield TaskScore(task, by_seed, Standings(jobs, _LOSS).jobs[0])
 
 
-def over_seeds(values: Any, imagined: Imagined) -> Interval:
-    """Of the mean of [training seed, episode]. Student's margin over the seeds and the safe one
-    over the episodes add as independent errors do."""
+def over_seeds(values: NDArray[np.float64], imagined: Imagined) -> Interval:
+    """Return the interval of the mean of [training seed, episode].
+
+    Student's margin over the seeds and the safe one over the episodes add as independent errors do.
+    """
     mean, low, _ = student_interval(values.mean(axis=1))
     episodes = safe_interval(sample_of(values.mean(axis=0)), imagined)
     below, above = (math.hypot(mean - low, end - mean) for end in episodes[1:])
@@ -111,7 +114,7 @@ def score_rows(scores: Sequence[TaskScore]) -> Rows:
 
 
 def as_marl_eval(name: str, scores: Sequence[TaskScore], steps: int) -> dict[str, Any]:
-    """By environment, task, method and training seed. The return is minus the regret with cost."""
+    """Nest the scores by task, method and training seed. The return is minus the loss."""
 
     def run(result: Result) -> dict[str, Any]:
         metrics = {"return": -_LOSS.of(result), _SCORE.name: _SCORE.of(result)}

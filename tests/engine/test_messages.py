@@ -204,7 +204,8 @@ def test_every_path_plays_the_same_run(name, problem):
 @pytest.mark.slow
 @pytest.mark.parametrize("on_dask", [False, True])
 def test_workers_play_the_same_runs(tmp_path, on_dask):
-    policies = {name: team for name, (team, _) in TEAMS.items()}
+    # Each worker compiles each rule anew, and the mixed team has every kind of policy.
+    policies = {name: TEAMS[name][0] for name in (["mixed"] if on_dask else TEAMS)}
     study = Study(problem=ROUGH, policies=policies, runs=4)
     with dask_client() if on_dask else contextlib.nullcontext() as client:
         results = run_study(study, tmp_path, workers=None if on_dask else 2, client=client)

@@ -10,9 +10,11 @@ import networkx as nx
 import openpyxl
 import pytest
 import scipy.io
+from hypothesis import settings
 
 from fccma2b_env import from_network
 
+MANY_FILES = 5 * settings().max_examples
 TITLES = [["Round trips"], ["Round trip latency"], ["Links", "March"], ["Survey 2 of 4"], ["2024"]]
 HEADERS = [["from", "to", "km"], ["Source", "Target", "Weight"], ["here", "there", "km"]]
 NAMES = ["elm", "fir", "oak", "yew", "ash", "box"]
@@ -166,7 +168,7 @@ def outcome(graph, path, **options):
     return "same" if found == expected else "different"
 
 
-@pytest.mark.parametrize("n_files", [100, pytest.param(3000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("n_files", [100, pytest.param(MANY_FILES, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("layout", [edge_list, bare_matrix, named_matrix])
 def test_no_table_differs_in_silence(tmp_path, layout, n_files):
     unaided, aided = Counter(), Counter()

@@ -12,7 +12,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.dispatcher import Dispatcher
 
 from fccma2b_env import run_study
-from fccma2b_env.evaluation.user_code import users_modules
+from fccma2b_env.evaluation.user_files import users_modules
 
 matplotlib.use("agg")
 

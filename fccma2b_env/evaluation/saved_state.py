@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from fccma2b_env.evaluation.user_code import users_modules
+from fccma2b_env.evaluation.user_files import users_modules
 
 _MOST_OBJECTS = 100_000
 _LARGEST_ARRAY = 50_000_000  # bytes; a larger one is taken for data that nobody writes

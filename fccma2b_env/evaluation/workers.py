@@ -22,7 +22,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import psutil
 
-from fccma2b_env.evaluation import guards, user_code
+from fccma2b_env.evaluation import guards, user_code, user_files
 from fccma2b_env.evaluation.batch import Outcome, RunSpec, load_of, play_batch, warm_up
 from fccma2b_env.evaluation.result import Result
 from fccma2b_env.policy.declarations import forget_declarations, names_of_team
@@ -110,11 +110,11 @@ class Workers:
     def _task(self, batch: RunSpec, stop_at_failure: bool) -> "_Task":
         team = _identity(batch)
         if team not in self._late_imports:
-            self._late_imports[team] = user_code.late_imports(batch.parts)
+            self._late_imports[team] = user_files.late_imports(batch.parts)
         uses_baselines = guards.any_built_in(batch.policies)
         return _Task(
             caller=self._caller,
-            baselines_digest=user_code.baselines_digest() if uses_baselines else None,
+            baselines_digest=user_files.baselines_digest() if uses_baselines else None,
             batch=user_code.packed(batch, self._late_imports[team]),
             stop_at_failure=stop_at_failure,
         )
@@ -211,7 +211,7 @@ def _this_process() -> tuple[str, int]:
 
 
 def _versions() -> tuple[str, str]:
-    return user_code.playing_digest(), np.__version__
+    return user_files.playing_digest(), np.__version__
 
 
 # The rest runs in a worker.
@@ -259,7 +259,7 @@ def _start_working_for(caller: _Caller) -> None:
 def _play_task(task: _Task, report: Callable[[float], None]) -> Outcome:
     _start_working_for(task.caller)
     forget_declarations()  # they would keep each batch's copy of the policy alive
-    if task.baselines_digest and task.baselines_digest != user_code.baselines_digest():
+    if task.baselines_digest and task.baselines_digest != user_files.baselines_digest():
         raise RuntimeError(
             "A worker has other code in its baselines package, so its results could differ. "
             "Install the same version everywhere, and restart the workers."

@@ -16,7 +16,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypedDict
 
-from fccma2b_env.evaluation import user_code
+from fccma2b_env.evaluation import user_code, user_files
 from fccma2b_env.policy import registry
 from fccma2b_env.problem import payoff_setting
 from fccma2b_env.problem.problem import Problem
@@ -41,12 +41,12 @@ class UsersFiles:
 
     def __init__(self, plan: StudyPlan) -> None:
         jobs = [job for job in plan.jobs if not job.is_baseline]
-        files = user_code.needed_files([part for job in jobs for part in job.run_spec.parts])
+        files = user_files.needed_files([part for job in jobs for part in job.run_spec.parts])
         # A named module may only hold an object, or pass on a class from elsewhere.
         named = re.findall(r"'([\w.]+?)(?:\.py)?:[\w.]+'", repr(plan.policies))
-        loaded = user_code.users_modules()
+        loaded = user_files.users_modules()
         homes = {name: Path(str(loaded[name].__file__)) for name in named if name in loaded}
-        files |= user_code.with_imports(homes)
+        files |= user_files.with_imports(homes)
         self._files = {name: file for name, file in sorted(files.items()) if file.is_file()}
         self._texts = {name: file.read_bytes() for name, file in self._files.items()}
         self._study_text = plan.file.read_bytes() if plan.file else None
@@ -56,7 +56,7 @@ class UsersFiles:
         return {
             name: CodeFile(
                 file=_relative(file, folder),
-                digest=user_code.digest_of_text(self._texts[name]),
+                digest=user_files.digest_of_text(self._texts[name]),
                 place=_place_digest(file),
             )
             for name, file in self._files.items()
@@ -67,7 +67,7 @@ class UsersFiles:
         if self._study_text is not None:
             store.write_atomically(copy / "study.toml", self._study_text)
         for name, file in self._files.items():
-            place = f"{_COPIED_SCRIPT}.py" if name == _MAIN else user_code.place_of(name, file)
+            place = f"{_COPIED_SCRIPT}.py" if name == _MAIN else user_files.place_of(name, file)
             store.write_atomically(copy / place, self._texts[name])
 
 
@@ -151,15 +151,15 @@ class FolderCode:
         yield self._home / recorded["file"]
         if module == _MAIN:
             yield Path(Path(recorded["file"]).name)
-        elif found := user_code.find_file(module, [str(Path.cwd()), *sys.path]):
+        elif found := user_files.find_file(module, [str(Path.cwd()), *sys.path]):
             yield found
 
     def _is_the_users_own(self, module: str, file: Path) -> bool:
-        if not (file.is_file() and user_code.is_users(module, str(file.resolve()))):
+        if not (file.is_file() and user_files.is_users(module, str(file.resolve()))):
             return False
         has_played_here = self._record[module]["place"] == _place_digest(file)
-        home = user_code.home_of(module, file.resolve())
-        would_import = file if module == _MAIN else user_code.find_file(module, [str(home)])
+        home = user_files.home_of(module, file.resolve())
+        would_import = file if module == _MAIN else user_files.find_file(module, [str(home)])
         if would_import is None or would_import.resolve() != file.resolve():
             return False
         is_importable = any(Path(entry).resolve() == home for entry in ["", *sys.path])
@@ -167,16 +167,16 @@ class FolderCode:
         if not (has_played_here or (is_importable and not is_in_the_folder)):
             return False
         return all(
-            name in self._record and self._record[name]["digest"] == user_code.source_digest(path)
-            for name, path in user_code.with_imports({module: file}).items()
+            name in self._record and self._record[name]["digest"] == user_files.source_digest(path)
+            for name, path in user_files.with_imports({module: file}).items()
         )
 
     def _is_defined_by_the_user(self, loaded: object) -> bool:
         """A name such as mine:os.system reaches past the user's file."""
         names = {name for name in self._record if name != _MAIN}
         names |= {Path(self._record[_MAIN]["file"]).stem} if _MAIN in self._record else set()
-        is_instance_of_ours = user_code.is_baseline(loaded)
-        return is_instance_of_ours or not names.isdisjoint(user_code.defining_files([loaded]))
+        is_instance_of_ours = user_files.is_baseline(loaded)
+        return is_instance_of_ours or not names.isdisjoint(user_files.defining_files([loaded]))
 
     def _loaded_on_trust(self, module: str, name: str) -> Any:
         copy = self._folder / store.SOURCE_COPY
@@ -185,8 +185,8 @@ class FolderCode:
                 if script.is_file():
                     return _load(_MAIN, script, name)
             raise ValueError(f"{name} is from a script or a notebook that the folder lacks.")
-        homes = [user_code.home_of(module, file.resolve()) for file in self._candidates(module)]
-        folders = [copy] if user_code.find_file(module, [str(copy)]) else [Path(), *homes]
+        homes = [user_files.home_of(module, file.resolve()) for file in self._candidates(module)]
+        folders = [copy] if user_files.find_file(module, [str(copy)]) else [Path(), *homes]
         try:
             return user_code.load_object(f"{module}:{name}", folders)
         except ImportError as error:
@@ -196,7 +196,7 @@ class FolderCode:
 
 
 def _load(module: str, file: Path, name: str) -> Any:
-    home = user_code.home_of(module, file.resolve())
+    home = user_files.home_of(module, file.resolve())
     if module != _MAIN:
         return user_code.load_object(f"{module}:{name}", [home])
     guards = (node for node in ast.parse(file.read_bytes()).body if isinstance(node, ast.If))

@@ -24,7 +24,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from fccma2b_env.engine.version import MODEL_VERSION
-from fccma2b_env.evaluation import guards, user_code
+from fccma2b_env.evaluation import guards, user_files
 from fccma2b_env.evaluation.batch import RunSpec
 from fccma2b_env.evaluation.result import Result
 from fccma2b_env.jit.snapshots import code_facts
@@ -50,7 +50,7 @@ class Keyed(Protocol):
 def run_key(run_spec: RunSpec, code_digest: str, seed: int) -> str:
     parts = (
         MODEL_VERSION,
-        user_code.playing_digest(),
+        user_files.playing_digest(),
         np.__version__,  # NumPy draws the instances, and may change its streams
         run_spec.problem.digest,
         run_spec.checkpoints,
@@ -62,10 +62,10 @@ def run_key(run_spec: RunSpec, code_digest: str, seed: int) -> str:
 
 def code_digest(parts: Sequence[object]) -> str | None:
     """Digest the parameters and files of policies or payoffs, or return None if unreadable."""
-    sources = [user_code.source_digest(file) for file in user_code.needed_files(parts).values()]
+    sources = [user_files.source_digest(file) for file in user_files.needed_files(parts).values()]
     if None in sources:
         return None
-    baselines = user_code.baselines_digest() if guards.any_built_in(parts) else None
+    baselines = user_files.baselines_digest() if guards.any_built_in(parts) else None
     state = io.BytesIO()
     try:
         _StateWriter(state).dump([sorted(map(str, sources)), baselines, [*parts]])
@@ -95,7 +95,7 @@ class _StateWriter(pickle.Pickler):
     def _code_of(self, thing: Any) -> list[Any]:
         if thing.__module__ == "__main__" and not hasattr(sys.modules["__main__"], "__file__"):
             raise pickle.PicklingError("A notebook's code has no source to watch.")
-        code = repr([code_facts(function.__code__) for function in user_code.functions_of(thing)])
+        code = repr([code_facts(function.__code__) for function in user_files.functions_of(thing)])
         if id(thing) in self._seen:  # a closure may hold its own function
             return [thing.__qualname__, code]
         self._seen[id(thing)] = thing

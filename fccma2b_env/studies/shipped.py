@@ -17,7 +17,7 @@ from fccma2b_env.evaluation.evaluate import new_series
 from fccma2b_env.evaluation.guards import caution, telling_seeds
 from fccma2b_env.evaluation.result import Result
 from fccma2b_env.evaluation.run_loop import Progress, played
-from fccma2b_env.evaluation.user_code import baselines_digest
+from fccma2b_env.evaluation.user_files import baselines_digest
 from fccma2b_env.evaluation.workers import Workers
 from fccma2b_env.jit.cache import SOURCE_DIGEST
 from fccma2b_env.metrics.definitions import REGRET, REGRET_WITH_COST

@@ -11,9 +11,6 @@ from fccma2b_env import (
 )
 from fccma2b_env.policy import send
 
-pytestmark = pytest.mark.filterwarnings("ignore:Tuning")
-
-
 TWO = Problem(means=[1, 0], n_agents=2, horizon=5)
 
 

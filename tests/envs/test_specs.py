@@ -8,8 +8,6 @@ from gymnasium.envs.registration import EnvSpec
 
 import baselines
 
-pytestmark = pytest.mark.filterwarnings("ignore:Tuning")
-
 
 def test_a_spec_keeps_its_teammates_or_is_not_written():
     make = functools.partial(gymnasium.make, "fccma2b/small-v0")

@@ -19,9 +19,6 @@ from fccma2b_env.policy.declarations import name_of
 from fccma2b_env.policy.registry import as_policy
 from fccma2b_env.problem.seeds import run_seeds
 
-pytestmark = pytest.mark.filterwarnings("ignore:Tuning")
-
-
 TEAM = Problem(means=[0.5, 0.3, 0.9], n_agents=4, arms_per_agent=3, horizon=60)
 
 

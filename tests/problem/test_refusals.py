@@ -16,9 +16,6 @@ from fccma2b_env import (
     vector_env,
 )
 
-pytestmark = pytest.mark.filterwarnings("ignore:Tuning")
-
-
 TWO = Problem(means=[1, 0], n_agents=2, horizon=5)
 
 

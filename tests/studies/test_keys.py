@@ -16,7 +16,7 @@ from numba.extending import overload, register_jitable
 
 from fccma2b_env import Problem, Study, compiled_policy, evaluate, load_results, run_study
 from fccma2b_env.evaluation.guards import NotRepeating
-from fccma2b_env.evaluation.user_code import baselines_digest, users_modules
+from fccma2b_env.evaluation.user_files import baselines_digest, users_modules
 from fccma2b_env.problem.seeds import run_seeds
 
 # Always pulling arm i has a regret of 10·i.

@@ -246,7 +246,15 @@ def scaling() -> None:
 # It runs in both checkouts, and times each line that it is sent.
 TIMER = """
 import sys, time, numpy as np
-from fccma2b_env import Study, evaluate, parallel_env, run_study, vector_env
+from fccma2b_env import Study, compiled_policy, evaluate, parallel_env, run_study, vector_env
+from fccma2b_env.policy import share
+from baselines import AAELCB
+
+@compiled_policy
+class Sharer(AAELCB):
+    sharing = "own"
+    def after_pull(self, view):
+        if view.last_observed: share(view, view.last_arm)
 
 class Idle:
     def __init__(self, context): pass
@@ -268,11 +276,18 @@ RELEASE_JOBS = {
     "Short episodes": f"evaluate('aae-lcb', runs=500, **{SHORT})",
     "Messages of its own": "evaluate('local-news', runs=1)",
     "Collisions": "evaluate('mc-top-m', 'collide-v0', runs=200)",
+    "Shares at every pull": "evaluate(Sharer, runs=2, delay=5)",
+    "On demand": "evaluate('aae-lcb', runs=1, delay=5, sharing='on-demand')",
+    "Pareto delays": "evaluate('aae-lcb', runs=1, extra_delay={'pareto': 1.2})",
+    "`co-ucb`": "evaluate('co-ucb', runs=1, n_agents=1, horizon=500_000)",
+    "`kl-ucb`": "evaluate('kl-ucb', runs=1, n_agents=1, horizon=300_000)",
+    "`thompson`": "evaluate('thompson', runs=1, n_agents=1, horizon=300_000)",
     "A plain policy": "evaluate(Idle, runs=20, horizon=2_000)",
     "A batched policy": "evaluate('learned', 'small-v0', runs=300)",
     "A study": f"run_study(Study(problem={SHORT}, runs=100), workers=1)",
     "`step`": "steps(parallel_env(), {f'agent_{j}': 0 for j in range(10)}, 10_000)",
     "`vector_env`": "steps(vector_env(256, 'small-v0'), np.zeros(768, int), 400)",
+    "`vector_env`, at 100 arms": "steps(vector_env(256), np.zeros(2560, int), 200)",
 }
 
 

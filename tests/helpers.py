@@ -266,3 +266,10 @@ def without_distortion(settings):
     """Notes would escape noise and attacks, so they are refused there."""
     liars = dict.fromkeys(settings.get("malicious", ()), "own")
     return settings | {"noise": 0, "malicious": liars}
+
+
+def python(code, cwd, **variables):
+    (cwd / "script.py").write_text(code)
+    done = run(sys.executable, "-B", "script.py", cwd=cwd, **variables)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip()

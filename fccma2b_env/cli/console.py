@@ -14,7 +14,6 @@ from rich.text import Text
 
 from fccma2b_env.evaluation.batch import warm_up
 from fccma2b_env.evaluation.run_loop import Progress
-from fccma2b_env.jit.compiling import on_compiling
 from fccma2b_env.policy.declarations import Policy
 from fccma2b_env.reports.formats import is_numeric
 
@@ -50,7 +49,6 @@ class TerminalProgress(Progress):
         self._bar.add_task("", total=1)
         (self._task,) = self._bar.tasks
         self._started = self._next_line = time.monotonic()
-        self._has_said_compiling = False
         self.has_begun = False
 
     def __enter__(self) -> Self:
@@ -69,20 +67,12 @@ class TerminalProgress(Progress):
     def begin(self) -> None:
         self.has_begun = True
 
-    def _say_compiling(self) -> None:
-        if not self._has_said_compiling:
-            self._has_said_compiling = True
-            console.print(
-                "Compiling, which takes some seconds. Our own code is cached for next time."
-            )
-
     def prepare(self, policies: Iterable[Policy]) -> None:
         # The compiler does not stop for Ctrl-C, so it works in a thread while this one listens.
-        with on_compiling(self._say_compiling):
-            thread = threading.Thread(target=warm_up, args=(policies,), daemon=True)
-            thread.start()
-            while thread.is_alive():
-                thread.join(0.1)
+        thread = threading.Thread(target=warm_up, args=(policies,), daemon=True)
+        thread.start()
+        while thread.is_alive():
+            thread.join(0.1)
         if console.is_terminal:
             self._bar.start()
 

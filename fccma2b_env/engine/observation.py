@@ -62,6 +62,7 @@ class ObservationSpec:
         self.size = math.prod(self.shape)
         self.flat_form = FlatForm(
             is_by_arm=mode == "arms",
+            has_options=any(part.option for part in self.parts),
             starts=np.array([self._starts.get(part.name, ABSENT) for part in PARTS], np.int64),
             sender_stride=problem.n_arms * sum("sender" in part.axes for part in PARTS),
             n_arms=problem.n_arms,

@@ -81,6 +81,7 @@ class FlatForm(Struct):
     """Where each part stands in the flat observation, and what scales it to [0, 1]."""
 
     is_by_arm: bool  # then the rows of `arm_rows` are written instead
+    has_options: bool  # whether it has any part that is not always there
     starts: Ints  # in the order of PARTS
     sender_stride: int
     n_arms: int
@@ -228,20 +229,46 @@ def _writer(position: int, part: Part, is_scaled: bool) -> Any:
     return inlined_closure(write, f"write_{name}")
 
 
-_write_scaled = in_turn([_writer(*item, is_scaled=True) for item in enumerate(PARTS)])
-_write_unscaled = in_turn([_writer(*item, is_scaled=False) for item in enumerate(PARTS)])
+def _writers(is_scaled: bool, are_optional: bool) -> Any:
+    parts = [item for item in enumerate(PARTS) if (item[1].option is not None) == are_optional]
+    return in_turn([_writer(position, part, is_scaled) for position, part in parts])
 
 
-@kernel
+_write_scaled = _writers(is_scaled=True, are_optional=False)
+_write_scaled_options = _writers(is_scaled=True, are_optional=True)
+_write_unscaled = _writers(is_scaled=False, are_optional=False)
+_write_unscaled_options = _writers(is_scaled=False, are_optional=True)
+
+
+@inlined
 def write_flat(form: FlatForm, observable: Observable, first_agent: int, out: Singles2D) -> None:
     """Write the flat observations of as many agents as `out` has rows."""
     if form.is_by_arm:
         write_arm_rows(form, observable, first_agent, out)
-    else:
-        _write_scaled((form, observable, first_agent, out))
+        return
+    _write_flat_parts(form, observable, first_agent, out)
+    if form.has_options:
+        _write_flat_options(form, observable, first_agent, out)
+
+
+@kernel
+def _write_flat_parts(form: FlatForm, observable: Observable, first: int, out: Singles2D) -> None:
+    _write_scaled((form, observable, first, out))
+
+
+@kernel
+def _write_flat_options(form: FlatForm, observable: Observable, first: int, out: Singles2D) -> None:
+    _write_scaled_options((form, observable, first, out))
 
 
 @kernel
 def write_exact(form: FlatForm, observable: Observable, out: Floats2D) -> None:
     """The values of all agents' dict observations, at their flat positions."""
     _write_unscaled((form, observable, 0, out))
+    if form.has_options:
+        _write_exact_options(form, observable, out)
+
+
+@kernel
+def _write_exact_options(form: FlatForm, observable: Observable, out: Floats2D) -> None:
+    _write_unscaled_options((form, observable, 0, out))

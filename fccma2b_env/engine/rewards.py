@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from fccma2b_env.engine.comms.traffic import Traffic, n_sent_by
 from fccma2b_env.engine.model.knowledge import Observable, row_of
-from fccma2b_env.jit.compiling import kernel
+from fccma2b_env.jit.compiling import inlined
 from fccma2b_env.jit.fields import Flags, Floats, Floats2D, Indices, Ints, ReadInts, as_index
 from fccma2b_env.jit.structs import Struct
 from fccma2b_env.problem.problem import Problem
@@ -81,7 +81,7 @@ def new_rewards(problem: Problem, reward_mode: RewardMode, actions: Ints) -> Rew
     )
 
 
-@kernel
+@inlined
 def set_stand_ins(
     rewards: Rewards, observable: Observable, agents: Indices, all_have_chosen: bool
 ) -> None:
@@ -107,7 +107,7 @@ def set_stand_ins(
             rewards.stand_ins[agent, arm] = stand_in
 
 
-@kernel
+@inlined
 def pay(rewards: Rewards, agents: Indices) -> None:
     """Add what these agents' pulls of this slot pay."""
     unpaid = rewards.unpaid
@@ -132,7 +132,7 @@ def pay(rewards: Rewards, agents: Indices) -> None:
             unpaid[anyone] += for_all
 
 
-@kernel
+@inlined
 def charge(rewards: Rewards, traffic: Traffic) -> None:
     """Take off the cost of the messages sent since the last charge, and pool if all share."""
     if rewards.message_cost > 0:

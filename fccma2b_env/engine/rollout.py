@@ -116,7 +116,7 @@ def play(episode: Episode, rollout: Rollout, last_slot: int, budget: int) -> int
         if n_deciders > 0 and not _decide(episode, rollout):
             return INVALID_ARM
         if rollout.is_paid:
-            set_stand_ins(episode.rewards, episode.observable, clock.deciders[:n_deciders], True)
+            _set_stand_ins(episode)
         settle(episode)
         for turn in range(n_deciders):
             pull(episode, clock.deciders[turn])
@@ -124,11 +124,30 @@ def play(episode: Episode, rollout: Rollout, last_slot: int, budget: int) -> int
         if channel.is_logged:
             _log_turns(episode)
         if rollout.is_paid:
-            pay(episode.rewards, clock.deciders[:n_deciders])
+            _pay(episode)
         end_slot(episode, last_slot + 1)
         if rollout.is_paid:
-            charge(episode.rewards, channel.traffic)
+            _charge(episode)
         channel.work += 1 + n_deciders
+
+
+# Only a learner is paid, so these three are compiled apart.
+
+
+@kernel
+def _set_stand_ins(episode: Episode) -> None:
+    clock = episode.clock
+    set_stand_ins(episode.rewards, episode.observable, clock.deciders[: clock.n_deciders], True)
+
+
+@kernel
+def _pay(episode: Episode) -> None:
+    pay(episode.rewards, episode.clock.deciders[: episode.clock.n_deciders])
+
+
+@kernel
+def _charge(episode: Episode) -> None:
+    charge(episode.rewards, episode.channel.traffic)
 
 
 @kernel

@@ -31,7 +31,7 @@ def _copy(source: Any, target: Any) -> None:
         target[np.uint64(position)] = source[position]
 
 
-@kernel
+@inlined
 def play_turns(episode: Episode, first_turn: int, end_turn: int, latest: int) -> None:
     """Play some turns, and end the slot after its last. The rewards hold just what they pay."""
     clock = episode.clock

@@ -25,10 +25,12 @@ import psutil
 from fccma2b_env.evaluation import guards, user_code, user_files
 from fccma2b_env.evaluation.batch import Outcome, RunSpec, load_of, play_batch, warm_up
 from fccma2b_env.evaluation.result import Result
+from fccma2b_env.jit import notice
 from fccma2b_env.policy.declarations import forget_declarations, names_of_team
 
 OnProgress = Callable[[int, float], None]  # which batch, and how many of its runs are done
 
+_COMPILING = -1.0  # a worker's report, in place of a number of runs
 _SECONDS_PER_REPORT = 0.2
 _LOAD_WORTH_WORKERS = 10  # starting them would take longer than playing less
 _TASKS_PER_WORKER = 3  # submitted at a time
@@ -104,7 +106,9 @@ class Workers:
                 yield index, future.result()
             while not processes.reports.empty():
                 ticket, runs = processes.reports.get()
-                if ticket in indices:
+                if runs == _COMPILING:
+                    notice.say_once()
+                elif ticket in indices:
                     on_progress(indices[ticket], runs)
 
     def _task(self, batch: RunSpec, stop_at_failure: bool) -> "_Task":
@@ -272,7 +276,7 @@ def _play_task(task: _Task, report: Callable[[float], None]) -> Outcome:
             next_report = time.monotonic() + _SECONDS_PER_REPORT
             report(runs)
 
-    with user_code.unpacked(task.batch) as batch:
+    with notice.said_through(lambda: report(_COMPILING)), user_code.unpacked(task.batch) as batch:
         outcome = play_batch(batch, report_sometimes, task.stop_at_failure)
     for position, failure in enumerate(outcome.failures):
         try:

@@ -7,6 +7,7 @@ writable.
 
 import contextlib
 import hashlib
+import os
 import pickle
 import re
 import sys
@@ -15,8 +16,13 @@ from pathlib import Path
 from typing import Any
 
 import numba
+import numpy as np
 from numba.core.caching import FunctionCache, IndexDataCacheFile
 
+from fccma2b_env.jit.libraries import mutually_recursive
+
+MOST_RULES = 500  # on disk, where each edit of a rule adds one
+_RULE = "rule-"
 _PACKAGE = Path(__file__).parents[1]
 # All that compiles, and the files from which it takes constants.
 COMPILED = (
@@ -69,14 +75,19 @@ class _StampedFiles(IndexDataCacheFile):
 class _StampedCache(FunctionCache):
     """Numba's cache of one function, kept in stamped files."""
 
-    def __init__(self, function: Callable[..., Any], stamp: str, name: str | None) -> None:
+    def __init__(self, function: Callable[..., Any], digest: str | None) -> None:
         super().__init__(function)
-        name = f"{name}.{sys.implementation.cache_tag}" if name else self._impl.filename_base
+        self._is_rule = digest is not None
+        name = self._impl.filename_base
+        if self._is_rule:
+            name = f"{_RULE}{digest}.{sys.implementation.cache_tag}"
         if numba.config.BOUNDSCHECK:
             name += "-checked"
-        self._cache_file = _StampedFiles(self._cache_path, name, (SOURCE_DIGEST, stamp))
+        self._cache_file = _StampedFiles(self._cache_path, name, (SOURCE_DIGEST, np.__version__))
 
     def load_overload(self, signature: Any, context: Any) -> Any:
+        with contextlib.suppress(OSError):
+            os.utime(self._cache_file._index_path)  # the rules that are in use stay
         try:
             return super().load_overload(signature, context)
         except Exception:  # a damaged entry is compiled again
@@ -85,12 +96,22 @@ class _StampedCache(FunctionCache):
             return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
+        if compiled.library.has_dynamic_globals or mutually_recursive(compiled.library):
+            return  # it holds addresses of this process
         with contextlib.suppress(OSError):
             super().save_overload(signature, compiled)
+            if self._is_rule:
+                _drop_oldest_rules(Path(self._cache_path))
 
 
-def keep_on_disk(compiled: Any, stamp: str, name: str | None) -> None:
-    """`stamp` must change with all that the function depends on outside this package's source.
-    `name` names the files."""
+def _drop_oldest_rules(folder: Path) -> None:
+    indexes = sorted(folder.glob(f"{_RULE}*.nbi"), key=os.path.getmtime)
+    for index in indexes[:-MOST_RULES]:
+        for file in folder.glob(f"{index.stem}.*"):
+            file.unlink()
+
+
+def keep_on_disk(compiled: Any, digest: str | None = None) -> None:
+    """A rule needs a `digest` of all that it depends on outside this package's source."""
     with contextlib.suppress(RuntimeError, OSError):  # no source file, or no writable folder
-        compiled._cache = _StampedCache(compiled.py_func, stamp, name)
+        compiled._cache = _StampedCache(compiled.py_func, digest)

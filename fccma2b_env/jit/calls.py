@@ -9,6 +9,7 @@ from numba import types
 from numba.core import cgutils, errors
 
 from fccma2b_env.jit.compiling import compiled_as
+from fccma2b_env.jit.dispatchers import call_address
 from fccma2b_env.jit.structs import BY_ADDRESS, Struct
 
 AnyStruct = TypeVar("AnyStruct", bound=Struct)
@@ -51,17 +52,9 @@ def optional_field(struct: Struct, name: str) -> Any:
 
 def _call_at(_: Any, address: Any, first: Any, second: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        convention = context.call_conv
-        argument_types = (types.voidptr, second)
-        function_type = convention.get_function_type(types.int64, argument_types)
-        function = builder.inttoptr(arguments[0], function_type.as_pointer())
-        values = (builder.inttoptr(arguments[1], cgutils.voidptr_t), arguments[2])
-        status, answer = convention.call_function(
-            builder, function, types.int64, argument_types, values
-        )
-        with cgutils.if_unlikely(builder, status.is_error):
-            convention.return_status_propagate(builder, status)
-        return answer
+        function = builder.inttoptr(arguments[0], cgutils.voidptr_t)
+        structs = builder.inttoptr(arguments[1], cgutils.voidptr_t), arguments[2]
+        return call_address(context, builder, function, types.int64(types.voidptr, second), structs)
 
     return types.int64(types.int64, types.int64, second), generate
 

@@ -1,53 +1,46 @@
 """The decorators by which functions are compiled."""
 
-import contextlib
 import types
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import numba
 import numpy as np
-from numba.core import cgutils, event
+from numba.core import cgutils
 from numba.extending import intrinsic, overload
 
 from fccma2b_env.jit.cache import keep_on_disk
+from fccma2b_env.jit.dispatchers import Inlined, Kernel
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 JIT_ENABLED = not numba.config.DISABLE_JIT
 
 
-def compile_function(
-    function: Function, stamp: str | None, name: str | None = None, **options: Any
-) -> Function:
-    """Compile on first call. With a stamp of None nothing is cached; else see `keep_on_disk`."""
-    compiled = numba.njit(error_model="numpy", no_cfunc_wrapper=True, **options)(function)
-    if JIT_ENABLED and stamp is not None:
-        keep_on_disk(compiled, stamp, name)
-        _share_among_constants(compiled)
+def compile_function(kind: type[Inlined | Kernel], function: Function, **options: Any) -> Function:
+    """Compile on first call, and keep nothing on disk."""
+    if not JIT_ENABLED:
+        return function
+    compiled: Any = kind(function, options)
     return compiled
 
 
-def _share_among_constants(compiled: Any) -> None:
-    """Numba would compile a function again for each constant number that a caller passes."""
-    usual = compiled.get_call_template
-    constants = (numba.types.IntegerLiteral, numba.types.BooleanLiteral)
-
-    def for_any_number(arguments: Any, keywords: Any) -> Any:
-        kinds = (kind.literal_type if isinstance(kind, constants) else kind for kind in arguments)
-        return usual(tuple(kinds), keywords)
-
-    compiled.get_call_template = for_any_number
+def _kept(compiled: Function) -> Function:
+    if JIT_ENABLED:
+        keep_on_disk(compiled)
+    return compiled
 
 
 def kernel(function: Function) -> Function:
-    """Compile a function that Python calls, or that is too large to copy into its callers."""
-    return compile_function(function, "", forceinline=False)  # or it would inherit its caller's
+    """Compile a function by itself, when a run first reaches it: one that Python calls, that is
+    large, or that only some problems need. If compiled code calls it, it must return what its
+    annotation says."""
+    return _kept(compile_function(Kernel, function))
 
 
 def inlined(function: Function) -> Function:
     """Compile a small function into each compiled caller."""
-    return compile_function(function, "", forceinline=True)
+    return _kept(compile_function(Inlined, function))
 
 
 def wrapping(function: Function) -> Function:
@@ -62,7 +55,7 @@ def inlined_closure(function: Any, name: str) -> Any:
         function.__code__, function.__globals__, None, function.__defaults__, function.__closure__
     )
     copy.__qualname__ = name
-    return compile_function(copy, None, forceinline=True)
+    return compile_function(Inlined, copy)
 
 
 def compiled_as(definition: Callable[..., Any]) -> Callable[[Function], Function]:
@@ -108,20 +101,3 @@ def _as_sequence(given: Any) -> Any:
     if isinstance(given, numba.types.Tuple):  # of mixed types, which Numba cannot loop over
         return lambda given: np.array(given)
     return lambda given: given
-
-
-@contextlib.contextmanager
-def on_compiling(notify: Callable[[], None]) -> Iterator[None]:
-    """Call `notify` whenever a function starts to compile."""
-
-    class Listener(event.Listener):
-        """Hears Numba's events."""
-
-        def on_start(self, _: Any) -> None:
-            notify()
-
-        def on_end(self, _: Any) -> None:
-            pass
-
-    with event.install_listener("numba:compile", Listener()):
-        yield

@@ -5,6 +5,7 @@ that it calls. A helper that was compiled earlier keeps the values of that time,
 bounds. So a snapshot holds fresh copies of them all, and a digest that tells two snapshots apart.
 """
 
+import builtins
 import dis
 import functools
 import hashlib
@@ -17,10 +18,16 @@ from typing import Any
 
 import numba
 import numpy as np
+from numba.core import imputils
 from numba.core.registry import cpu_target
+from numba.core.typing import templates as typing_templates
 from numba.extending import is_jitted, overload
 
-_LIBRARIES = {"fccma2b_env", "llvmlite", "numba", "numpy", *sys.stdlib_module_names}
+from fccma2b_env.jit.dispatchers import Inlined
+
+# Not all of Python's own modules, since a user's file may have the name of one.
+_LIBRARIES = {"fccma2b_env", "llvmlite", "numba", "numpy"}
+_LIBRARIES |= {"builtins", "cmath", "math", "operator", "_operator"}
 _CONSTANTS = (type(None), bool, int, float, complex, str, bytes, np.number, np.bool_, np.dtype)
 
 Check = Callable[[Any, frozenset[str]], None]  # a value, and the names that its reader uses
@@ -30,8 +37,9 @@ class Snapshot:
     """A function, with copies of all that it names.
 
     Attributes:
-        digest: Equal only for snapshots that compile to the same code. Where it rests on an
-            object's identity, it holds while the snapshot lives, and `is_portable` is false.
+        digest: Equal only for snapshots that compile to the same code.
+        is_portable: Whether that holds in other processes too. It does if the function names only
+            numbers, text, tuples, arrays, modules, compiled helpers and what the libraries offer.
     """
 
     def __init__(self, function: Any, check: Check) -> None:
@@ -67,6 +75,8 @@ class Snapshot:
             return value.copy(order="K")
         elif _is_from_library(value):
             self._facts.append((getattr(value, "__module__", ""), value.__name__))
+            if isinstance(value, types.ModuleType):
+                self._note_values(value, names)
         elif isinstance(value, types.ModuleType):
             return self._module_copy(value, names)
         elif is_jitted(value):
@@ -76,6 +86,21 @@ class Snapshot:
         else:
             self._by_identity(value)
         return value
+
+    def _note_values(self, library: types.ModuleType, names: frozenset[str]) -> None:
+        """A library's functions do not change, but anybody may set a value in it."""
+        if self._was_copied((library, names)):
+            return
+        self._copies[library, names] = library
+        for name in sorted(vars(library).keys() & names):
+            value = vars(library)[name]
+            if isinstance(value, (*_CONSTANTS, tuple, np.ndarray)) or is_jitted(value):
+                self._facts.append(name)
+                self._copy(value, names)
+            elif _is_from_library(value) and isinstance(value, types.ModuleType):
+                self._note_values(value, names)
+            elif not callable(value) or _is_users(value):
+                self.is_portable = False
 
     def _by_identity(self, value: Any) -> None:
         """A class or a ufunc stays what it is. Any other object may have changed."""
@@ -105,10 +130,12 @@ class Snapshot:
         facts, used_globals, names = _read_code(function.__code__)
         cells = tuple(types.CellType() for _ in code.co_freevars)
         copy = types.FunctionType(code, dict(function.__globals__), None, None, cells)
+        copy.__module__ = __name__  # loading machine code imports the modules of its functions
         self._copies[function, "plain"] = copy
         wrap(copy)
         self._facts.append(facts)
         self._replace(copy.__globals__, used_globals, names)
+        self._note_values(builtins, used_globals.difference(copy.__globals__))
         copy.__defaults__ = self._copy(function.__defaults__, names)
         copy.__annotations__ = function.__annotations__  # an overload's must match its own
         for cell, original in zip(cells, function.__closure__ or (), strict=True):
@@ -117,7 +144,9 @@ class Snapshot:
 
     def _jitted_copy(self, helper: Any) -> Any:
         def wrap(copy: Any) -> None:
-            self._copies[helper] = _jitted(copy, options, helper.locals)
+            self._copies[helper] = _jitted(
+                copy, options, helper.locals, isinstance(helper, Inlined)
+            )
 
         if not self._was_copied(helper):
             options = helper.targetoptions | {"boundscheck": True}
@@ -129,6 +158,7 @@ class Snapshot:
 
     def _overloaded_copy(self, function: Any) -> Any:
         """A plain function, which compiled code can call only through its overloads."""
+        self.is_portable = False  # an overload runs any Python as it compiles
         cpu_target.typing_context.refresh()
         kind = cpu_target.typing_context._get_global_type(function)
         templates = getattr(kind, "templates", ())
@@ -159,7 +189,7 @@ def reduced_if_jitted(thing: Any) -> Any:
         return pkgutil.resolve_name, (f"{thing.__module__}:{thing.__name__}",)
     return (
         _jitted,
-        (thing.py_func, thing.targetoptions, thing.locals),
+        (thing.py_func, thing.targetoptions, thing.locals, isinstance(thing, Inlined)),
         _signatures(thing),
         None,
         None,
@@ -167,7 +197,9 @@ def reduced_if_jitted(thing: Any) -> Any:
     )
 
 
-def _jitted(function: Any, options: dict[str, Any], local_types: Any) -> Any:
+def _jitted(function: Any, options: dict[str, Any], local_types: Any, is_inlined: bool) -> Any:
+    if is_inlined:
+        return Inlined(function, options)
     return numba.jit(locals=local_types, **options)(function)
 
 
@@ -191,6 +223,29 @@ def _is_from_library(value: Any) -> bool:
     home = name if is_module else getattr(value, "__module__", None) or ""
     holder = value if is_module else getattr(sys.modules.get(home), name, None)
     return home.partition(".")[0] in _LIBRARIES and holder is value
+
+
+def _is_users(thing: Any) -> bool:
+    home = getattr(thing, "__module__", None) or "builtins"
+    return home.partition(".")[0] not in _LIBRARIES
+
+
+def is_numba_extended() -> bool:
+    """Whether anybody else has told Numba what a library's function, an operator or an attribute
+    means. No snapshot can see that."""
+    typing = typing_templates.builtin_registry
+    lowering = imputils.builtin_registry
+    templates = [*typing.functions, *typing.attributes]
+    meanings = [
+        (template.key, template._overload_func)
+        for template in templates
+        if hasattr(template, "_overload_func")
+    ]
+    meanings += [(key, generate) for generate, key, _ in [*lowering.functions, *lowering.getattrs]]
+    return any(
+        _is_users(meaning) and not (isinstance(key, types.FunctionType) and _is_users(key))
+        for key, meaning in meanings
+    )
 
 
 def code_facts(code: types.CodeType) -> Any:

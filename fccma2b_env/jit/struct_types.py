@@ -6,7 +6,7 @@ import numba
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.core.typing.templates import AttributeTemplate, signature
+from numba.core.typing.templates import AttributeTemplate
 from numba.extending import (
     NativeValue,
     infer_getattr,
@@ -90,8 +90,10 @@ def _load(builder: Any, struct: Any, offset: int, kind: Any, is_fixed: bool = Tr
 def _load_field(context: Any, builder: Any, struct_type: StructType, struct: Any, name: str) -> Any:
     kind, offset = struct_type.fields[name]
     if offset is None:
-        getter = PROPERTIES[struct_type.name, name]
-        return context.compile_internal(builder, getter, signature(kind, struct_type), [struct])
+        getter = numba.typeof(PROPERTIES[struct_type.name, name])
+        call = getter.get_call_type(context.typing_context, (struct_type,), {})
+        value = context.get_function(getter, call)(builder, [struct])
+        return context.cast(builder, value, call.return_type, kind)
     if kind == OPTIONAL_FLOAT:
         optional = context.make_helper(builder, kind)
         optional.data = builder.load(_pointer(builder, struct, offset, ir.DoubleType()))

@@ -19,7 +19,8 @@ from numba.np.numpy_support import as_dtype
 from numpy.typing import NDArray
 
 from fccma2b_env.jit.cache import SOURCE_DIGEST
-from fccma2b_env.jit.compiling import JIT_ENABLED
+from fccma2b_env.jit.compiling import JIT_ENABLED, compile_function
+from fccma2b_env.jit.dispatchers import Inlined
 from fccma2b_env.jit.fields import GROWS, OPTIONAL_FLOAT, SCALARS
 from fccma2b_env.jit.struct_types import PROPERTIES, StructType
 
@@ -61,8 +62,8 @@ class Struct:
         cls._raw_type = type(cls.__name__, (ctypes.Structure,), {"_fields_": fields})
         layout = [(name, kind, getattr(cls._raw_type, name).offset) for name, kind in kinds.items()]
         for name, member in dict(item for base in lineage for item in vars(base).items()).items():
-            if isinstance(member, property) and name not in kinds:
-                PROPERTIES[cls.__name__, name] = member.fget
+            if isinstance(member, property) and member.fget and name not in kinds:
+                PROPERTIES[cls.__name__, name] = compile_function(Inlined, member.fget)
                 layout.append((name, _numba_type(member.fget.__annotations__["return"]), None))
         growing = tuple(name for name in kinds if GROWS in typing.get_args(hints[name]))
         cls._numba_type_ = StructType(cls.__name__, tuple(layout), growing, why_frozen)

@@ -8,14 +8,16 @@ from typing import Any
 
 import numba
 
+from fccma2b_env.jit.cache import keep_on_disk
 from fccma2b_env.jit.calls import PYTHON_FUNCTIONS
 from fccma2b_env.jit.compiling import JIT_ENABLED, compile_function
-from fccma2b_env.jit.snapshots import Snapshot
+from fccma2b_env.jit.dispatchers import Inlined, Kernel
+from fccma2b_env.jit.snapshots import Snapshot, is_numba_extended
 from fccma2b_env.jit.states import FlatState, state_argument, state_type
 from fccma2b_env.jit.structs import Struct
 
 # Running code knows a function by its address alone, so what owns one is never freed.
-_COMPILED: dict[Any, tuple[int, Any, Snapshot]] = {}
+_COMPILED: dict[str, tuple[int, Any, Snapshot]] = {}
 
 
 class CompileError(Exception):
@@ -37,28 +39,29 @@ def compiled_address(
     snapshot: Snapshot,
     structs: tuple[type[Struct], type[Struct]],
     state: type[FlatState] | None,
-    cache_name: str | None,
+    is_ours: bool,
 ) -> int:
     """The machine code of a template in which `method` means the snapshot, and `state_of` gives
     this kind of state.
 
-    The template takes the two structs and returns an integer. With a `cache_name`, the code is
-    also kept on disk, if the snapshot means the same in another process.
+    The template takes the two structs and returns an integer. The code is also kept on disk, if
+    the snapshot means the same in another process.
     """
     arguments = tuple(struct._numba_type_ for struct in structs)
     fields = "" if state is None else state_type(state).name
-    digest = hashlib.sha256((snapshot.digest + fields).encode()).hexdigest()
-    key = template, digest, arguments
-    if key not in _COMPILED:
-        inner = compile_function(snapshot.function(), None, boundscheck=True, forceinline=True)
+    facts = template.__module__, template.__name__, snapshot.digest, fields, arguments[0].key
+    digest = hashlib.sha256(repr(facts).encode()).hexdigest()
+    if digest not in _COMPILED:
+        inner = compile_function(Inlined, snapshot.function(), boundscheck=True)
         names = {"method": inner, "state_of": state_argument(state)}
         outer = types.FunctionType(template.__code__, template.__globals__ | names)
         # Numba names machine code after its function, and two loaded from the cache must not clash.
-        outer.__qualname__ = f"{template.__name__}_{cache_name}_{digest}"
-        stamp = digest if cache_name and snapshot.is_portable else None
-        function = compile_function(outer, stamp, cache_name)
-        _COMPILED[key] = address_of(function, arguments), function, snapshot
-    return _COMPILED[key][0]
+        outer.__qualname__ = f"{template.__name__}_{digest}"
+        function = compile_function(Kernel, outer, no_cpython_wrapper=True)
+        if JIT_ENABLED and snapshot.is_portable and (is_ours or not is_numba_extended()):
+            keep_on_disk(function, digest)
+        _COMPILED[digest] = address_of(function, arguments), function, snapshot
+    return _COMPILED[digest][0]
 
 
 def address_of(function: Any, arguments: tuple[Any, ...]) -> int:

@@ -9,6 +9,7 @@ from typing import Any, TypeVar, dataclass_transform
 import numpy as np
 
 from fccma2b_env.jit.compiling import compile_function
+from fccma2b_env.jit.dispatchers import Inlined
 from fccma2b_env.jit.fields import SCALARS
 from fccma2b_env.policy.contract import Context
 from fccma2b_env.policy.declarations import without_sharing
@@ -108,7 +109,7 @@ def _make_dataclass(cls: type, decorator: str, **methods: Any) -> None:
 
 def compiled_helper(function: Function) -> Function:
     """Make a function callable from compiled rules. It may take `self`, `view` and `state`."""
-    return compile_function(function, None, forceinline=True)
+    return compile_function(Inlined, function)
 
 
 def is_compiled(policy: Any) -> bool:

@@ -108,10 +108,8 @@ def _compile_method(
             "needs a `class State(RuleState)` inside it."
         )
     snapshot = Snapshot(function, _refuse_global_generator)
-    # What a user's rule depends on cannot all be known, so it is never kept on disk.
-    cache_name = f"rule-{cls.__name__}-{method}" if is_built_in(cls) else None
     try:
-        return compiled_address(template, snapshot, structs, state, cache_name)
+        return compiled_address(template, snapshot, structs, state, is_built_in(cls))
     except CompileError as error:
         cause = str(error)
         if re.search(rf"Unknown attribute '\w+' of type {cls.__name__}\b", cause):

@@ -112,7 +112,7 @@ def test_the_main_job(tmp_path):
     )
     assert "aae-lcb beats aae-aae, co-ucb and random." in output
     assert (tmp_path / "results/quickstart/regret.png").read_bytes().startswith(b"\x89PNG")
-    assert "Compiling" not in fccma2b("run", *SHORT, "--out", "again", cwd=tmp_path)
+    assert "compiling" not in fccma2b("run", *SHORT, "--out", "again", cwd=tmp_path)
     assert "index.html" in fccma2b("report", "again", cwd=tmp_path)
 
 

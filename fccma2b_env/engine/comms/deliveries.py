@@ -7,7 +7,7 @@ import numpy as np
 from fccma2b_env.engine.comms.payloads import Payloads
 from fccma2b_env.engine.comms.pool import NONE, Pool, take_place
 from fccma2b_env.jit.compiling import inlined, kernel
-from fccma2b_env.jit.fields import GROWS, Index, Indices, array_type, as_index
+from fccma2b_env.jit.fields import GROWS, Index, Indices, array_type, as_index, as_int
 from fccma2b_env.jit.structs import Struct
 
 DELIVERY = np.dtype(
@@ -91,7 +91,7 @@ def _merged(deliveries: Deliveries, one: int, other: int) -> int:
         last = one
         one = items[one].next
     items[last].next = one if one != NONE else other
-    return items[NONE].next
+    return as_int(items[NONE].next)
 
 
 @kernel
@@ -104,7 +104,7 @@ def sort_by_sending(queue: Queue, deliveries: Deliveries) -> None:
         rank = 0
         deliveries.items[run].next = NONE
         while runs[rank] != NONE:
-            run = _merged(deliveries, runs[rank], run)
+            run = as_index(_merged(deliveries, runs[rank], run))
             runs[rank] = NONE
             rank += 1
         runs[rank] = run

@@ -119,7 +119,7 @@ def hook_list(outbox: Outbox) -> int:
     return as_index(len(outbox.is_muted))
 
 
-@kernel
+@inlined
 def queue_share(outbox: Outbox, sender: int, arms: Any, to: Any) -> None:
     """The sender's totals for these arms; by default for every arm that it has observed."""
     for arm in as_sequence(arms):
@@ -141,7 +141,7 @@ def queue_share(outbox: Outbox, sender: int, arms: Any, to: Any) -> None:
     _keep(outbox, payload, sender, to)
 
 
-@kernel
+@inlined
 def queue_note(outbox: Outbox, sender: int, kind: int, arm: int, values: Any, to: Any) -> None:
     if kind < 0:
         call_method(outbox, "refuse_kind", (sender, kind))

@@ -27,10 +27,14 @@ from baselines.ours.aae_kl import AAEKL
 from baselines.ours.learned import Learned
 from baselines.ours.local_first import LocalFirst
 from baselines.ours.local_news import LocalNews
+from baselines.ours.near_far import NearFar
 from baselines.ours.robust_aae import RobustAAE
 from baselines.paper.aae_aae import AAEAAE
 from baselines.paper.aae_lcb import AAELCB
 from baselines.paper.co_ucb import COUCB
+from baselines.references.seated import Seated
+from baselines.references.signaller import Signaller
+from baselines.references.tracker import Tracker
 
 __all__ = [
     "AAEAAE",
@@ -58,10 +62,14 @@ __all__ = [
     "MCTopM",
     "MultiRoundElimination",
     "MusicalChairs",
+    "NearFar",
     "Oracle",
     "Random",
     "RhoRand",
     "RobustAAE",
+    "Seated",
+    "Signaller",
     "SoloUCB",
     "Thompson",
+    "Tracker",
 ]

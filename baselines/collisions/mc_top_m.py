@@ -13,13 +13,17 @@ class MCTopM(IndexOrder):
        at most that arm's.
     3. Otherwise stay, and be seated.
 
-    That is the order of the authors' code, which meets their table. Their text has steps 1 and 2
-    the other way round. It sends nothing. Its source has every agent decide in every slot, but the
-    rule needs no such thing.
+    That is the order of the authors' code. It sends nothing. Its source has every agent decide in
+    every slot, but the rule needs no such thing.
 
     Source: Besson and Kaufmann, "Multi-Player Bandits Revisited", ALT 2018,
     https://arxiv.org/abs/1711.02317, and chapter 5 of Besson's thesis (2019).
+
+    Attributes:
+        paper_order: Take step 2 before step 1, as the paper's text does.
     """
+
+    paper_order: bool = False
 
     class State(IndexOrder.State):
         """The seat, and the indices of the last decision."""
@@ -34,12 +38,14 @@ class MCTopM(IndexOrder):
         top = state.order[: view.n_agents]
         if view.counts[top[0]] == 0:
             return top[0]
-        if view.last_signal > 0 and not state.is_seated:
-            return top[random_below(view, len(top))]
-        state.is_seated = False
+        is_in_top = False
         for arm in top:
-            state.is_seated |= arm == view.last_arm
-        return view.last_arm if state.is_seated else _draw_a_newcomer(view, state)
+            is_in_top |= arm == view.last_arm
+        must_yield = view.last_signal > 0 and not state.is_seated
+        if must_yield and (is_in_top or not self.paper_order):
+            return top[random_below(view, len(top))]
+        state.is_seated = is_in_top
+        return view.last_arm if is_in_top else _draw_a_newcomer(view, state)
 
 
 @compiled_helper

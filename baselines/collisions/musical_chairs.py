@@ -25,6 +25,8 @@ class MusicalChairs:
     min(K, round(ln(1 − C/T₀) / ln(1 − 1/K) + 1)), or K if C = T₀. Then draw among that many best
     arms until a pull does not collide, and stay there. It sends nothing.
 
+    Under the feedback "sensing", it learns from collided pulls too (ours). SMPyBandits' does not.
+
     Source: Rosenski, Shamir and Szlak, "Multi-Player Bandits - a Musical Chairs Approach", ICML
     2016, https://proceedings.mlr.press/v48/rosenski16.html
 

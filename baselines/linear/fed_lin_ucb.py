@@ -27,6 +27,9 @@ class FedLinUCB(LinearBound, WholeTeam):
     uploads once det(V + ΔV) > (1 + α)·det V. The server adds that to its table, and replies with
     the whole. Under delay, the client acts on its old download until the reply lands (ours).
 
+    A client starts with V = I, as the server does (ours). In the authors' code it starts with
+    V = 0, and so uploads at its first pull.
+
     Source: He, Wang, Min and Gu, "A Simple and Provably Efficient Algorithm for Asynchronous
     Federated Contextual Linear Bandits", NeurIPS 2022, https://arxiv.org/abs/2207.03106
 

@@ -1,6 +1,7 @@
 """A generator of varied problems, and the study that scores our own policies on them.
 
-`local-news` was designed on problems with an index below 2000. The scored ones start there.
+They were designed on problems with an index below 2060. The scored ones were fixed before any of
+them was played.
 """
 
 import math
@@ -10,11 +11,12 @@ import numpy as np
 
 from fccma2b_env import Problem, Study
 
-FIRST_SCORED = 2000
+FIRST_SCORED = 42_000
 N_SCORED = 60
 TUNING_RUNS = 300
 FAMILIES = ("spread", "rare", "high", "close", "one good")
-OURS = ("local-first", "local-news")
+RECOMMENDED = "near-far"
+OURS = (RECOMMENDED, "local-first", "local-news")
 HOEFFDING_GRID = [0.0002, 0.002, 0.01, 0.05, 0.15, 0.4, 1.2, 4]
 KL_GRID = [0.001, 0.008, 0.04, 0.15, 0.45, 1.3]
 ALPHAS = dict.fromkeys(["aae-lcb", "aae-aae", "co-ucb"], HOEFFDING_GRID)

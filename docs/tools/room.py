@@ -5,21 +5,20 @@ Run: python docs/tools/room.py    It takes about three minutes.
 Everything is tuned on one seed, and scored on the test episodes of the study rl-tasks.
 """
 
-import sys
 from functools import partial
 from typing import Any
 
 import numpy as np
-from tables import ROOT, markdown, results_of
+from tables import markdown, results_of
 
-from baselines import AAELCB, LocalFirst
+from baselines import AAELCB, LocalFirst, Tracker
 from fccma2b_env import Problem, Study, evaluate, scenario, vector_env
 from fccma2b_env.policy import BatchContext
 from fccma2b_env.reports.formats import number
 
-sys.path.append(str(ROOT / "examples"))
-from task_references import REFERENCES, Seen, Tracker
+Seen = dict[str, Any]
 
+REFERENCES = {"signal-v0": "signaller", "collide-v0": "seated", "drift-v0": "tracker"}
 TEST_SEED = Study.load("rl-tasks").seed
 TUNING_SEED = 11
 RUNS = 1_000
@@ -137,7 +136,7 @@ if __name__ == "__main__":
     for task, reference in REFERENCES.items():
         references[task] = score(reference, task)
         searched = min(score(best_plain(task, cls), task) for cls in (Plain, PlainWithoutTotals))
-        baseline, name = best_row(task, HAVE_IT.get(task, ()))
+        baseline, name = best_row(task, (reference, *HAVE_IT.get(task, ())))
         needs.append(
             {
                 "Task": f"`{task}`",
@@ -149,12 +148,12 @@ if __name__ == "__main__":
         )
     print(markdown(needs), flush=True)
     for task in Study.load("rl-tasks").cases:
-        best, name = min(best_row(task), (references.get(task, np.inf), "the reference"))
+        best, name = best_row(task)
         limit = controller(task)
         rooms.append(
             {
                 "Task": f"`{task}`",
-                "Best baseline or reference": f"{number(best)} ({name})",
+                "Best baseline": f"{number(best)} (`{name}`)",
                 "Controller": number(limit),
                 "Room": f"{1 - limit / best:.0%}",
             }

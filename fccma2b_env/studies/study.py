@@ -25,7 +25,7 @@ DEFAULT_POLICIES = ("aae-lcb", "aae-aae", "co-ucb", "random")
 STRONG_RIVALS: dict[str, Any] = {
     "aae-lcb-tuned": {"use": "aae-lcb", "tune": {"alpha": [0.001, 0.005, 0.02, 0.06, 0.2, 0.6, 2]}},
     "thompson": {},
-    "local-first": {},
+    "near-far": {},
 }
 
 

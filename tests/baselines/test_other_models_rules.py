@@ -7,10 +7,10 @@ import pytest
 from helpers import assert_same_runs, play, standard_error
 
 from baselines import COUCB, Exp3Coop, FedLinUCB, LinUCB, MCTopM, MusicalChairs, RhoRand
-from fccma2b_env import Problem, Study, evaluate, scenario, trace
+from fccma2b_env import Problem, Study, compiled_payoff, compiled_policy, evaluate, scenario, trace
 from fccma2b_env.engine.streams import below, in_slot, uniform
-from fccma2b_env.payoffs import Linear, RewardTable
-from fccma2b_env.policy import kl_upper_bound
+from fccma2b_env.payoffs import Collisions, Linear, RewardTable
+from fccma2b_env.policy import compiled_helper, kl_upper_bound
 from fccma2b_env.studies.plan import make_plan
 
 pytestmark = pytest.mark.slow
@@ -64,15 +64,21 @@ class RhoRandTwin(IndexTwin):
 
 
 class MCTopMTwin(IndexTwin):
+    paper_order = False
+
     def choose(self, seen):
         top, arm = self.top(seen), seen["last_arm"][0]
         if not seen["counts"].all():
             return top[0]
+        if self.paper_order and arm not in top:
+            self.is_seated = False
+            return self.newcomer(top, arm)
         if seen["last_signal"] and not self.is_seated:
             return self.one_of(top)
         self.is_seated = arm in top
-        if self.is_seated:
-            return arm
+        return arm if self.is_seated else self.newcomer(top, arm)
+
+    def newcomer(self, top, arm):
         return self.one_of([i for i in top if self.last_indices[i] <= self.last_indices[arm]])
 
 
@@ -186,6 +192,7 @@ HOSTILE = Problem(n_arms=3, arms_per_agent=3, n_agents=6, horizon=200, network="
         (RhoRand(kl=True), twin(RhoRandTwin, kl=True), CROWD.replace(periods=[1, 2, 3])),
         (MCTopM(), twin(MCTopMTwin, kl=False), CROWD.replace(periods=[1, 2, 3])),
         (MCTopM(kl=True), twin(MCTopMTwin, kl=True), CROWD),
+        (MCTopM(paper_order=True), twin(MCTopMTwin, kl=False, paper_order=True), CROWD),
         (
             MusicalChairs(80),
             twin(ChairsTwin, exploration_slots=80),
@@ -232,6 +239,35 @@ def test_collisions_meet_the_published_table(policy, feedback, published):
     for n_agents, (mean, deviation) in zip((3, 6, 9), published, strict=True):
         problem = problem_of("collisions", f"{n_agents}-agents", payoff={"feedback": feedback})
         assert_meets(evaluate(policy, problem, runs=20).regret, mean, deviation / 1000**0.5)
+
+
+@compiled_policy
+class TiesByArmNumber(MCTopM):
+    def start(self, context, state):
+        state.luck = np.arange(context.n_arms, dtype=float)
+        state.order = np.argsort(-state.luck)
+
+
+collide = compiled_helper(Collisions.pay)
+
+
+@compiled_payoff
+class OneDrawForEachArm(Collisions):
+    random_regret = Collisions.random_regret
+
+    def pay(self, world, state):
+        collide(self, world, state)
+        for agent in world.deciders:
+            for earlier in range(agent):
+                if world.arms[earlier] == world.arms[agent]:
+                    world.observed[agent] = world.observed[earlier]
+
+
+@pytest.mark.parametrize(("n_agents", "mean", "deviation"), [(3, 980, 76), (6, 1_466, 132)])
+def test_mc_top_m_meets_the_thesis_closely_with_smpybandits_habits(n_agents, mean, deviation):
+    problem = problem_of("collisions", f"{n_agents}-agents", payoff=OneDrawForEachArm())
+    regrets = evaluate(TiesByArmNumber, problem, runs=500, workers=1).regret
+    assert_meets(regrets, mean, deviation / 1000**0.5)
 
 
 def test_musical_chairs_loses_nothing_once_all_are_seated():

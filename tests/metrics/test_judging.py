@@ -261,7 +261,7 @@ def test_a_policy_on_the_command_line_meets_strong_rivals(tmp_path, capsys):
     arguments = ["run", "small-v0", "--policy", f"{__name__}:Best", "--runs", "20"]
     cli.app([*arguments, "--workers", "1", "--out", str(tmp_path)], standalone_mode=False)
     means = load_results(tmp_path).summary().set_index("policy").regret_mean
-    assert means[["aae-lcb-tuned", "thompson", "local-first"]].max() < means["aae-lcb"] / 2
+    assert means[["aae-lcb-tuned", "thompson", "near-far"]].max() < means["aae-lcb"] / 2
 
 
 @pytest.mark.parametrize(

@@ -82,6 +82,13 @@ def test_the_code_of_the_page_on_studies(tmp_path):
     assert "{'alpha': 0." in output_of("\n".join(blocks_of("docs/studies.md")), tmp_path)
 
 
+@pytest.mark.slow
+def test_the_page_on_jax_plays_one_rule_alike_in_both_forms(tmp_path):
+    pytest.importorskip("jax")
+    in_jax, in_engine = map(float, output_of(blocks_of("docs/jax.md")[0], tmp_path).split())
+    assert in_jax == pytest.approx(in_engine, rel=0.15)
+
+
 def test_every_baseline_is_listed():
     page = (ROOT / "docs/baselines.md").read_text(encoding="utf-8")
     assert [name for name in registered() if f"`{name}`" not in page] == []

@@ -10,12 +10,14 @@ from collections.abc import Iterator
 
 import matplotlib.pyplot as plt
 import pandas as pd
-from generated import OURS
+from generated import FAMILIES, OURS, RECOMMENDED
+from manual import STUDIES
 from matplotlib.axes import Axes
 from PIL import Image
-from tables import ROOT, is_rival, results_of
+from tables import ROOT, against_rivals, is_rival, results_of, standings_of
 
 import fccma2b_env
+from fccma2b_env.metrics.verdicts import BETTER, UNDECIDED, WORSE
 from fccma2b_env.reports.charts import unbeaten
 from fccma2b_env.reports.labels import Named, name_points
 from fccma2b_env.reports.look import house_style
@@ -51,6 +53,37 @@ def pages() -> None:
             exec("\n".join(blocks), {})
 
 
+def generated() -> None:
+    """A dot for each problem, in a row for each kind of means."""
+    looks = {
+        BETTER: ("It beats every rival", "#0072B2", "o"),
+        UNDECIDED: ("300 runs cannot tell", "0.55", "."),
+        WORSE: ("A rival beats it", "#D55E00", "X"),
+    }
+    dots = pd.DataFrame(
+        [
+            (FAMILIES.index(problem.notes[0]), *against_rivals(RECOMMENDED, standings))
+            for case, problem in STUDIES["generated"].cases.items()
+            for standings in [standings_of("generated")[case]]
+        ],
+        columns=["row", "ratio", "verdict"],
+    ).sort_values("ratio")
+    dots["row"] += (dots.groupby("row").cumcount() % 3 - 1) / 6  # so that near dots stay apart
+    with house_style():
+        figure, plot = plt.subplots(figsize=(8, 3.2), layout="constrained")
+        plot.axvline(1, color="0.2", linewidth=1)
+        for verdict, (label, colour, marker) in looks.items():
+            own = dots[dots.verdict == verdict]
+            plot.plot(own.ratio, own.row, marker, color=colour, label=f"{label} ({len(own)})")
+        plot.set_yticks(range(len(FAMILIES)), [f"{family} means" for family in FAMILIES])
+        plot.set(
+            xlabel=f"Mean regret of {RECOMMENDED}, over that of the problem's best tuned rival"
+        )
+        plot.set(xlim=(0, None), ylim=(len(FAMILIES) - 0.5, -0.5))
+        figure.legend(loc="outside upper center", ncols=3)
+        figure.savefig(IMAGES / "generated.png", dpi=110)
+
+
 def communication() -> None:
     summary = results_of("communication").summary()
     summary = summary[summary.regret_mean < MOST_REGRET]
@@ -77,9 +110,9 @@ def _trade_off(plot: Axes, rows: pd.DataFrame, title: str) -> list[Named]:
     rivals = rows[rows.policy.map(is_rival)]
     best = rivals[unbeaten(rivals[["messages_mean", "regret_mean"]])]
     groups = {
-        "Ours": (rows[rows.policy.isin(OURS)], "#0072B2"),
+        "Ours": (rows[rows.policy.isin([*OURS, f"{RECOMMENDED}-reticent"])], "#0072B2"),
         "The rivals' best points": (best, "#D55E00"),
-        "The paper's AAE-LCB": (rows[rows.policy.isin(PAPERS)], "0.2"),
+        "AAE-LCB, at α = 3 and tuned": (rows[rows.policy.isin(PAPERS)], "0.2"),
     }
     named = []
     for label, (own, colour) in groups.items():
@@ -121,7 +154,14 @@ def models() -> None:
         results = results_of("collisions")
         sensing = {"payoff.feedback": "sensing"}
         for plot, case in zip(plots, ("6-agents", "uneven-rates"), strict=True):
-            results.plot(ax=plot, case=case, policies=results.policies[:5], **sensing)
+            results.plot(
+                ax=plot,
+                case=case,
+                policies=[
+                    name for name in results.policies if not re.search("paper|selfish", name)
+                ],
+                **sensing,
+            )
             plot.set(title=case, ylim=(0, 11_000))  # room for the legend
     with _two_plots("identification") as plots:
         for plot, metric in zip(plots, ("last_answer_slot", "regret"), strict=True):
@@ -130,6 +170,6 @@ def models() -> None:
 
 
 if __name__ == "__main__":
-    makers = {maker.__name__: maker for maker in (render, pages, communication, models)}
+    makers = {maker.__name__: maker for maker in (render, pages, generated, communication, models)}
     for name in sys.argv[1:] or makers:
         makers[name]()

@@ -6,6 +6,7 @@ Each stands between two comments in a page, of which the first names it. A test 
 from what this script gives.
 """
 
+import csv
 import functools
 import re
 from collections.abc import Callable, Sequence
@@ -14,8 +15,8 @@ from pathlib import Path
 
 import models
 import numpy as np
-from generated import OURS, traits
-from manual import STUDIES
+from generated import OURS, RECOMMENDED, traits
+from manual import FOLDER, STUDIES
 from scipy.stats import gmean
 
 from fccma2b_env import run_study
@@ -115,32 +116,28 @@ def ranking(study: str, beside: str | None = None) -> str:
 
 
 def places_of_ours(study: str) -> str:
-    """In each case, whom each of our two loses to, and whom the runs cannot tell it from."""
+    """In each case, whom our recommended rule loses to, and whom the runs cannot tell it from."""
     rows = []
-    for policy in OURS:
-        for case, standings in standings_of(study).items():
-            own = standings.policies.index(policy)
-            place = standings.place(own)
-            result = standings.jobs[own].played
-            others = [other for other in range(len(standings.jobs)) if other != own]
-            ahead = [
-                other
-                for other in others
-                if standings.difference(own, other).typical_verdict == WORSE
-            ]
-            rows.append(
-                {
-                    "Policy": f"`{policy}`",
-                    "Scenario": case,
-                    "Safe interval": " to ".join(map(number, REGRET.safe_interval(result)[1:])),
-                    "Median": number(float(np.median(result.regret))),
-                    "Worst run": number(result.regret.max()),
-                    "It loses to": _names(standings, place.loses_to),
-                    "The runs cannot tell it from": _names(standings, place.undecided),
-                    "It loses the typical run to": _names(standings, ahead),
-                }
-            )
-    return markdown(rows, text_columns=(0, 1, 5, 6, 7))
+    for case, standings in standings_of(study).items():
+        own = standings.policies.index(RECOMMENDED)
+        place = standings.place(own)
+        result = standings.jobs[own].played
+        others = [other for other in range(len(standings.jobs)) if other != own]
+        ahead = [
+            other for other in others if standings.difference(own, other).typical_verdict == WORSE
+        ]
+        rows.append(
+            {
+                "Scenario": case,
+                "Safe interval": " to ".join(map(number, REGRET.safe_interval(result)[1:])),
+                "Median": number(float(np.median(result.regret))),
+                "Worst run": number(result.regret.max()),
+                "It loses to": _names(standings, place.loses_to),
+                "The runs cannot tell it from": _names(standings, place.undecided),
+                "It loses the typical run to": _names(standings, ahead),
+            }
+        )
+    return markdown(rows, text_columns=(0, 4, 5, 6))
 
 
 def _names(standings: Standings, positions: list[int]) -> str:
@@ -152,21 +149,19 @@ def is_rival(policy: str) -> bool:
     return not policy.startswith((*OURS, "learned"))
 
 
-def against_rivals(groups: dict[str, list[Standings]]) -> str:
-    """A row for each group of cases. A ratio is our mean over the least mean of any rival."""
-    rows = []
-    for name, cases in groups.items():
-        row = {"Problems": f"{name} ({len(cases)})"}
-        for policy in OURS:
-            ratios, verdicts = zip(*(_against_rivals(policy, case) for case in cases), strict=True)
-            row[f"`{policy}`: ratio (worst)"] = f"{gmean(ratios):.2f} ({max(ratios):.2f})"
-            counts = [verdicts.count(verdict) for verdict in (BETTER, UNDECIDED, WORSE)]
-            row[f"`{policy}`: wins, undecided, losses"] = ", ".join(map(str, counts))
-        rows.append(row)
-    return markdown(rows)
+def summary_against_rivals(policy: str, cases: list[Standings]) -> dict[str, str]:
+    """A ratio is our mean over the least mean of any rival."""
+    ratios, verdicts = zip(*(against_rivals(policy, case) for case in cases), strict=True)
+    return {
+        "Ratio": f"{gmean(ratios):.2f}",
+        "Worst ratio": f"{max(ratios):.2f}",
+        "Wins": str(verdicts.count(BETTER)),
+        "Undecided": str(verdicts.count(UNDECIDED)),
+        "Losses": str(verdicts.count(WORSE)),
+    }
 
 
-def _against_rivals(policy: str, standings: Standings) -> tuple[float, str]:
+def against_rivals(policy: str, standings: Standings) -> tuple[float, str]:
     """It wins if it beats every rival, and loses if any rival beats it."""
     own = standings.policies.index(policy)
     rivals = [rival for rival, name in enumerate(standings.policies) if is_rival(name)]
@@ -190,11 +185,54 @@ def by_trait() -> str:
         Standings([job for job in case.jobs if not job.policy.endswith("-tuned")], case.metric)
         for case in groups["All"]
     ]
-    return against_rivals(groups)
+    rows = [
+        {"Problems": f"{name} ({len(cases)})"} | summary_against_rivals(RECOMMENDED, cases)
+        for name, cases in groups.items()
+    ]
+    return markdown(rows)
 
 
-def by_study(studies: Sequence[str]) -> str:
-    return against_rivals({study: [*standings_of(study).values()] for study in studies})
+def by_study() -> str:
+    rows = [
+        {"Problems": study, "Policy": f"`{policy}`"}
+        | summary_against_rivals(policy, [*standings_of(study).values()])
+        for study in ("generated", "leaderboard", "communication")
+        for policy in OURS
+    ]
+    return markdown(rows, text_columns=(0, 1))
+
+
+def headline() -> str:
+    cases = [*standings_of("generated").values()]
+    summary = summary_against_rivals(RECOMMENDED, cases)
+    return (
+        f"We recommend `{RECOMMENDED}`, which needs no tuning: on [{len(cases)} problems that it "
+        "was not designed on](docs/leaderboard.md#generated-problems), it has\n"
+        f"{summary['Ratio']} times the regret of each problem's best tuned rival, and at worst "
+        f"{summary['Worst ratio']} times.\n"
+    )
+
+
+def mappo() -> str:
+    """From the `scores.csv` of the commands in docs/tasks.md."""
+    rows = []
+    for score in csv.DictReader((FOLDER / "mappo.csv").read_text(encoding="utf-8").splitlines()):
+        mean, low, high = (
+            number(float(score[f"regret_with_cost_{end}"]))
+            for end in ("mean", "safe_low", "safe_high")
+        )
+        by_seed = sorted(map(float, score["by_training_seed"].split(",")))
+        rows.append(
+            {
+                "Task": f"`{score['task']}`",
+                "Mean": mean,
+                "95% interval": f"{low} to {high}",
+                "Best and worst seed": f"{number(by_seed[0])}, {number(by_seed[-1])}",
+                "Best baseline": f"`{score['best_baseline']}`, {number(float(score['its_mean']))}",
+                "MAPPO is": score["verdict"],
+            }
+        )
+    return markdown(rows, text_columns=(0, 4, 5))
 
 
 def of_model(study: str) -> str:
@@ -208,7 +246,9 @@ TABLES: dict[str, Callable[[], str]] = {
     "leaderboard": partial(ranking, "leaderboard"),
     "leaderboard-ours": partial(places_of_ours, "leaderboard"),
     "generated": by_trait,
-    "headline": partial(by_study, ["communication", "leaderboard", "generated"]),
+    "ours": by_study,
+    "headline": headline,
+    "mappo": mappo,
     "topology": partial(sweep, "topology", "network"),
     "loss": partial(sweep, "loss", "loss"),
     "noise": partial(sweep, "noise", "noise"),

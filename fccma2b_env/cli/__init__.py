@@ -154,8 +154,9 @@ def score(
     runs: Annotated[int, _option("Test episodes for each network; by default 1,000.", "N")] = 1_000,
     name: Annotated[str | None, _option("The method's name in the files.", "TEXT")] = None,
     steps: Annotated[
-        int, _option("The steps that each network trained for, for marl-eval.", "N")
-    ] = 0,
+        str,
+        _option("The steps trained, for marl-eval. Several, with {step}, give a curve.", "N,N,..."),
+    ] = "0",
     workers: _Workers = None,
     out: Annotated[Path, _option("Where to write; by default results/score.", "DIR")] = Path(
         "results", "score"
@@ -165,9 +166,10 @@ def score(
     from fccma2b_env.cli import arguments, commands
 
     training_seeds = [seed.strip() for seed in seeds.split(",")]
-    spec_of = arguments.policy_template(policy)
+    checkpoints = arguments.training_steps(steps)
+    spec_of = arguments.policy_template(policy, len(checkpoints))
     name = name or policy.partition(",")[0].rpartition(":")[2]
-    commands.score(name, spec_of, task, training_seeds, runs, steps, workers, out)
+    commands.score(name, spec_of, task, training_seeds, runs, checkpoints, workers, out)
 
 
 @app.command("list")

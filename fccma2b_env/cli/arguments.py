@@ -140,15 +140,32 @@ def _policy_table(text: str, flag: str = "--policy") -> dict[str, Any]:
     return {"use": use} | assignments(flag, parameters)
 
 
-def policy_template(text: str) -> Callable[[str, str], dict[str, Any]]:
-    """From a task and a training seed to the policy's table."""
+def training_steps(text: str) -> list[int]:
+    try:
+        steps = [int(step) for step in text.split(",")]
+    except ValueError:
+        steps = []
+    if not steps or steps[0] < 0 or steps != sorted(set(steps)):
+        raise ValueError(f"--steps takes rising whole numbers, as in 1000,2000; got {text}.")
+    return steps
+
+
+def policy_template(text: str, n_checkpoints: int) -> Callable[[str, str, int], dict[str, Any]]:
+    """From a task, a training seed and a number of steps to the policy's table."""
+    if n_checkpoints > 1 and "{step}" not in text:
+        raise ValueError(
+            f"{text} has no {{step}}, so every point of the curve would play the same network. "
+            "Give it in a parameter, as in weights=nets/{task}-{seed}-{step}.npz. Write a number "
+            "of steps without commas."
+        )
     if "{seed}" not in text:
         raise ValueError(
             f"{text} has no {{seed}}, so every training seed would play the same network. Give it "
             "in a parameter, as in weights=nets/{task}-{seed}.pt."
         )
-    return lambda task, seed: _policy_table(
-        text.replace("{task}", task).replace("{seed}", seed), "The method"
+    return lambda task, seed, step: _policy_table(
+        text.replace("{task}", task).replace("{seed}", seed).replace("{step}", str(step)),
+        "The method",
     )
 
 

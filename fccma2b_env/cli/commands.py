@@ -171,11 +171,11 @@ def run_again(folder: Path, out: Path, how: Playing, is_trusted: bool) -> None:
 @importing_afresh()
 def score(
     name: str,
-    spec_of: Callable[[str, str], Any],
+    spec_of: Callable[[str, str, int], Any],
     tasks: list[str] | None,
     seeds: list[str],
     runs: int,
-    steps: int,
+    steps: list[int],
     workers: int | None,
     out: Path,
 ) -> None:
@@ -186,7 +186,7 @@ def score(
     workers = checks.whole("workers", loky.cpu_count() if workers is None else workers, 1)
     scores = []
     with _warnings_as_text():
-        for own in score_method(spec_of, tasks, seeds, runs, workers):
+        for own in score_method(spec_of, tasks, seeds, steps, runs, workers):
             console.print(f"Played {own.task}.")
             scores.append(own)
     rows = score_rows(scores)

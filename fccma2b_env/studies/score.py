@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from fccma2b_env.evaluation.evaluate import new_series
 from fccma2b_env.evaluation.result import Result
-from fccma2b_env.evaluation.run_loop import played
+from fccma2b_env.evaluation.run_loop import Series, played
 from fccma2b_env.evaluation.workers import Workers
 from fccma2b_env.metrics.definitions import METRICS
 from fccma2b_env.metrics.statistics import (
@@ -33,24 +33,30 @@ from fccma2b_env.studies.study import Study
 
 _LOSS = METRICS["regret_with_cost"]
 _SCORE = METRICS["score_with_cost"]
+_CURVE_RUNS = 100  # for each point of a learning curve
 
 
 class TaskScore(NamedTuple):
     """A method's runs on one task, by training seed, with the best baseline's."""
 
     task: str
-    by_seed: dict[str, Result]
+    by_seed: dict[str, Result]  # of the last checkpoint
+    earlier: dict[str, list[Result]]  # of the others, in order
     best: JobResult
 
 
 def score_method(
-    spec_of: Callable[[str, str], Any],
+    spec_of: Callable[[str, str, int], Any],
     tasks: Sequence[str] | None,
     seeds: Sequence[str],
+    steps: Sequence[int],
     runs: int,
     workers: int,
 ) -> Iterator[TaskScore]:
-    """Every network plays the first test episodes of the study `rl-tasks`."""
+    """Every network plays the first test episodes of the study `rl-tasks`.
+
+    `spec_of` takes a task, a training seed and one of the `steps`. The last of those is scored.
+    """
     study = Study.load("rl-tasks")
     tasks = [
         checks.choice("task", task, study.cases) for task in dict.fromkeys(tasks or study.cases)
@@ -59,19 +65,28 @@ def score_method(
     seeds = checks.labels("--seeds", seeds)
     if len(seeds) < 2:
         raise ValueError("One training seed says nothing of how much they vary. Give two or more.")
-    series = {}
-    for task in tasks:
-        for seed in seeds:
-            spec = new_policy_spec(f"{task}, seed {seed}", spec_of(task, seed), [Path()])
-            policy = spec.ready(spec.parameters)
-            problem = as_problem(task)
-            series[task, seed] = new_series(policy, problem, study.seed, runs, workers, ())
+    counts = [min(runs, _CURVE_RUNS)] * (len(steps) - 1) + [runs]
+
+    def series_of(task: str, seed: str, step: int, count: int) -> Series:
+        spec = new_policy_spec(f"{task}, seed {seed}", spec_of(task, seed, step), [Path()])
+        policy = spec.ready(spec.parameters)
+        return new_series(policy, as_problem(task), study.seed, count, workers, ())
+
+    # All are loaded first, so that a missing file shows at once.
+    series = {
+        (task, step): [series_of(task, seed, step, count) for seed in seeds]
+        for task in tasks
+        for step, count in zip(steps, counts, strict=True)
+    }
     baselines = run_study(dataclasses.replace(study, cases={t: t for t in tasks}), workers=workers)
     with Workers(workers, may_use_fewer=True) as players:
         for task, jobs in zip(tasks, baselines._by_point(), strict=True):
-            results = played([series[task, seed] for seed in seeds], runs, players)
-            by_seed = dict(zip(seeds, results, strict=True))
-            yield TaskScore(task, by_seed, Standings(jobs, _LOSS).jobs[0])
+            *earlier, last = (
+                dict(zip(seeds, played(series[task, step], count, players), strict=True))
+                for step, count in zip(steps, counts, strict=True)
+            )
+            curves = {seed: [by_seed[seed] for by_seed in earlier] for seed in seeds}
+            yield TaskScore(task, last, curves, Standings(jobs, _LOSS).jobs[0])
 
 
 def over_seeds(values: NDArray[np.float64], imagined: Imagined) -> Interval:
@@ -87,7 +102,7 @@ def over_seeds(values: NDArray[np.float64], imagined: Imagined) -> Interval:
 
 def score_rows(scores: Sequence[TaskScore]) -> Rows:
     rows = []
-    for task, by_seed, best in scores:
+    for task, by_seed, _, best in scores:
         results = [*by_seed.values()]
         losses = np.array([*map(_LOSS.of, results)])
         imagined = _LOSS.imagined(results[0], sample_of(losses[0]))
@@ -113,17 +128,29 @@ def score_rows(scores: Sequence[TaskScore]) -> Rows:
     return rows
 
 
-def as_marl_eval(name: str, scores: Sequence[TaskScore], steps: int) -> dict[str, Any]:
+def as_marl_eval(name: str, scores: Sequence[TaskScore], steps: Sequence[int]) -> dict[str, Any]:
     """Nest the scores by task, method and training seed. The return is minus the loss."""
 
-    def run(result: Result) -> dict[str, Any]:
-        metrics = {"return": -_LOSS.of(result), _SCORE.name: _SCORE.of(result)}
-        at_the_end = {metric: values.tolist() for metric, values in metrics.items()}
-        return {"step_1": {"step_count": steps, **at_the_end}, "absolute_metrics": at_the_end}
+    def metrics(result: Result, runs: int | None = None) -> dict[str, list[float]]:
+        return {
+            "return": (-_LOSS.of(result)[:runs]).tolist(),
+            _SCORE.name: _SCORE.of(result)[:runs].tolist(),
+        }
+
+    def training_run(score: TaskScore, seed: str) -> dict[str, Any]:
+        curve = [*score.earlier[seed], score.by_seed[seed]]
+        runs = len(curve[0].seeds)
+        points = {
+            f"step_{number}": {"step_count": step, **metrics(result, runs)}
+            for number, (step, result) in enumerate(zip(steps, curve, strict=True), 1)
+        }
+        return points | {"absolute_metrics": metrics(curve[-1])}
 
     return {
         "fccma2b": {
-            task: {name: {f"seed_{seed}": run(result) for seed, result in by_seed.items()}}
-            for task, by_seed, _ in scores
+            score.task: {
+                name: {f"seed_{seed}": training_run(score, seed) for seed in score.by_seed}
+            }
+            for score in scores
         }
     }

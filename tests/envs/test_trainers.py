@@ -1,13 +1,11 @@
 """Real trainers on the environment. Ray is never started: its start-up contacts other hosts."""
 
-import re
 import runpy
 import sys
 from pathlib import Path
 
 import gymnasium
 import pytest
-from helpers import run
 
 import fccma2b_env
 from fccma2b_env import with_sharing
@@ -159,14 +157,6 @@ def test_mappo_example(run_example, first_weights, monkeypatch, tmp_path, task):
     )
     result = fccma2b_env.evaluate(example["Mappo"](f"nets/{task}-0.pt"), task, runs=2)
     assert result.messages.all() and result.regret.all()
-
-
-def test_jax_example(tmp_path):
-    pytest.importorskip("jax")
-    done = run(sys.executable, EXAMPLES / "train_jax.py", "--short", cwd=tmp_path)
-    assert done.returncode == 0, done.stderr
-    first, last = (re.findall(r"[\d.]+", line) for line in done.stdout.splitlines()[:2])
-    assert len({*first}) == len({*last}) == 3 and sum(map(float, last)) < sum(map(float, first))
 
 
 def test_rllib_wrapper_steps_without_ray(run_example):

@@ -5,9 +5,9 @@ import json
 
 import numpy as np
 import pytest
-from helpers import COMMAND, ROOT, run
+from helpers import COMMAND, run
 
-from fccma2b_env import evaluate, with_sharing
+from fccma2b_env import Study, evaluate, with_sharing
 from fccma2b_env.metrics.statistics import Imagined
 from fccma2b_env.studies.score import over_seeds
 
@@ -78,12 +78,36 @@ def test_one_command_scores_a_method_and_exports_for_marl_eval(tmp_path):
     assert "has no {seed}" in refused.stderr
 
 
-def test_each_new_task_needs_what_it_tests(monkeypatch):
-    """Against the best of the baselines without it. docs/tools/room.py searches further."""
-    monkeypatch.syspath_prepend(ROOT / "examples")
-    from task_references import REFERENCES
+def test_several_steps_give_a_learning_curve_and_the_last_is_scored(tmp_path):
+    (tmp_path / "mine.py").write_text(METHOD)
+    for name, arm in {"0-10": 0, "0-20": 1, "1-10": 2, "1-20": 3}.items():
+        (tmp_path / name).write_text(str(arm))
+    flags = "--seeds=0,1", "--task=signal-v0", "--runs=120", "--steps=10,20", "--workers=1"
+    done = run(COMMAND, "score", "mine:Net,weights={seed}-{step}", *flags, cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    exported = json.loads((tmp_path / "results/score/marl-eval.json").read_text())
+    curve = exported["fccma2b"]["signal-v0"]["Net"]["seed_1"]
+    assert [curve[step]["step_count"] for step in ("step_1", "step_2")] == [10, 20]
+    seed = Study.load("rl-tasks").seed
+    for point, arm, runs in (("step_1", 2, 100), ("step_2", 3, 100), ("absolute_metrics", 3, 120)):
+        policy = always(arm)
+        expected = -evaluate(policy, "signal-v0", runs=runs, seed=seed).regret
+        assert curve[point]["return"] == pytest.approx(expected)
+    (row,) = csv.DictReader((tmp_path / "results/score/scores.csv").read_text().splitlines())
+    assert (row["best_baseline"], row["verdict"]) == ("signaller", "worse")
+    refused = run(COMMAND, "score", "mine:Net,weights={seed}", *flags, cwd=tmp_path)
+    assert "{step}" in refused.stderr
 
-    for task, reference in REFERENCES.items():
+
+def always(arm):
+    members = {"batched": True, "act": lambda _, seen: np.full(len(seen["slot"]), arm)}
+    return type("Always", (), members | {"__init__": lambda *_: None})
+
+
+def test_each_new_task_needs_what_it_tests():
+    """Against the best of the baselines without it. docs/tools/room.py searches further."""
+    references = {"signal-v0": "signaller", "collide-v0": "seated", "drift-v0": "tracker"}
+    for task, reference in references.items():
         with_it = evaluate(reference, task, runs=100, seed=3).regret.mean()
         rivals = ("random", "local-first", "thompson")
         assert with_it <= min(evaluate(p, task, runs=100, seed=3).regret.mean() for p in rivals) / 2

@@ -12,10 +12,12 @@ from baselines.collisions.rho_rand import RhoRand
 from baselines.controls.oracle import Oracle
 from baselines.controls.solo_ucb import SoloUCB
 from baselines.controls.uniform import Random
+from baselines.federated.gossip_ucb import GossipUCB
 from baselines.federated.pf_ucb import PFUCB
 from baselines.identification.multi_round_elimination import MultiRoundElimination
 from baselines.linear.fed_lin_ucb import FedLinUCB
 from baselines.linear.lin_ucb import LinUCB
+from baselines.matching.ca_ucb import CAUCB
 from baselines.messaging.aae_odc import AAEODC
 from baselines.messaging.dducb import DDUCB
 from baselines.messaging.dpe2 import DPE2
@@ -41,6 +43,7 @@ __all__ = [
     "AAEKL",
     "AAELCB",
     "AAEODC",
+    "CAUCB",
     "COUCB",
     "DDUCB",
     "DPE2",
@@ -55,6 +58,7 @@ __all__ = [
     "FedLinUCB",
     "GosInE",
     "GosInEBlocking",
+    "GossipUCB",
     "Learned",
     "LinUCB",
     "LocalFirst",

@@ -5,12 +5,15 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from typing import ClassVar
 
 import networkx as nx
 import numpy as np
+from hypothesis import assume
 from hypothesis import strategies as st
 
 import fccma2b_env
+from fccma2b_env.policy import random_uniform
 from fccma2b_env.policy.declarations import why_unsuited
 from fccma2b_env.policy.registry import as_policy, load_registered, registered
 
@@ -145,11 +148,17 @@ def problems(draw):
     maybe(
         delay_spread=st.sampled_from([1, 3, 30]),
         jitter=st.sampled_from([1, 2, 10]),
-        loss=unit,
+        loss=unit | several(several(unit)),
         noise=unit,
         message_cost=unit,
         malicious=st.dictionaries(st.integers(0, n_agents - 1), attack),
     )
+    is_directed = isinstance(settings.get("network"), nx.DiGraph)
+    by_pair = several(several(unit)).map(
+        lambda rows: rows if is_directed else np.maximum(rows, np.transpose(rows)).tolist()
+    )
+    if draw(st.booleans()):
+        maybe(uptime=unit | by_pair, feedback_delay=slots)
     if draw(st.booleans()):
         slot = st.integers(1, 70)
         maybe(
@@ -206,13 +215,45 @@ class Peeking:
             world.observed[agent] = world.rewards[agent] / 2 if world.uniform() < 0.5 else np.nan
 
 
+class Slipping:
+    """Half of all pulls slip to the next arm. It adds to a metric in each of three methods."""
+
+    metrics: ClassVar = {"shown": "higher", "slips": "lower", "paid": "higher"}
+
+    def __init__(self, hides_redirects=False):
+        self.hides_redirects = hides_redirects
+
+    def show(self, world):
+        world.add("shown", len(world.deciders))
+
+    def redirect(self, world):
+        for agent in world.deciders:
+            if random_uniform(world) < 0.5:
+                world.arms[agent] = (world.arms[agent] + 1) % world.n_arms
+                world.add("slips", 1)
+
+    def pay(self, world):
+        for agent in world.deciders:
+            world.add("paid", world.rewards[agent])
+
+
+@fccma2b_env.compiled_payoff
+class CompiledSlipping(Slipping):
+    hides_redirects: bool = False
+
+
 @st.composite
 def payoff_problems(draw):
     """The same with a payoff, and without the settings that it refuses."""
     settings = draw(other_models())
+    n_agents, n_arms = settings["n_agents"], settings["n_arms"]
     payoff = {
         "use": draw(
-            st.sampled_from(["collisions"] * 2 + ["linear", "reward-table", "drift", Peeking])
+            st.sampled_from(
+                ["collisions"] * 2
+                + ["linear", "reward-table", "drift", "matching"]
+                + [Peeking, Slipping, CompiledSlipping]
+            )
         )
     }
     refused = {"means", "means_spread", "changes", "outcomes"}
@@ -226,9 +267,23 @@ def payoff_problems(draw):
             refused |= {"means_spread", "external_pulls", "means"}
     elif payoff["use"] == "linear":
         payoff |= draw(st.sampled_from([{"dimension": 3}, {"dimension": 2, "theta": [4, -1]}]))
-        settings["reward_distribution"], refused = "gaussian", refused | {"personal"}
-        liars = settings.get("malicious", {}).items()
-        settings["malicious"] = {agent: lie.replace("promote", "flip") for agent, lie in liars}
+        settings["reward_distribution"] = "gaussian"
+        rng = np.random.default_rng(draw(st.integers(0, 9)))
+        if draw(st.booleans()):
+            payoff["theta"] = rng.normal(size=(n_agents, payoff["dimension"])).tolist()
+        if draw(st.booleans()):
+            payoff["vectors"] = rng.normal(size=(n_arms, payoff["dimension"])).tolist()
+        else:
+            refused |= {"personal"}
+            liars = settings.get("malicious", {}).items()
+            settings["malicious"] = {agent: lie.replace("promote", "flip") for agent, lie in liars}
+    elif payoff["use"] == "matching":
+        assume(n_agents - len(settings.get("servers", ())) <= n_arms)
+        order = st.permutations(range(n_agents)).map(list)
+        given = {"preferences": order | st.lists(order, min_size=n_arms, max_size=n_arms)}
+        payoff |= draw(st.fixed_dictionaries({"is_public": st.booleans()}, optional=given))
+        refused = {"changes", "personal", "external_pulls"}
+        refused |= {"means", "means_spread"} if "reward_distribution" in settings else set()
     elif payoff["use"] == "reward-table":
         rng = np.random.default_rng(draw(st.integers(0, 9)))
         payoff["table"] = rng.random((settings["horizon"], settings["n_arms"])).tolist()
@@ -237,6 +292,8 @@ def payoff_problems(draw):
         payoff["step"] = 0.3
     else:
         refused = set()
+        if payoff["use"] is not Peeking:
+            payoff["hides_redirects"] = draw(st.booleans())
     return {name: own for name, own in settings.items() if name not in refused} | {"payoff": payoff}
 
 
@@ -246,6 +303,7 @@ def varied_problems(draw):
     settings = draw(problems())
     options = {
         "jitter": [0, 2],
+        "feedback_delay": [0, 3],
         "message_cost": [0, 0.5],
         "external_pulls": [True, False],
         "extra_delay": EXTRA_DELAYS,

@@ -73,6 +73,7 @@ class Exp3Coop(WholeTeam):
             | Assumption.EVERY_SLOT
             | Assumption.BOUNDED_REWARDS
             | Assumption.ANY_MESSAGES
+            | Assumption.PROMPT_FEEDBACK
             | Assumption.RELIABLE_LINKS
             | Assumption.KNOWN_DELAYS
             | NO_DISTORTION

@@ -25,7 +25,7 @@ def unsuited_to_collisions(problem: Problem, feedbacks: tuple[str, ...]) -> str 
     if problem.n_agents > problem.n_arms:
         return "It needs an arm for each agent."
     needs = Assumption.ALL_ARMS_LOCAL | Assumption.SHARED_MEANS | Assumption.NO_SERVERS
-    return unmet_assumption(problem, needs)
+    return unmet_assumption(problem, needs | Assumption.PROMPT_FEEDBACK)
 
 
 @dataclass(frozen=True)

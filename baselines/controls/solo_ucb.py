@@ -1,8 +1,10 @@
 import math
 
 from baselines._bounds import ConfidenceParameters
+from fccma2b_env import Problem
 from fccma2b_env.policy import (
     NO_ARM,
+    Assumption,
     PerArm,
     RuleState,
     View,
@@ -10,6 +12,7 @@ from fccma2b_env.policy import (
     compiled_policy,
     confidence_radius,
     random_below,
+    unmet_assumption,
 )
 
 
@@ -28,6 +31,11 @@ class SoloUCB(ConfidenceParameters):
 
         counts: PerArm[int]
         sums: PerArm[float]
+
+    def unsuited(self, problem: Problem) -> str | None:
+        """It takes in one observation at each decision, and at uneven gaps two may be due."""
+        has_even_gaps = problem.periods is not None and problem.activation == "periodic"
+        return None if has_even_gaps else unmet_assumption(problem, Assumption.PROMPT_FEEDBACK)
 
     def choose(self, view: View, state: State) -> int:
         counts = state.counts

@@ -46,6 +46,7 @@ class PFUCB(WholeTeam):
             Assumption.NO_PAYOFF
             | Assumption.ALL_ARMS_LOCAL
             | Assumption.ANY_MESSAGES
+            | Assumption.PROMPT_FEEDBACK
             | Assumption.RELIABLE_LINKS
             | NO_DISTORTION
         )

@@ -55,7 +55,7 @@ class LinearBound:
     def unsuited(self, problem: Problem) -> str | None:
         if not getattr(problem.payoff, "n_features", 0):
             return "It needs a payoff that shows features, such as linear."
-        return unmet_assumption(problem, Assumption.ALL_ARMS_LOCAL)
+        return unmet_assumption(problem, Assumption.ALL_ARMS_LOCAL | Assumption.PROMPT_FEEDBACK)
 
     def start(self, context: Context, state: State) -> None:
         state.table = state.root = np.eye(context.n_features + 1, context.n_features)

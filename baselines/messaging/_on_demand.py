@@ -51,7 +51,9 @@ class OnDemand(ReadsNotes):
     def unsuited(self, problem: Problem) -> str | None:
         if problem.external_pulls and unmet_assumption(problem, Assumption.ALL_ARMS_LOCAL):
             return "It assumes that every agent holds every arm, or else pulls only its own."
-        needs = PLAIN_BANDIT | Assumption.RELIABLE_LINKS if self.on_demand else PLAIN_BANDIT
+        needs = PLAIN_BANDIT | (
+            Assumption.RELIABLE_LINKS if self.on_demand else Assumption.FIXED_LINKS
+        )
         return unmet_assumption(problem, needs)
 
 

@@ -75,6 +75,7 @@ class GosInE(ReadsNotes):
             PLAIN_BANDIT
             | Assumption.ALL_ARMS_LOCAL
             | Assumption.EVERY_SLOT
+            | Assumption.FIXED_LINKS
             | Assumption.NO_ATTACKS  # which would leave its notes untouched, and so flatter it
         )
         return unmet_assumption(problem, needs)

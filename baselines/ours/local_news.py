@@ -138,7 +138,7 @@ class LocalNews(ReadsNotes):
 
     def unsuited(self, problem: Problem) -> str | None:
         needs = Assumption.BOUNDED_REWARDS | Assumption.NO_PAYOFF | Assumption.ANY_MESSAGES
-        return unmet_assumption(problem, needs)
+        return unmet_assumption(problem, needs | Assumption.PROMPT_FEEDBACK)
 
     def choose(self, view: View, state: State) -> int:
         if state.pulls_left <= 0:

@@ -4,7 +4,7 @@ import numpy as np
 
 from fccma2b_env import Problem
 from fccma2b_env.payoffs import Collisions
-from fccma2b_env.policy import BatchContext
+from fccma2b_env.policy import Assumption, BatchContext, unmet_assumption
 
 
 class Seated:
@@ -25,7 +25,7 @@ class Seated:
     def unsuited(problem: Problem) -> str | None:
         if not (isinstance(problem.payoff, Collisions) and problem.has_signal):
             return "It needs the payoff collisions, with the feedback sensing or flag."
-        return None
+        return unmet_assumption(problem, Assumption.PROMPT_FEEDBACK)
 
     def act(self, seen: dict[str, Any]) -> Any:
         was_last = (np.arange(self.context.n_arms) == seen["last_arm"]) & (seen["active"] > 0)

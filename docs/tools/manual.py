@@ -31,5 +31,5 @@ STUDIES = {
 STUDIES["malicious"] = _without_curves("malicious", Study.load("malicious"), 100)  # long runs
 STUDIES["generated"] = _without_curves("generated", generated.study())
 # An archive holds no answers, so identification is played.
-for name in ("collisions", "federated", "linear", "adversarial"):
+for name in ("collisions", "federated", "gossip", "linear", "adversarial", "matching"):
     STUDIES[name] = _archived(name, Study.load(name))

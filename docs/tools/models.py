@@ -84,6 +84,16 @@ def adversarial(results: StudyResults) -> Iterator[Row]:
     return (by_case(results, case) for case in cases_of(results))
 
 
+def gossip(results: StudyResults) -> Iterator[Row]:
+    for case in cases_of(results):
+        messages = number(results.result("gossip-ucb", case=case).messages.mean())
+        yield by_case(results, case) | {"Messages of `gossip-ucb`": messages}
+
+
+def matching(results: StudyResults) -> Iterator[Row]:
+    return (by_case(results, case) for case in cases_of(results))
+
+
 def identification(results: StudyResults) -> Iterator[Row]:
     policy = results.policies[0]
     for case in cases_of(results):
@@ -97,4 +107,7 @@ def identification(results: StudyResults) -> Iterator[Row]:
         }
 
 
-ROWS = {own.__name__: own for own in (collisions, federated, linear, adversarial, identification)}
+ROWS = {
+    own.__name__: own
+    for own in (collisions, federated, gossip, linear, adversarial, matching, identification)
+}

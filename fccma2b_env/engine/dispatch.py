@@ -112,18 +112,59 @@ def before_observing(dispatcher: Dispatcher | None, agent: int, now: int) -> Non
 def after_observing(dispatcher: Dispatcher | None, agent: int, now: int) -> None:
     if dispatcher is None:
         return
-    outbox = dispatcher.outbox
-    outbox.may_signal = True
+    dispatcher.outbox.may_signal = True
+    _count_unshared(dispatcher, agent)
+    _follow_action(dispatcher, agent, now)
+    _follow_observation(dispatcher, agent, now, dispatcher.plans.pulls_left[agent] == 0)
+
+
+@inlined
+def after_unseen_pull(dispatcher: Dispatcher | None, agent: int, now: int) -> None:
+    """The part of `after_observing` that does not wait for late feedback."""
+    if dispatcher is not None:
+        _follow_action(dispatcher, agent, now)
+        _land_inbox(dispatcher, now)
+
+
+@inlined
+def after_late_feedback(
+    dispatcher: Dispatcher | None, agent: int, now: int, ends_plan: bool
+) -> None:
+    """The part that does."""
+    if dispatcher is not None:
+        _count_unshared(dispatcher, agent)
+        _follow_observation(dispatcher, agent, now, ends_plan)
+
+
+@inlined
+def _count_unshared(dispatcher: Dispatcher, agent: int) -> None:
+    observable = dispatcher.protocols.observable
+    if observable.unshared.shape[1] > 0 and speaks_for_itself(dispatcher.protocols, agent):
+        observable.unshared[agent, observable.last_arm[agent]] += observable.last_observed[agent]
+
+
+@inlined
+def _follow_action(dispatcher: Dispatcher, agent: int, now: int) -> None:
     if dispatcher.send_choices.shape[1] > 0 and speaks_for_itself(dispatcher.protocols, agent):
         _send_as_chosen(dispatcher, agent)
-        flush(outbox, agent, now)
+        flush(dispatcher.outbox, agent, now)
+
+
+@inlined
+def _follow_observation(dispatcher: Dispatcher, agent: int, now: int, ends_plan: bool) -> None:
+    outbox = dispatcher.outbox
     if has_news_on_demand(dispatcher.protocols, agent, now):
         _meet_demand(dispatcher, agent, now)
-    if dispatcher.hooks.after_pull[agent] != NO_HOOK and dispatcher.plans.pulls_left[agent] == 0:
+    if dispatcher.hooks.after_pull[agent] != NO_HOOK and ends_plan:
         outbox.is_in_hook = True
         call_after_pull(dispatcher.hooks, agent, now)
         _leave_hook(outbox, now)
     outbox.may_signal = False
+    _land_inbox(dispatcher, now)
+
+
+@inlined
+def _land_inbox(dispatcher: Dispatcher, now: int) -> None:
     if dispatcher.protocols.channel.inbox.first != NONE:
         _empty_inbox(dispatcher, now)
 
@@ -138,10 +179,7 @@ def _meet_demand(dispatcher: Dispatcher, agent: int, now: int) -> None:
 
 @kernel
 def _send_as_chosen(dispatcher: Dispatcher, agent: int) -> None:
-    observable = dispatcher.protocols.observable
     mode = dispatcher.action_modes[agent]
-    if observable.unshared.shape[1] > 0:
-        observable.unshared[agent, observable.last_arm[agent]] += observable.last_observed[agent]
     if mode == _SIGNAL and dispatcher.send_choices[agent, 0] > 0:
         symbol = dispatcher.send_choices[agent, 0]
         send_symbol(dispatcher.outbox, agent, symbol, dispatcher.receivers)
@@ -201,8 +239,7 @@ def land_arrived(dispatcher: Dispatcher | None, now: int) -> None:
     if dispatcher is None:
         return
     channel = dispatcher.protocols.channel
-    if channel.inbox.first != NONE:
-        _empty_inbox(dispatcher, now)
+    _land_inbox(dispatcher, now)
     if dispatcher.keeps_order and channel.arrived.first != NONE:
         sort_by_sending(channel.arrived, channel.deliveries)
     while channel.arrived.first != NONE:

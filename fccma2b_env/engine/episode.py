@@ -16,26 +16,31 @@ from fccma2b_env.engine.comms.deliveries import next_occupied
 from fccma2b_env.engine.comms.distortion import Distortion, told_arm, told_value
 from fccma2b_env.engine.comms.payloads import NUMBERS_PER_ARM
 from fccma2b_env.engine.comms.protocols import Protocols, pass_on, send_batches
-from fccma2b_env.engine.comms.traffic import count_broadcast, n_messages, totals
+from fccma2b_env.engine.comms.traffic import count_broadcast, n_messages, traffic_totals
 from fccma2b_env.engine.comms.trays import empty, next_filled
 from fccma2b_env.engine.dispatch import (
     Dispatcher,
     after_deciding,
+    after_late_feedback,
     after_observing,
+    after_unseen_pull,
     before_observing,
     land_arrived,
 )
 from fccma2b_env.engine.model.arms import Arms, apply_changes, draw_reward, gap_of, weigh_arms
-from fccma2b_env.engine.model.clock import Clock, open_slot
+from fccma2b_env.engine.model.clock import Clock, is_absent, open_slot
+from fccma2b_env.engine.model.feedback import LateFeedback, new_waiting, next_due, take_waiting
 from fccma2b_env.engine.model.knowledge import Observable, learn, row_of
 from fccma2b_env.engine.payoff import Payoff
 from fccma2b_env.engine.plans import Plans
 from fccma2b_env.engine.rewards import Rewards
 from fccma2b_env.jit.calls import call_at, optional_field
 from fccma2b_env.jit.compiling import inlined, kernel
-from fccma2b_env.jit.fields import Floats, Ints, Ints2D, ReadInts, as_index
+from fccma2b_env.jit.fields import Floats, Floats2D, InPython, Ints, Ints2D, ReadInts, as_index
 from fccma2b_env.jit.structs import Struct
 from fccma2b_env.problem.problem import Problem
+
+N_OUR_CURVES = 3
 
 
 class Episode(Struct):
@@ -52,13 +57,20 @@ class Episode(Struct):
     has_hooks: bool
     has_payoff: bool
     payoff: Payoff  # not set unless it has one
+    has_late_feedback: bool
+    late_feedback: LateFeedback  # not set unless it has
+    next_feedback: int  # the slot in which some is next due
     plans: Plans
     actions: Ints  # the arms chosen for this slot
+    credited: Ints  # under which they are observed: the very same array, unless a payoff hides it
     send_choices: Ints2D  # and what follows the arm in each action
     highest_choices: ReadInts  # of those, by agent
     pulls: Ints2D
     regret: float
     agent_regret: Floats
+    earned: Floats
+    totals: Floats  # of a payoff's metrics
+    metric_names: InPython[tuple[str, ...]]
 
 
 class DispatchingEpisode(Episode):
@@ -85,6 +97,8 @@ class Stats:
         simple_regret: The answers' mean gap. For a missing one, the best-looking arm stands in.
         wrong: The share of those that are not a best arm.
         last_answer_slot: The slot by which every agent has answered, or else the horizon.
+        earned: The sum of each agent's rewards, observed or not.
+        totals: By name, those of a payoff's own metrics.
     """
 
     regret: float
@@ -100,6 +114,8 @@ class Stats:
     simple_regret: float
     wrong: float
     last_answer_slot: int
+    earned: NDArray[np.float64]
+    totals: dict[str, float]
 
 
 def payoff_of(episode: Episode) -> Payoff | None:
@@ -107,7 +123,7 @@ def payoff_of(episode: Episode) -> Payoff | None:
 
 
 def stats_of(episode: Episode, problem: Problem) -> Stats:
-    messages, numbers, hops = totals(episode.channel.traffic, problem)
+    messages, numbers, hops = traffic_totals(episode.channel.traffic, problem)
     honest = episode.regret
     if problem.malicious:
         honest = float(np.delete(episode.agent_regret, list(problem.malicious)).sum())
@@ -136,16 +152,26 @@ def stats_of(episode: Episode, problem: Problem) -> Stats:
         simple_regret=gap,
         wrong=wrong,
         last_answer_slot=last_slot,
+        earned=episode.earned.copy(),
+        totals=dict(zip(episode.metric_names, episode.totals.tolist(), strict=True)),
     )
 
 
+def n_curves(episode: Episode) -> int:
+    return N_OUR_CURVES + len(episode.totals)
+
+
 @kernel
-def checkpoint_of(episode: Episode) -> tuple[float, float, float]:
-    """So far: the regret, the worst agent's regret, and the messages."""
+def write_checkpoint(episode: Episode, curves: Floats2D, column: int) -> None:
+    """So far: the regret, the worst agent's regret, the messages, and a payoff's totals."""
     worst = -np.inf
     for agent in episode.arms.clients:
         worst = max(worst, episode.agent_regret[agent])
-    return episode.regret, worst, float(n_messages(episode.channel.traffic))
+    curves[0, column] = episode.regret
+    curves[1, column] = worst
+    curves[2, column] = n_messages(episode.channel.traffic)
+    for metric in range(len(episode.totals)):
+        curves[N_OUR_CURVES + metric, column] = episode.totals[metric]
 
 
 @inlined
@@ -159,6 +185,8 @@ def settle(episode: Episode) -> None:
     clock = episode.clock
     after_deciding(optional_field(episode, "dispatcher"), clock.deciders[: clock.n_deciders])
     if episode.has_payoff and clock.n_deciders > 0:
+        if episode.payoff.redirect != 0:
+            call_at(episode.payoff.redirect, episode.payoff.parameters, episode.payoff)
         call_at(episode.payoff.pay, episode.payoff.parameters, episode.payoff)
 
 
@@ -177,29 +205,73 @@ def pull(episode: Episode, agent: int) -> None:
     episode.pulls[agent, arm] += 1
     episode.regret += gap
     episode.agent_regret[agent] += gap
+    episode.earned[agent] += rewards.earned[agent]
 
 
 @inlined
 def take_in(episode: Episode, agent: int) -> None:
     """The agent observes its pull, if it can, and sends what follows from that."""
     before_observing(optional_field(episode, "dispatcher"), agent, episode.clock.slot)
-    _observe(episode, agent)
+    if episode.has_late_feedback:
+        _put_off_feedback(episode, agent)
+        return
+    rewards = episode.rewards
+    feedback = rewards.was_observed[agent], rewards.observed[agent], rewards.signals[agent]
+    _observe(episode, agent, as_index(episode.credited[agent]), *feedback)
     after_observing(optional_field(episode, "dispatcher"), agent, episode.clock.slot)
 
 
+@kernel
+def _put_off_feedback(episode: Episode, agent: int) -> None:
+    """The agent observes nothing now, and has decided on the last feedback that it got."""
+    rewards = episode.rewards
+    due = episode.clock.slot + episode.late_feedback.delay
+    if due <= episode.clock.horizon:
+        waiting = new_waiting(episode.late_feedback)
+        waiting.due = due
+        waiting.agent = agent
+        waiting.arm = episode.credited[agent]
+        waiting.is_observed = rewards.was_observed[agent]
+        waiting.reward = rewards.observed[agent]
+        waiting.signal = rewards.signals[agent]
+        waiting.ends_plan = episode.plans.pulls_left[agent] == 0
+        episode.next_feedback = next_due(episode.late_feedback)
+    _show_feedback(episode.observable, agent, False, 0.0, 0.0)
+    after_unseen_pull(optional_field(episode, "dispatcher"), agent, episode.clock.slot)
+
+
+@kernel
+def _observe_what_is_due(episode: Episode) -> None:
+    """An agent that is absent misses its feedback."""
+    now = episode.clock.slot
+    while episode.next_feedback == now:
+        due = take_waiting(episode.late_feedback)
+        episode.next_feedback = next_due(episode.late_feedback)
+        if not is_absent(episode.clock.presence, due.agent, now):
+            _observe(episode, due.agent, due.arm, due.is_observed, due.reward, due.signal)
+            after_late_feedback(
+                optional_field(episode, "dispatcher"), due.agent, now, due.ends_plan
+            )
+
+
 @inlined
-def _observe(episode: Episode, agent: int) -> None:
-    observable = episode.observable
+def _show_feedback(
+    observable: Observable, agent: int, is_observed: bool, reward: float, signal: float
+) -> None:
+    observable.last_observed[agent] = is_observed
+    observable.last_reward[agent] = reward if is_observed else 0.0
+    if len(observable.last_signal) > 0:
+        observable.last_signal[agent] = signal
+
+
+@inlined
+def _observe(
+    episode: Episode, agent: int, arm: int, is_observed: bool, reward: float, signal: float
+) -> None:
     knowledge = episode.observable.knowledge
     slot = episode.clock.slot
-    arm = as_index(episode.actions[agent])
-    is_observed = episode.rewards.was_observed[agent]
-    reward = episode.rewards.observed[agent] if is_observed else 0.0
-    observable.last_arm[agent] = arm
-    observable.last_observed[agent] = is_observed
-    observable.last_reward[agent] = reward
-    if len(observable.last_signal) > 0:
-        observable.last_signal[agent] = episode.rewards.signals[agent]
+    episode.observable.last_arm[agent] = arm
+    _show_feedback(episode.observable, agent, is_observed, reward, signal)
     if is_observed:
         learn(knowledge, row_of(knowledge, agent), agent, arm, 1, reward)
         if knowledge.is_common:
@@ -215,6 +287,8 @@ def end_slot(episode: Episode, latest: int) -> None:
     clock = episode.clock
     channel = episode.channel
     now = episode.clock.slot
+    if episode.next_feedback == now:
+        _observe_what_is_due(episode)
     if episode.protocols.next_batch == now:
         send_batches(episode.protocols, now)
     if channel.wheel.n_lists > 0:
@@ -223,7 +297,7 @@ def end_slot(episode: Episode, latest: int) -> None:
     empty(channel.trays, channel.knowledge, now)
 
     limit = min(latest, clock.next_busy_slot, clock.horizon + 1, episode.protocols.next_batch)
-    limit = next_filled(channel.trays, now + 1, limit)
+    limit = next_filled(channel.trays, now + 1, min(limit, episode.next_feedback))
     begin_slot(episode, next_occupied(channel.wheel, now + 1, limit))
 
 

@@ -1,7 +1,7 @@
 """The floor: what uniformly random pulls lose in an episode, in expectation.
 
-Under a payoff it is exact if the payoff has no `pay`, and so never sees a pull, or if it says what
-random pulls lose. Otherwise it is a mean over some fixed episodes, which all runs share.
+Under a payoff it is exact if the payoff never sees a pull, or if it says what random pulls lose.
+Otherwise it is a mean over some fixed episodes, which all runs share.
 """
 
 import math
@@ -19,7 +19,7 @@ from fccma2b_env.engine.streams import below, in_slot
 from fccma2b_env.jit.compiling import inlined, kernel
 from fccma2b_env.jit.fields import Ints, Keys, as_index
 from fccma2b_env.problem.instance import Instance
-from fccma2b_env.problem.payoff_setting import is_ours
+from fccma2b_env.problem.payoff_setting import is_ours, sees_pulls
 from fccma2b_env.problem.problem import Problem
 from fccma2b_env.problem.seeds import reference_seeds, rule_key
 
@@ -52,7 +52,7 @@ class Floors:
 
     def under_payoff(self, instance: Instance[Problem]) -> float:
         payoff = instance.problem.payoff
-        is_exact = _says_its_floor(payoff) or not hasattr(payoff, "pay")
+        is_exact = _says_its_floor(payoff) or not sees_pulls(payoff)
         owner = instance.problem.digest if is_ours(payoff) else self._occasion
         key = owner, instance.seed if is_exact else None
         if key not in _known:
@@ -98,7 +98,7 @@ def _without_payoff(episode: Episode, instance: Instance[Problem]) -> float:
 def _says_its_floor(payoff: object) -> bool:
     """A subclass that changes the rules does not inherit the floor of the old ones."""
     for cls in type(payoff).__mro__:
-        if vars(cls).keys() & {"random_regret", "start", "show", "pay"}:
+        if vars(cls).keys() & {"random_regret", "start", "show", "redirect", "pay"}:
             return "random_regret" in vars(cls)
     return False
 
@@ -137,7 +137,7 @@ def _played_at_random(instance: Instance[Problem], spare: Simulator) -> float:
     most_slots = 1 + _CELLS_PER_CALL // again.pulls.size
     try:
         while again.clock.slot <= problem.horizon:
-            _pull_at_random(again, keys, most_slots, hasattr(problem.payoff, "pay"))
+            _pull_at_random(again, keys, most_slots, sees_pulls(problem.payoff))
     except Exception as error:
         blame_payoff(error, [again.payoff])
         error.add_note("That was under random pulls, which give the floor.")
@@ -146,17 +146,19 @@ def _played_at_random(instance: Instance[Problem], spare: Simulator) -> float:
 
 
 @kernel
-def _pull_at_random(episode: Episode, keys: Keys, most_slots: int, has_pay: bool) -> None:
-    """Nobody observes anything, since no payoff can tell. Without `pay`, nobody need pull."""
+def _pull_at_random(episode: Episode, keys: Keys, most_slots: int, must_pull: bool) -> None:
+    """Nobody observes anything, since no payoff can tell."""
     clock = episode.clock
     for _ in range(most_slots):
         deciders = clock.deciders[: clock.n_deciders]
-        if has_pay:
+        if must_pull:
             for agent in deciders:
                 episode.actions[agent] = _random_arm(episode, agent, keys[agent])
             settle(episode)
         for agent in deciders:
-            episode.regret += episode.rewards.lost[agent] if has_pay else _mean_gap(episode, agent)
+            episode.regret += (
+                episode.rewards.lost[agent] if must_pull else _mean_gap(episode, agent)
+            )
         begin_slot(episode, min(clock.next_busy_slot, clock.horizon + 1))
         if clock.slot > clock.horizon:
             break

@@ -9,6 +9,7 @@ from fccma2b_env.engine.comms import sizing
 from fccma2b_env.engine.comms.deliveries import DELIVERY, MOST_BUCKETS
 from fccma2b_env.engine.comms.payloads import PAYLOAD
 from fccma2b_env.engine.comms.pool import MOST_PLACES
+from fccma2b_env.engine.model.feedback import FEEDBACK, most_waiting
 from fccma2b_env.engine.spec import EpisodeSpec
 from fccma2b_env.jit.states import FlatState, n_words
 from fccma2b_env.problem.limits import require_memory
@@ -35,7 +36,12 @@ def episode_bytes(spec: EpisodeSpec, numbers_per_agent: int = 0) -> int:
         problem.has_own_means or problem.payoff is not None,
         not spec.protocols <= {"immediate", "none"},
     )
-    tables_by_pair = (spec.has_traffic, problem.network is not None, spec.needs_dispatcher)
+    tables_by_pair = (
+        spec.has_traffic,
+        problem.network is not None,
+        problem.uptime is not None,
+        spec.needs_dispatcher,
+    )
     counts_by_sender = spec.by_sender + ("on-demand" in spec.protocols)
     n_numbers = (
         n_agents * numbers_per_agent
@@ -55,6 +61,7 @@ def episode_bytes(spec: EpisodeSpec, numbers_per_agent: int = 0) -> int:
         + _PER_PAIR * n_agents**2 * sum(tables_by_pair)
         + _PER_NUMBER * n_numbers
         + PAYLOAD.itemsize * n_payloads
+        + FEEDBACK.itemsize * most_waiting(problem)
         + DELIVERY.itemsize * n_deliveries
         + 4 * (trays.n_trays * trays.room + 2 * min(sizing.wheel_span(spec), MOST_BUCKETS))
     )

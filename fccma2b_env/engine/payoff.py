@@ -16,19 +16,19 @@ from fccma2b_env.engine.model.arms import Arms, draw_reward, gap_of, weigh_arms
 from fccma2b_env.engine.model.clock import Clock
 from fccma2b_env.engine.model.knowledge import Observable
 from fccma2b_env.engine.rewards import Rewards
-from fccma2b_env.engine.world import PayWorld, ShowWorld, World, open_world
-from fccma2b_env.jit.calls import call_method
+from fccma2b_env.engine.world import PayWorld, RedirectWorld, ShowWorld, World, open_world
+from fccma2b_env.jit.calls import call_method, key_of_text
 from fccma2b_env.jit.compiling import inlined, kernel
-from fccma2b_env.jit.fields import Floats2D, InPython, Ints, Keys, ReadInts, as_index
+from fccma2b_env.jit.fields import Floats, Floats2D, InPython, Ints, Keys, ReadInts, as_index
 from fccma2b_env.jit.states import FlatState, n_words, state_in, write_state
 from fccma2b_env.jit.structs import Struct
 from fccma2b_env.jit.templates import address_of, method, state_of
 from fccma2b_env.problem.instance import Instance
-from fccma2b_env.problem.payoff_setting import is_ours
+from fccma2b_env.problem.payoff_setting import is_ours, metrics_of, sees_pulls
 from fccma2b_env.problem.problem import Problem
 from fccma2b_env.problem.seeds import Stream, keys
 
-_START, _SHOW, _PAY = range(3)  # each method has its own draws
+_START, _SHOW, _PAY, _REDIRECT = _METHODS = range(4)  # each method has its own draws
 _ROUNDING = 1e-9  # of a slot's regret
 _BLAME = "Raised by the payoff"
 
@@ -41,11 +41,15 @@ class Payoff(Struct):
     rewards: Rewards
     actions: Ints
     chosen: Ints  # the same, with −1 for those who do not decide
+    intended: Ints  # the same before `redirect`
+    totals: Floats
     showing: ShowWorld
+    redirecting: RedirectWorld
     paying: PayWorld
     keys: Keys
     # For `call_at`.
     show: int  # 0 if it has no such method
+    redirect: int  # likewise
     pay: int
     parameters: int
 
@@ -57,7 +61,7 @@ class Payoff(Struct):
     is_running: bool  # so an error is the payoff's
     regret_fell: bool
 
-    # The means before `pay`, if that is plain Python and so could write an array that it has kept.
+    # The means as shown, if plain Python could later write them in an array that it has kept.
     shown_means: Floats2D
 
     played: InPython[Any]
@@ -78,6 +82,10 @@ class Payoff(Struct):
             self.pay = address_of(_pay_in_python, kinds)
         if hasattr(played, "show"):
             self.show = rule.address("show") if rule else address_of(_show_in_python, kinds)
+        if hasattr(played, "redirect"):
+            self.redirect = (
+                rule.address("redirect") if rule else address_of(_redirect_in_python, kinds)
+            )
 
     def __reduce__(self) -> Any:
         new, arguments, state = super().__reduce__()
@@ -90,10 +98,13 @@ class Payoff(Struct):
     def _call_show(self) -> None:
         self._call("show", self.showing)
 
+    def _call_redirect(self) -> None:
+        self._call("redirect", self.redirecting)
+
     def _call_pay(self) -> None:
         self._call("pay", self.paying)
 
-    def _call(self, name: str, world: ShowWorld | PayWorld) -> None:
+    def _call(self, name: str, world: ShowWorld | RedirectWorld | PayWorld) -> None:
         states = [state_in(self.played.State, world._state)] if name in self.takers_of_state else []
         getattr(self.played, name)(World(world, name), *states)
 
@@ -111,9 +122,13 @@ class Payoff(Struct):
 
     def _refuse_kept_means(self) -> None:
         raise ValueError(
-            f"{self._who_and_when()} changed the means in pay, through an array that it has kept. "
-            "Keep world.means.copy(), and write world.means in show."
+            f"{self._who_and_when()} changed the means in pay or redirect, through an array that "
+            "it has kept. Keep world.means.copy(), and write world.means in show."
         )
+
+    def _refuse_redirected(self, agent: int) -> None:
+        rule = f"an arm from 0 to {self.redirecting.n_arms - 1}"
+        self._refuse(f"arms[{agent}]", self.chosen[agent], rule)
 
     def _refuse_paid(self, agent: int) -> None:
         for name in ("rewards", "regrets", "signals"):
@@ -138,7 +153,7 @@ class Payoff(Struct):
         return f"With seed {self.seed} in slot {self._slot()}, the payoff {name}"
 
     def _slot(self) -> int:
-        return max(self.showing._slot, self.paying._slot)
+        return max(self.showing._slot, self.redirecting._slot, self.paying._slot)
 
 
 def new_payoff(
@@ -148,10 +163,12 @@ def new_payoff(
     observable: Observable,
     rewards: Rewards,
     actions: Ints,
+    totals: Floats,
 ) -> Payoff:
     chosen = actions.copy()
     largest = sys.float_info.max
-    pays_in_python = hasattr(problem.payoff, "pay") and not hasattr(problem.payoff, "_compiled")
+    may_keep_means = sees_pulls(problem.payoff) and not hasattr(problem.payoff, "_compiled")
+    metric_names = tuple(metrics_of(problem.payoff))
     shown = {
         "local": observable.local,
         "means": arms.means,
@@ -159,6 +176,8 @@ def new_payoff(
         "_deciders": actions.copy(),
         "_horizon": problem.horizon,
         "_state": np.zeros(0, dtype=np.int64),
+        "_metric_names": metric_names,
+        "_metric_keys": np.array([*map(key_of_text, metric_names)], dtype=np.int64),
     }
     return Payoff(
         clock=clock,
@@ -166,9 +185,14 @@ def new_payoff(
         rewards=rewards,
         actions=actions,
         chosen=chosen,
-        showing=ShowWorld(**shown),
+        intended=actions.copy(),
+        totals=totals,
+        # `show` runs as the slot before ends, so what it adds waits until its own is played.
+        showing=ShowWorld(**shown, _totals=totals.copy()),
+        redirecting=RedirectWorld(**shown, _totals=totals, arms=chosen),
         paying=PayWorld(
             **shown,
+            _totals=totals,
             arms=chosen,
             rewards=rewards.earned,
             regrets=rewards.lost,
@@ -176,7 +200,7 @@ def new_payoff(
             signals=rewards.signals,
             known_rewards=rewards.known,
         ),
-        shown_means=np.zeros(arms.means.shape if pays_in_python else (0, 0)),
+        shown_means=np.zeros(arms.means.shape if may_keep_means else (0, 0)),
         has_signal=problem.has_signal,
         means_are_fixed=problem.means_are_fixed,
         lowest=-largest if problem.gaussian_sd else 0.0,
@@ -191,7 +215,7 @@ def start_payoff(payoff: Payoff, instance: Instance[Problem]) -> None:
     own = given if is_ours(given) else copy.deepcopy(given)
     played = payoff.played = given if hasattr(given, "_compiled") else own
     payoff.seed = instance.seed
-    payoff.keys = keys(instance.seed, Stream.PAYOFF, 3)
+    payoff.keys = keys(instance.seed, Stream.PAYOFF, len(_METHODS))
     state = _new_state(played, problem)
     payoff.takers_of_state = set() if state is None else _takers_of_state(type(played))
     payoff.is_running = True
@@ -201,8 +225,10 @@ def start_payoff(payoff: Payoff, instance: Instance[Problem]) -> None:
         states = [state] if "start" in payoff.takers_of_state else []
         own.start(World(payoff.showing, "start", problem=problem), *states)
     if state is not None:
-        payoff.showing._state = payoff.paying._state = np.zeros(n_words(state), dtype=np.int64)
-        write_state(state, payoff.showing._state)
+        row = np.zeros(n_words(state), dtype=np.int64)
+        write_state(state, row)
+        for world in (payoff.showing, payoff.redirecting, payoff.paying):
+            world._state = row
     take_shown(payoff, payoff.arms.clients)
 
 
@@ -214,7 +240,7 @@ def _new_state(played: Any, problem: Problem) -> FlatState | None:
 
 
 def _takers_of_state(cls: type) -> set[str]:
-    methods = {name: getattr(cls, name, None) for name in ("start", "show", "pay")}
+    methods = {name: getattr(cls, name, None) for name in ("start", "show", "redirect", "pay")}
     return {
         name for name, own in methods.items() if own and len(inspect.signature(own).parameters) > 2
     }
@@ -269,7 +295,35 @@ def take_shown(payoff: Payoff, agents: ReadInts) -> None:
 
 
 @inlined
+def _open_redirecting(payoff: Payoff) -> None:
+    clock = payoff.clock
+    deciders = clock.deciders[: clock.n_deciders]
+    open_world(payoff.redirecting, payoff.keys[_REDIRECT], clock.slot, deciders)
+    for agent in range(len(clock.active)):
+        payoff.intended[agent] = payoff.actions[agent] if clock.active[agent] else -1
+        payoff.chosen[agent] = payoff.intended[agent]
+    payoff.is_running = True
+
+
+@inlined
+def _take_redirected(payoff: Payoff) -> None:
+    """A stand-in follows from what the agent knew, and so stays that of the arm that it chose."""
+    stand_ins = payoff.rewards.stand_ins
+    for agent in payoff.redirecting.deciders:
+        arm = payoff.chosen[agent]
+        if not 0 <= arm < payoff.redirecting.n_arms:
+            call_method(payoff, "_refuse_redirected", (agent,))
+        if stand_ins.shape[1] > 0:
+            stand_ins[agent, arm] = stand_ins[agent, payoff.intended[agent]]
+        payoff.actions[agent] = arm
+    payoff.is_running = False
+
+
+@inlined
 def _open_paying(payoff: Payoff) -> None:
+    for metric in range(len(payoff.totals)):
+        payoff.totals[metric] += payoff.showing._totals[metric]
+        payoff.showing._totals[metric] = 0.0
     clock = payoff.clock
     arms = payoff.arms
     world = payoff.paying
@@ -325,21 +379,43 @@ def _show_in_python(_: Payoff, payoff: Payoff) -> int:
 
 
 @kernel
+def _redirect_in_python(_: Payoff, payoff: Payoff) -> int:
+    _open_redirecting(payoff)
+    _note_means(payoff)
+    call_method(payoff, "_call_redirect", ())
+    _require_noted_means(payoff)
+    _take_redirected(payoff)
+    return 0
+
+
+@kernel
 def _pay_in_python(_: Payoff, payoff: Payoff) -> int:
     _open_paying(payoff)
     if payoff.pays_in_python:
-        means = payoff.arms.means.reshape(-1)
-        shown = payoff.shown_means.reshape(-1)
-        for cell in range(len(shown)):
-            shown[cell] = means[cell]
+        _note_means(payoff)
         call_method(payoff, "_call_pay", ())
-        is_same = True
-        for cell in range(len(shown)):
-            is_same &= shown[cell] == means[cell]
-        if not is_same:
-            call_method(payoff, "_refuse_kept_means", ())
+        _require_noted_means(payoff)
     _take_paid(payoff)
     return 0
+
+
+@kernel
+def _note_means(payoff: Payoff) -> None:
+    means = payoff.arms.means.reshape(-1)
+    shown = payoff.shown_means.reshape(-1)
+    for cell in range(len(shown)):
+        shown[cell] = means[cell]
+
+
+@kernel
+def _require_noted_means(payoff: Payoff) -> None:
+    means = payoff.arms.means.reshape(-1)
+    shown = payoff.shown_means.reshape(-1)
+    is_same = True
+    for cell in range(len(shown)):
+        is_same &= shown[cell] == means[cell]
+    if not is_same:
+        call_method(payoff, "_refuse_kept_means", ())
 
 
 # The templates into which a compiled payoff's methods are compiled.
@@ -352,6 +428,13 @@ def show(parameters: Any, payoff: Payoff) -> int:
     return 0
 
 
+def redirect(parameters: Any, payoff: Payoff) -> int:
+    _open_redirecting(payoff)
+    method(parameters, payoff.redirecting, *state_of(payoff.redirecting._state))
+    _take_redirected(payoff)
+    return 0
+
+
 def pay(parameters: Any, payoff: Payoff) -> int:
     _open_paying(payoff)
     method(parameters, payoff.paying, *state_of(payoff.paying._state))
@@ -359,4 +442,4 @@ def pay(parameters: Any, payoff: Payoff) -> int:
     return 0
 
 
-TEMPLATES = {"show": (show, Payoff, ("world",)), "pay": (pay, Payoff, ("world",))}
+TEMPLATES = {each.__name__: (each, Payoff, ("world",)) for each in (show, redirect, pay)}

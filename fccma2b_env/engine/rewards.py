@@ -52,6 +52,7 @@ class Rewards(Struct):
     # For "masked".
     stand_ins: Floats2D  # [agent, arm]; empty in the other modes
     owed: Floats  # by agent: what it has earned, less what it was paid
+    is_prompt: bool  # else no pull is observed in its own slot
     is_gaussian: bool
     external_pulls: bool
     chosen: Ints  # the episode's actions
@@ -75,6 +76,7 @@ def new_rewards(problem: Problem, reward_mode: RewardMode, actions: Ints) -> Rew
         charged=np.zeros(problem.n_agents, dtype=np.int64),
         stand_ins=np.zeros((problem.n_agents, n_stand_ins)),
         owed=np.zeros(problem.n_agents),
+        is_prompt=problem.feedback_delay == 0,
         is_gaussian=problem.gaussian_sd is not None,
         external_pulls=problem.external_pulls,
         chosen=actions,
@@ -115,9 +117,9 @@ def pay(rewards: Rewards, agents: Indices) -> None:
     for agent in agents:
         if rewards.mode == _MASKED:
             paid = rewards.stand_ins[agent, as_index(rewards.chosen[agent])]
-            if rewards.was_observed[agent]:
+            if rewards.is_prompt and rewards.was_observed[agent]:
                 paid = rewards.observed[agent]
-            if not np.isnan(rewards.known[agent]):
+            if rewards.is_prompt and not np.isnan(rewards.known[agent]):
                 paid = rewards.known[agent]
             unpaid[agent] += paid
             rewards.owed[agent] += rewards.earned[agent] - paid

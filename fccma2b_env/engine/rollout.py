@@ -4,7 +4,7 @@ import numpy as np
 
 from fccma2b_env.engine.comms.log import EVERYONE, log_sending, new_decision
 from fccma2b_env.engine.comms.payloads import NUMBERS_PER_ARM, SHARED
-from fccma2b_env.engine.episode import Episode, checkpoint_of, end_slot, pull, settle, take_in
+from fccma2b_env.engine.episode import Episode, end_slot, pull, settle, take_in, write_checkpoint
 from fccma2b_env.engine.model.knowledge import row_of
 from fccma2b_env.engine.plans import take_planned_arm
 from fccma2b_env.engine.rewards import charge, pay, set_stand_ins
@@ -33,7 +33,7 @@ class Rollout(Struct):
     answered_slot: int  # the last slot for which the Python agents' actions were filled in
 
     checkpoints: Ints  # ends with one that is never reached
-    curves: Floats2D  # a row for each value of `checkpoint_of`
+    curves: Floats2D  # a row for each value of `write_checkpoint`
     n_recorded: int
     is_paid: bool
 
@@ -100,11 +100,8 @@ def play(episode: Episode, rollout: Rollout, last_slot: int, budget: int) -> int
     budget += channel.work
     while True:
         while rollout.checkpoints[rollout.n_recorded] < clock.slot:
-            point = rollout.n_recorded
-            rollout.n_recorded = rollout.n_recorded + 1
-            rollout.curves[0, point], rollout.curves[1, point], rollout.curves[2, point] = (
-                checkpoint_of(episode)
-            )
+            write_checkpoint(episode, rollout.curves, rollout.n_recorded)
+            rollout.n_recorded += 1
         if clock.slot > last_slot:
             return FINISHED
         if _awaits_python_agent(episode, rollout):

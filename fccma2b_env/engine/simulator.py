@@ -13,12 +13,13 @@ from fccma2b_env.engine.comms.channel import new_channel
 from fccma2b_env.engine.comms.distortion import new_distortion, start_distortion
 from fccma2b_env.engine.comms.outbox import new_outbox
 from fccma2b_env.engine.comms.protocols import new_protocols
-from fccma2b_env.engine.comms.routes import start_routes
+from fccma2b_env.engine.comms.routes import start_links, start_routes
 from fccma2b_env.engine.dispatch import new_dispatcher
 from fccma2b_env.engine.episode import DispatchingEpisode, Episode, show
 from fccma2b_env.engine.memory import episode_bytes, require_room
 from fccma2b_env.engine.model.arms import new_arms, start_arms
-from fccma2b_env.engine.model.clock import new_clock, start_clock
+from fccma2b_env.engine.model.clock import NEVER, new_clock, start_clock
+from fccma2b_env.engine.model.feedback import new_late_feedback
 from fccma2b_env.engine.model.knowledge import (
     new_knowledge,
     new_observable,
@@ -32,6 +33,7 @@ from fccma2b_env.jit.blanks import Blank
 from fccma2b_env.jit.structs import Struct
 from fccma2b_env.problem.checks import frozen
 from fccma2b_env.problem.instance import Instance
+from fccma2b_env.problem.payoff_setting import metrics_of
 from fccma2b_env.problem.problem import Problem
 
 _LARGEST_SPARE = 1_000_000  # bytes; a larger episode takes longer to play than to build
@@ -134,6 +136,8 @@ def _started(episode: Episode, instance: Instance[Problem], spec: EpisodeSpec) -
     start_arms(episode.arms, instance)
     if spec.has_traffic:
         start_routes(episode.channel.routes, instance)
+    if instance.problem.uptime is not None:
+        start_links(episode.channel.routes, instance.seed)
     if episode.has_payoff:
         try:
             start_payoff(episode.payoff, instance)
@@ -170,6 +174,7 @@ def _new_episode(spec: EpisodeSpec, reward_mode: RewardMode) -> Episode:
     distortion = new_distortion(problem)
     channel = new_channel(spec, knowledge, clock.presence, blame)
     protocols = new_protocols(spec, channel, observable)
+    metric_names = tuple(metrics_of(problem.payoff))
     actions = np.full(problem.n_agents, -1, dtype=np.int64)
     episode = (DispatchingEpisode if spec.needs_dispatcher else Episode)(
         clock=clock,
@@ -182,16 +187,28 @@ def _new_episode(spec: EpisodeSpec, reward_mode: RewardMode) -> Episode:
         channel=channel,
         has_hooks=spec.has_hooks,
         plans=new_plans(problem.n_agents),
+        next_feedback=NEVER,
         actions=actions,
+        credited=actions,
         send_choices=np.zeros((problem.n_agents, spec.most_send_choices), dtype=np.int64),
         highest_choices=frozen(np.array([own.n_symbols or 1 for own in spec.comm_specs], np.int64)),
         pulls=np.zeros((problem.n_agents, problem.n_arms), dtype=np.int64),
         agent_regret=np.zeros(problem.n_agents),
+        earned=np.zeros(problem.n_agents),
+        totals=np.zeros(len(metric_names)),
+        metric_names=metric_names,
     )
+    if problem.feedback_delay:
+        episode.has_late_feedback = True
+        episode.late_feedback = new_late_feedback(problem)
     if problem.payoff is not None:
-        parts = clock, episode.arms, observable, episode.rewards, episode.actions
+        parts = clock, episode.arms, observable, episode.rewards, episode.actions, episode.totals
         episode.has_payoff = True
         episode.payoff = new_payoff(problem, *parts)
+        if hasattr(problem.payoff, "redirect") and getattr(
+            problem.payoff, "hides_redirects", False
+        ):
+            episode.credited = episode.payoff.intended
     if isinstance(episode, DispatchingEpisode):
         outbox = new_outbox(spec, channel, observable, distortion, blame)
         episode.dispatcher = new_dispatcher(

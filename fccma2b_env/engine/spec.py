@@ -9,7 +9,7 @@ from fccma2b_env.problem import checks
 from fccma2b_env.problem.declaring import FastPath
 from fccma2b_env.problem.limits import MAX_SYMBOLS
 from fccma2b_env.problem.problem import Problem
-from fccma2b_env.problem.settings import SHARING
+from fccma2b_env.problem.settings import SHARING, SYMBOLS_ARE_PROMPT
 
 OWN = "own"  # the engine sends nothing for such an agent
 PROTOCOLS = (*SHARING, OWN)
@@ -56,6 +56,8 @@ def symbols_of(problem: Problem, action_mode: str, given: int | None) -> int:
 
 
 def channel_refusal(problem: Problem, action_mode: str, n_symbols: int) -> str | None:
+    if action_mode == "signal" and any(each.feedback_delay for each in problem.alternatives):
+        return f'action_mode="signal" does not go with feedback_delay: {SYMBOLS_ARE_PROMPT}'
     if problem.channel == "any" or action_mode == "arm":
         return None
     if not 0 < n_symbols <= (problem.n_symbols or 0):

@@ -9,12 +9,12 @@ import numpy as np
 
 from fccma2b_env.engine.episode import (
     Episode,
-    checkpoint_of,
     end_slot,
     is_arm,
     pull,
     settle,
     take_in,
+    write_checkpoint,
 )
 from fccma2b_env.engine.observation_parts import FlatForm, Singles2D, write_exact, write_flat
 from fccma2b_env.engine.rewards import charge, pay, set_stand_ins
@@ -140,4 +140,4 @@ def read_standing(first: Episode, addresses: Ints, active: Flags2D, regret: Floa
 @kernel
 def read_checkpoints(first: Episode, addresses: Ints, out: Floats2D) -> None:
     for copy, address in enumerate(addresses):
-        out[0, copy], out[1, copy], out[2, copy] = checkpoint_of(struct_at(address, first))
+        write_checkpoint(struct_at(address, first), out, copy)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from fccma2b_env.engine.answers import Answers
 from fccma2b_env.engine.comms.outbox import Outbox
+from fccma2b_env.engine.comms.routes import may_send
 from fccma2b_env.engine.lookups import log
 from fccma2b_env.engine.model.knowledge import Knowledge, Observable, arms_of, row_of
 from fccma2b_env.engine.records import Records
@@ -136,6 +137,7 @@ class View(Struct):
     _answers: Answers
     _speaks: Flags
     _outbox: Outbox  # not set unless some agent speaks
+    _up: Ints  # work space
     _hook_draws: Ints  # how many each agent's hooks have made
     _policy_names: InPython[list[str]]
 
@@ -257,6 +259,16 @@ class View(Struct):
             raise AttributeError('To read view.neighbours, give the policy sharing = "own".')
         starts = self._side_info.neighbour_starts
         return self._side_info.neighbours[starts[self._agent] : starts[self._agent + 1]]
+
+    @property
+    def up(self) -> ReadInts:
+        """The neighbours whose link is up in this slot: all, without `uptime`."""
+        count = 0
+        for other in self.neighbours:
+            if may_send(self._outbox.channel.routes, self.index, other, self._slot):
+                self._up[count] = other
+                count += 1
+        return self._up[:count]
 
     @property
     def rates(self) -> ReadFloats:

@@ -95,6 +95,7 @@ def new_view(
         _records=new_records(n_served),
         _answers=answers,
         _speaks=np.array([shape.speaks for shape in shapes]),
+        _up=np.zeros(n_agents, dtype=np.int64),
         _hook_draws=np.zeros(n_served, dtype=np.int64),
         _policy_names=[shape.policy_name for shape in shapes],
     )

@@ -1,16 +1,19 @@
 """All that a payoff can see and change: as structs in compiled code, and as `World` in Python."""
 
+import math
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fccma2b_env.engine import streams
+from fccma2b_env.jit.calls import as_struct_method, call_method, text_as_numbers
 from fccma2b_env.jit.compiling import inlined, kernel
 from fccma2b_env.jit.fields import (
     Floats,
     Floats2D,
     Floats3D,
+    InPython,
     Ints,
     Key,
     ReadFlags2D,
@@ -34,6 +37,23 @@ class _World(Struct):
     _state: Ints
     _key: Key
     _n_draws: int
+    _totals: Floats
+    _metric_keys: ReadInts
+    _metric_names: InPython[tuple[str, ...]]
+
+    def add(self, name: str, value: float) -> None:
+        """In Python. Compiled code calls `_add`."""
+        if name not in self._metric_names:
+            raise ValueError(
+                f"world.add got {name!r}, which the payoff's metrics do not declare. Give its "
+                f'class metrics = {{{name!r}: "higher"}}, or "lower".'
+            )
+        if not math.isfinite(value):
+            raise ValueError(f"world.add got a value for {name!r} that is not finite.")
+        self._totals[self._metric_names.index(name)] += value
+
+    def _refuse_adding(self, _key: int, *name: int) -> None:
+        self.add(bytes(name).decode(), np.nan)
 
     @property
     def slot(self) -> int:
@@ -63,6 +83,14 @@ class ShowWorld(_World):
     features: Floats3D
 
 
+class RedirectWorld(_World):
+    """The world of `redirect`."""
+
+    means: ReadFloats2D
+    features: ReadFloats3D
+    arms: Ints
+
+
 class PayWorld(_World):
     """The world of `pay`."""
 
@@ -74,6 +102,16 @@ class PayWorld(_World):
     observed: Floats
     signals: Floats
     known_rewards: Floats
+
+
+@as_struct_method("add")
+def _add(world: Any, name: str, value: float) -> None:
+    numbers = text_as_numbers(name)
+    for metric in range(len(world._metric_keys)):
+        if world._metric_keys[metric] == numbers[0] and math.isfinite(value):
+            world._totals[metric] += value
+            return
+    call_method(world, "_refuse_adding", numbers)
 
 
 @inlined
@@ -111,7 +149,7 @@ class World:
         means: M×K, from which the engine draws rewards and measures gaps. `start` and `show` may
             write them, and they keep their values.
         features: M×K×`n_features`, which agents see. They are written likewise.
-        arms: In `pay`, each agent's choice.
+        arms: In `redirect`, each agent's choice, which it may change. In `pay`, the arm pulled.
         rewards: In `pay`, what each pull earns. It arrives as the usual draw.
         regrets: In `pay`, what each pull loses. It arrives as the usual gap.
         observed: In `pay`, what each agent learns and shares; NaN is nothing. It arrives as the
@@ -146,6 +184,10 @@ class World:
 
     def __reduce__(self) -> Any:
         raise TypeError("A world holds for one call, so a payoff must not keep it.")
+
+    def add(self, name: str, value: float) -> None:
+        """Add to the total of one of the payoff's `metrics`."""
+        self._world.add(name, value)
 
     def uniform(self, size: int | tuple[int, ...] | None = None) -> Any:
         """A draw from [0, 1), or an array of them. It depends only on the seed, the slot, the

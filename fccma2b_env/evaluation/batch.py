@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fccma2b_env.engine.episode import Episode, stats_of
+from fccma2b_env.engine.episode import N_OUR_CURVES, Episode, stats_of
 from fccma2b_env.engine.floor import Floors
 from fccma2b_env.engine.memory import episode_bytes, require_room
 from fccma2b_env.engine.payoff import payoffs_blame
@@ -18,6 +18,7 @@ from fccma2b_env.engine.simulator import Simulator
 from fccma2b_env.engine.spec import EpisodeSpec, default_comm_spec
 from fccma2b_env.evaluation.result import Result
 from fccma2b_env.metrics.checkpoints import Checkpoints, checkpoint_slots
+from fccma2b_env.metrics.definitions import agreed_directions
 from fccma2b_env.metrics.runs import PER_RUN, joined
 from fccma2b_env.players.batched import MOST_RUNS_IN_BLOCK, BatchedRuns, is_one_batched
 from fccma2b_env.players.player import HOOKS
@@ -26,6 +27,7 @@ from fccma2b_env.policy.compiled import is_compiled
 from fccma2b_env.policy.declarations import (
     Policy,
     comm_spec_of,
+    declarations_of,
     distinct,
     episode_spec_of,
     without_sharing,
@@ -35,6 +37,7 @@ from fccma2b_env.policy.rule_agent import numbers_kept
 from fccma2b_env.problem.instance import Instance
 from fccma2b_env.problem.limits import require_memory
 from fccma2b_env.problem.locked_runs import locked_share
+from fccma2b_env.problem.payoff_setting import metrics_of
 from fccma2b_env.problem.problem import Problem
 
 # A batch is about a third of a second of work: little to lose, and worth sending to a worker.
@@ -62,6 +65,12 @@ class RunSpec:
         """All whose code decides the runs: the policies, and any payoff."""
         payoff = self.problem.payoff
         return [*self.policies] if payoff is None else [*self.policies, payoff]
+
+    @property
+    def directions(self) -> dict[str, str]:
+        """By record or payoff's metric, whether a higher or a lower value is better."""
+        declared = [declarations_of(policy).metrics for policy in distinct(self.policies)]
+        return agreed_directions([*declared, metrics_of(self.problem.payoff)])
 
     @property
     def slots(self) -> NDArray[np.int64]:
@@ -139,8 +148,8 @@ def require_room_to_play(policies: list[Policy], problem: Problem, workers: int)
 def result_bytes(run_spec: RunSpec) -> int:
     """Return the size of one run's results."""
     return 8 * (
-        3 * len(run_spec.slots)
-        + 3 * run_spec.problem.n_agents
+        (N_OUR_CURVES + len(metrics_of(run_spec.problem.payoff))) * len(run_spec.slots)
+        + 4 * run_spec.problem.n_agents
         + run_spec.problem.n_arms
         + len(PER_RUN)
     )
@@ -229,6 +238,8 @@ def _measured(
 ) -> dict[str, Any]:
     """A finished run's row of each array of a `Result`."""
     stats = stats_of(episode, instance.problem)
+    if both := records.keys() & stats.totals.keys():
+        raise ValueError(f"The policy records {min(both)}, which is one of the payoff's metrics.")
     return vars(stats) | {
         "seeds": instance.seed,
         "pulls": stats.pulls.sum(axis=0),
@@ -238,6 +249,7 @@ def _measured(
         "random_regret": floors.of(episode, instance),
         "regret_fell": episode.has_payoff and episode.payoff.regret_fell,
         "records": records,
+        "totals": dict(zip(stats.totals, curves[N_OUR_CURVES:], strict=True)),
     }
 
 
@@ -249,7 +261,8 @@ def _result_of(rows: list[dict[str, Any]], batch: RunSpec) -> Result:
         name: np.array([row["records"].get(name, nobody) for row in rows])
         for name in sorted({name for row in rows for name in row["records"]})
     }
-    return Result(slots=batch.slots, records=records, **columns)
+    totals = {name: np.array([row["totals"][name] for row in rows]) for name in rows[0]["totals"]}
+    return Result(slots=batch.slots, records=records, totals=totals, **columns)
 
 
 def warm_up(policies: Iterable[Policy]) -> None:

@@ -11,7 +11,7 @@ from fccma2b_env.evaluation.guards import caution
 from fccma2b_env.evaluation.result import Result
 from fccma2b_env.evaluation.workers import Workers
 from fccma2b_env.metrics.runs import in_order_of, joined
-from fccma2b_env.policy.declarations import Policy, directions_of, names_of_team
+from fccma2b_env.policy.declarations import Policy, names_of_team
 
 
 class Progress:
@@ -59,7 +59,7 @@ class Series:
     def result(self, runs: int) -> Result:
         """Return the first runs, as far as they are finished."""
         result = in_order_of(joined(self.parts), self.run_spec.seeds[:runs])
-        return result._named(self.label)._with_directions(directions_of(self.run_spec.policies))
+        return result._named(self.label)._with_directions(self.run_spec.directions)
 
 
 @dataclass(eq=False)

@@ -10,12 +10,13 @@ a call that always ends one way beside its teammates, and never that way without
 import contextlib
 import copy
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fccma2b_env.engine.answers import new_answers
+from fccma2b_env.engine.comms.routes import Routes
 from fccma2b_env.engine.simulator import Simulator
 from fccma2b_env.engine.spec import EpisodeSpec, agent_name
 from fccma2b_env.evaluation.saved_state import SavedState
@@ -180,7 +181,7 @@ class _Trial:
         outcomes = {}
         with contextlib.suppress(Exception, SystemExit):
             players = self._new_players([agent] if is_alone else range(len(self._team)), attempt)
-            now = _cut_off(players.values(), self._instance.problem)
+            now = _cut_off(players.values(), self._instance.problem, self._episode.channel.routes)
             for number, call in enumerate(self._calls[: last + 1]):
                 caller = agent if agent in call.agents else call.agents[0]
                 if is_alone and players[agent].batched and self._team[caller] is self._team[agent]:
@@ -208,14 +209,15 @@ class _Listener:
         return lambda *arguments: self._trial.make_and_keep(self, method, arguments)
 
 
-def _cut_off(players: Any, problem: Problem) -> Any:
+def _cut_off(players: Iterable[Player], problem: Problem, routes: Routes) -> Any:
     """Let players run without an episode, and drop what they send. Returns their clock."""
     now = np.zeros(1, dtype=np.int64)
     answers = new_answers(problem.n_agents, problem.n_arms)
     for player in players:
         player.backend.now = now
         player.backend.answers = answers
-        player.backend.share = player.backend.send = lambda *_: None
+        player.backend.routes = routes
+        vars(player.backend).update(share=lambda *_: None, send=lambda *_: None)
     return now
 
 

@@ -1,5 +1,6 @@
 """Reaching structs and functions by their addresses, each beside its meaning in Python."""
 
+import functools
 import hashlib
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -7,9 +8,11 @@ from typing import Any, TypeVar
 import numpy as np
 from numba import types
 from numba.core import cgutils, errors
+from numba.extending import overload_method
 
-from fccma2b_env.jit.compiling import compiled_as
+from fccma2b_env.jit.compiling import JIT_ENABLED, compiled_as
 from fccma2b_env.jit.dispatchers import call_address
+from fccma2b_env.jit.struct_types import StructType
 from fccma2b_env.jit.structs import BY_ADDRESS, Struct
 
 AnyStruct = TypeVar("AnyStruct", bound=Struct)
@@ -92,9 +95,25 @@ def call_method(struct: Struct, name: str, numbers: tuple[int, ...]) -> None:
     getattr(struct, name)(*map(int, numbers))
 
 
+def as_struct_method(name: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Let compiled code call a function as a method of any struct. Constant text stays constant."""
+
+    def register(function: Callable[..., Any]) -> Callable[..., Any]:
+        if JIT_ENABLED:
+            choose = functools.wraps(function)(lambda *_, **__: function)
+            overload_method(StructType, name, prefer_literal=True)(choose)
+        return function
+
+    return register
+
+
+def key_of_text(text: str) -> int:
+    return int.from_bytes(hashlib.sha256(text.encode()).digest()[:7])
+
+
 def _numbers_of(text: str) -> tuple[int, ...]:
     """A digest of some text and then its bytes. In compiled code the text must be a constant."""
-    return int.from_bytes(hashlib.sha256(text.encode()).digest()[:7]), *text.encode()
+    return key_of_text(text), *text.encode()
 
 
 def _text_as_numbers(_: Any, text: Any) -> Any:

@@ -1,12 +1,12 @@
-"""The metrics that tables and figures can show. Each is an attribute of `Runs`, or a record."""
+"""The metrics that tables and figures show: attributes of `Runs`, records, and payoffs' totals."""
 
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fccma2b_env.metrics.runs import Runs
+from fccma2b_env.metrics.runs import TOTAL, Runs
 from fccma2b_env.metrics.statistics import (
     ERROR,
     Imagined,
@@ -239,17 +239,20 @@ def agent_bands(runs: Runs, kind: str) -> list[Interval]:
 
 
 def _records(runs: Runs) -> dict[str, Any]:
-    return runs.records if runs._has("records") else {}
+    """Tables treat a payoff's total as a record that one agent has made."""
+    if not runs._has("records"):
+        return {}
+    return runs.records | {name: curves[:, -1:] for name, curves in runs.totals.items()}
 
 
-def agreed_directions(declarations: Iterable[dict[str, str]]) -> dict[str, str]:
-    """By record, whether higher or lower is better, from all that some policies declare."""
+def agreed_directions(declarations: Iterable[Mapping[str, str]]) -> dict[str, str]:
+    """By record, whether higher or lower is better, from all that is declared."""
     directions: dict[str, str] = {}
     for declared in declarations:
         for name, better in declared.items():
             if directions.setdefault(name, better) != better:
                 raise ValueError(
-                    f"One policy's metrics call a higher {name} better, and another's a lower one."
+                    f"Some metrics call a higher {name} better, and others a lower one."
                 )
     return directions
 
@@ -258,11 +261,15 @@ def records_of(results: Iterable[Runs | None]) -> dict[str, Metric]:
     played = [runs for runs in results if runs]
     directions = agreed_directions(runs._directions for runs in played)
     names = sorted({name for runs in played for name in _records(runs)} | directions.keys())
-    return {name: _record(name, directions.get(name)) for name in names}
+    totals = {name for runs in played if runs._has("totals") for name in runs.totals}
+    return {
+        name: _record(name, directions.get(name), TOTAL + name if name in totals else None)
+        for name in names
+    }
 
 
-def _record(name: str, better: str | None) -> Metric:
-    return Metric(name, name, better=better, is_record=True, if_nan="no agent recorded it")
+def _record(name: str, better: str | None, curve: str | None = None) -> Metric:
+    return Metric(name, name, curve, better=better, is_record=True, if_nan="no agent recorded it")
 
 
 def metrics_of(results: Iterable[Runs | None]) -> dict[str, Metric]:

@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 
 from fccma2b_env.metrics.statistics import Sample, sample_of
 
+TOTAL = "total of "  # and a name: the curve of a payoff's metric
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Runs:
@@ -39,6 +41,8 @@ class Runs:
         regret_fell: Whether a payoff made some slot's regret negative.
         locked_share: What a run on this problem loses if it stays on the second-best arm, as a
             share of the floor. Safe intervals imagine such a run.
+        earned: The sum of each agent's rewards, observed or not; runs × M.
+        totals: By name, runs × `slots`: each of a payoff's own metrics so far.
     """
 
     __slots__ = ("__dict__", "__weakref__", "_declared")  # the last is no part of the runs
@@ -65,6 +69,8 @@ class Runs:
     last_answer_slot: NDArray[np.int64] | None = None
     regret_fell: NDArray[np.bool_] | None = None
     locked_share: NDArray[np.float64] | None = None
+    earned: NDArray[np.float64] | None = None
+    totals: dict[str, NDArray[np.float64]] = field(default_factory=dict)
 
     @property
     def worst_agent_regret(self) -> NDArray[np.float64]:
@@ -107,6 +113,8 @@ class Runs:
 
     def _has(self, array: str) -> bool:
         """Whether tables and figures can use an array."""
+        if array.startswith(TOTAL):
+            return array.removeprefix(TOTAL) in self.totals
         return getattr(self, array) is not None
 
     @property
@@ -120,6 +128,8 @@ class Runs:
         return bool(has_fallen or (self.regret < 0).any())
 
     def _curve_sample(self, curve: str) -> Sample:
+        if curve.startswith(TOTAL):
+            return sample_of(self.totals[curve.removeprefix(TOTAL)])
         return sample_of(getattr(self, curve))
 
     def _holds(self, runs: "Runs") -> bool:
@@ -128,8 +138,9 @@ class Runs:
 
 
 AnyRuns = TypeVar("AnyRuns", bound=Runs)
+BY_NAME = ("records", "totals")
 PER_RUN = tuple(
-    each.name for each in dataclasses.fields(Runs) if each.name not in ("slots", "records")
+    each.name for each in dataclasses.fields(Runs) if each.name not in ("slots", *BY_NAME)
 )
 _OF_THE_PROBLEM = ("random_regret", "locked_share")
 
@@ -150,7 +161,10 @@ def joined(parts: Sequence[AnyRuns]) -> AnyRuns:
     }
     names = sorted({name for part in parts for name in part.records})
     records = {name: np.concatenate([_record(part, name) for part in parts]) for name in names}
-    return type(parts[0])(slots=parts[0].slots, records=records, **columns)
+    totals = {
+        name: np.concatenate([part.totals[name] for part in parts]) for name in parts[0].totals
+    }
+    return type(parts[0])(slots=parts[0].slots, records=records, totals=totals, **columns)
 
 
 def in_order_of(runs: AnyRuns, seeds: Any) -> AnyRuns:
@@ -161,7 +175,8 @@ def in_order_of(runs: AnyRuns, seeds: Any) -> AnyRuns:
     order = [rows[seed] for seed in np.asarray(seeds).tolist() if seed in rows]
     columns = {name: getattr(runs, name)[order] for name in _recorded([runs])}
     records = {name: values[order] for name, values in runs.records.items()}
-    return type(runs)(slots=runs.slots, records=records, **columns)
+    totals = {name: curves[order] for name, curves in runs.totals.items()}
+    return type(runs)(slots=runs.slots, records=records, totals=totals, **columns)
 
 
 def are_equal(one: Runs, other: Runs) -> bool:
@@ -169,4 +184,7 @@ def are_equal(one: Runs, other: Runs) -> bool:
     names = [name for name in _recorded([one, other]) if name not in _OF_THE_PROBLEM]
     pairs = [(getattr(one, name), getattr(other, name)) for name in names]
     pairs += [(_record(one, name), _record(other, name)) for name in one.records | other.records]
+    if one.totals.keys() != other.totals.keys():
+        return False
+    pairs += [(curves, other.totals[name]) for name, curves in one.totals.items()]
     return all(np.array_equal(*pair, equal_nan=True) for pair in pairs)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fccma2b_env.engine import stepping
-from fccma2b_env.engine.episode import Episode, payoff_of
+from fccma2b_env.engine.episode import Episode, n_curves, payoff_of
 from fccma2b_env.engine.model.knowledge import Observable
 from fccma2b_env.engine.observation import ObservationSpec
 from fccma2b_env.engine.payoff import blame_payoff
@@ -83,8 +83,8 @@ class EpisodeBatch:
         return active.ravel(), regret.ravel()
 
     def checkpoint(self) -> NDArray[np.float64]:
-        """Return each episode's regret, its worst agent's, and its messages."""
-        out = np.empty((3, len(self.episodes)))
+        """Return each episode's regret, its worst agent's, its messages, and a payoff's totals."""
+        out = np.empty((n_curves(self.episodes[0]), len(self.episodes)))
         stepping.read_checkpoints(*self.copies, out)
         return out
 
@@ -187,7 +187,7 @@ class BatchedRuns:
         return EpisodeBatch(self.episodes, spec, action_mode)
 
     def play(self, policy: Policy, slots: Any, on_progress: Callable[[float], None]) -> Any:
-        """Returns the curves [run, curve, checkpoint]: regret, the worst agent's, and messages."""
+        """Return the curves, as [run, curve, checkpoint]."""
         agent, context = self.new_agent(policy)
         horizon = self.problem.horizon
         batch = self._start(policy, agent)

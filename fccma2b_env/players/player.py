@@ -138,6 +138,7 @@ class Player:
         self.backend.now = episode.observable.slot
         self.backend.answers = episode.answers
         self.backend.plans = episode.plans
+        self.backend.routes = episode.channel.routes
 
     def join(self, episode: Episode) -> None:
         """Take part in an episode that has started, and whose spec has this player's `CommSpec`."""

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fccma2b_env.engine import rollout as engine
-from fccma2b_env.engine.episode import DispatchingEpisode, payoff_of
+from fccma2b_env.engine.episode import DispatchingEpisode, n_curves, payoff_of
 from fccma2b_env.engine.model.clock import NEVER
 from fccma2b_env.engine.payoff import blame_payoff
 from fccma2b_env.engine.plans import start_plan
@@ -113,7 +113,7 @@ class EpisodeRunner:
             is_learner=frozen(np.array([player is None for player in self.players])),
             waiting=np.zeros(n_agents, dtype=np.uint32),
             checkpoints=frozen(np.append(self._checkpoints, NEVER)),
-            curves=np.zeros((3, len(self._checkpoints))),
+            curves=np.zeros((n_curves(episode), len(self._checkpoints))),
             is_paid=bool(self._learners),
         )
 

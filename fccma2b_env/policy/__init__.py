@@ -40,7 +40,7 @@ from fccma2b_env.policy.primitives.posterior import largest_posterior_draw
 from fccma2b_env.policy.primitives.speaking import recommend, record, send, share
 from fccma2b_env.policy.state import Array1D, Array2D, Array3D, PerAgent, PerArm, RuleState
 from fccma2b_env.problem.assumptions import Assumption
-from fccma2b_env.problem.checks import array_of, names_of
+from fccma2b_env.problem.checks import array_of, names_of, row_names_of
 from fccma2b_env.problem.instance import Instance
 from fccma2b_env.problem.settings import unmet_assumption
 
@@ -91,6 +91,7 @@ __all__ = [
     "random_uniform",
     "recommend",
     "record",
+    "row_names_of",
     "send",
     "share",
     "unmet_assumption",

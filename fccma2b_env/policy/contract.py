@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from fccma2b_env.engine.answers import Answers, give_answer
 from fccma2b_env.engine.comms.outbox import Outbox, queue_note, queue_share
+from fccma2b_env.engine.comms.routes import Routes, may_send
 from fccma2b_env.engine.plans import Plans
 from fccma2b_env.engine.spec import not_a_speaker, who_and_when
 from fccma2b_env.engine.view import FACTS
@@ -38,10 +39,13 @@ class ContextBackend:
     personal: float = 1.0
     n_features: int = 0
     has_signal: bool = False
+    has_uptime: bool = False
+    feedback_delay: int = 0
     # These are the episode's, once it has started.
     now: NDArray[np.int64] | None = None  # its slot, as an array of one
     answers: Answers | None = None
     plans: Plans | None = None
+    routes: Routes | None = None
     outbox: Outbox | None = None  # if the policy speaks
     records: dict[str, float] = field(default_factory=dict)
     owner: tuple[int, int, int] | None = None  # the index, K and M that the engine knows it by
@@ -62,6 +66,18 @@ class ContextBackend:
         if self.links is None:
             return (*range(agent), *range(agent + 1, n_agents))
         return tuple(np.flatnonzero(self.links).tolist())
+
+    def up(self, agent: int, n_agents: int) -> tuple[int, ...]:
+        neighbours = self.neighbours(agent, n_agents)
+        if not self.has_uptime:
+            return neighbours
+        if self.routes is None:
+            raise ValueError(
+                f"{self.policy_name} read context.up before slot 1. An agent can read it in act, "
+                "after_pull and on_message, once evaluate or make_agents has made it."
+            )
+        slot = self.slot
+        return tuple(other for other in neighbours if may_send(self.routes, agent, other, slot))
 
     def share(self, sender: int, arms: Any, to: Any) -> None:
         outbox = self._outbox(sender)
@@ -161,7 +177,9 @@ class Context:
     def __post_init__(self) -> None:
         # The engine trusts these three, so a changed copy of a context cannot reach it.
         if self._backend.owner not in (None, (self.index, self.n_arms, self.n_agents)):
-            cut_off = replace(self._backend, outbox=None, answers=None, plans=None, owner=None)
+            cut_off = replace(
+                self._backend, outbox=None, answers=None, plans=None, routes=None, owner=None
+            )
             object.__setattr__(self, "_backend", cut_off)
 
     def share(self, arms: Indices = None, to: Indices = None) -> None:
@@ -235,6 +253,16 @@ class Context:
         return self._backend.neighbours(self.index, self.n_agents)
 
     @property
+    def up(self) -> tuple[int, ...]:
+        """The neighbours whose link is up in this slot: all, without `uptime`."""
+        return self._backend.up(self.index, self.n_agents)
+
+    @property
+    def feedback_delay(self) -> int:
+        """How many slots after a pull the agent observes it."""
+        return self._backend.feedback_delay
+
+    @property
     def rates(self) -> NDArray[np.float64]:
         """Each agent's decisions per slot. The policy must list this in `knows`."""
         return self._backend.fact("rates")
@@ -277,6 +305,8 @@ def context_maker(
         "personal": problem.personal,
         "n_features": problem.n_features,
         "has_signal": problem.has_signal,
+        "has_uptime": problem.uptime is not None,
+        "feedback_delay": problem.feedback_delay,
     }
 
     def context(index: int) -> Context:

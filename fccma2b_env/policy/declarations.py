@@ -119,15 +119,6 @@ def _facts(name: str, value: Any) -> tuple[str, ...]:
     return tuple(sorted({checks.choice(f"name in {name}", fact, FACTS) for fact in facts}))
 
 
-def _directions(name: str, value: Any) -> dict[str, str]:
-    if not isinstance(value, Mapping):
-        raise ValueError(f'{name} must be a table such as {{"welfare": "higher"}}.')
-    return {
-        record: checks.choice(f"{name}[{record!r}]", better, _DIRECTIONS)
-        for record, better in value.items()
-    }
-
-
 def _check_of_one(noun: str, name: str, method: Any) -> Any:
     try:
         inspect.signature(method).bind(None)
@@ -139,7 +130,6 @@ def _check_of_one(noun: str, name: str, method: Any) -> Any:
     return method
 
 
-_DIRECTIONS = ("higher", "lower")
 _READERS: dict[str, Callable[[str, Any], Any]] = {
     "sharing": lambda name, value: checks.choice(name, value, PROTOCOLS),
     "action_mode": lambda name, value: checks.choice(name, value, ACTION_MODES),
@@ -150,7 +140,7 @@ _READERS: dict[str, Callable[[str, Any], Any]] = {
     "batched": _flag,
     "knows": _facts,
     "is_oracle": _flag,
-    "metrics": _directions,
+    "metrics": checks.directions,
     "unsuited": functools.partial(_check_of_one, "problem"),
     "unsuited_team": functools.partial(_check_of_one, "team"),
 }
@@ -192,18 +182,6 @@ def declarations_of(policy: object) -> Declarations:
 def forget_declarations() -> None:
     """Between two calls, a user may have changed a policy."""
     _already_read.clear()
-
-
-def directions_of(team: Iterable[Policy]) -> dict[str, str]:
-    """By record, whether a team's policies call a higher or a lower value better."""
-    directions: dict[str, str] = {}
-    for policy in distinct(team):
-        for record, better in declarations_of(policy).metrics.items():
-            if directions.setdefault(record, better) != better:
-                raise ValueError(
-                    f"The team's metrics call both a higher and a lower {record} better."
-                )
-    return directions
 
 
 def has_oracle(team: Iterable[Policy]) -> bool:

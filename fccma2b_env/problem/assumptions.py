@@ -22,6 +22,8 @@ class Assumption(enum.Flag):
     NO_SERVERS = enum.auto()
     NO_PAYOFF = enum.auto()
     ANY_MESSAGES = enum.auto()
+    FIXED_LINKS = enum.auto()
+    PROMPT_FEEDBACK = enum.auto()
 
 
 NOTHING = Assumption(0)
@@ -36,6 +38,8 @@ OF_THE_PAPER = (
     | Assumption.STATIONARY
     | Assumption.EXTERNAL_PULLS
     | Assumption.ANY_MESSAGES
+    | Assumption.FIXED_LINKS
+    | Assumption.PROMPT_FEEDBACK
 )
 
 IN_WORDS = {
@@ -55,4 +59,6 @@ IN_WORDS = {
     Assumption.NO_SERVERS: "no agent is a server",
     Assumption.NO_PAYOFF: "no payoff changes what pulls pay and show",
     Assumption.ANY_MESSAGES: "the channel carries any message",
+    Assumption.FIXED_LINKS: "links are always up",
+    Assumption.PROMPT_FEEDBACK: "an agent observes its pull at once",
 }

@@ -215,12 +215,30 @@ def array_of(name: str, value: Any, ndim: int) -> NDArray[np.float64]:
     return array(name, in_numbered_order(_with_index(value), ndim - 1), ndim, -_LARGEST, _LARGEST)
 
 
+def directions(name: str, value: Any) -> dict[str, str]:
+    """By metric, whether a higher or a lower value is better."""
+    if not isinstance(value, Mapping) or not all(isinstance(metric, str) for metric in value):
+        raise ValueError(f'{name} must be a table such as {{"welfare": "higher"}}.')
+    return {
+        metric: choice(f"{name}[{metric!r}]", better, ("higher", "lower"))
+        for metric, better in value.items()
+    }
+
+
 def names_of(value: Any) -> tuple[str, ...] | None:
     """The names of the columns that `array_of` gives; None if they have only numbers."""
     if not hasattr(value, "columns"):
         return None
     columns = in_numbered_order(_with_index(value), 1).columns
     return None if [*columns] == [*range(len(columns))] else labels("The columns", columns)
+
+
+def row_names_of(value: Any) -> tuple[str, ...] | None:
+    """The same for its rows."""
+    if not hasattr(value, "columns"):
+        return None
+    rows = _with_index(value).index
+    return None if [*rows] == [*range(len(rows))] else labels("The rows", rows)
 
 
 def _with_index(value: Any) -> Any:

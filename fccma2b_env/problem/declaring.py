@@ -33,6 +33,7 @@ class Setting(Generic[Value]):
         default: None if the setting is off, or is inferred, when it is not given.
         breaks: The assumptions that any value but the default breaks; or a function of the problem
             that returns them. Left undeclared, such a value is refused by all theory and policies.
+        fast_paths: Those that any value allows; or a function of the value that returns them.
         excludes: The settings that cannot be given with this one, each with the reason.
         needs: What must also be given: in words, and as a test of all the given settings.
     """
@@ -41,12 +42,16 @@ class Setting(Generic[Value]):
     check: Callable[[str, Any], Any]
     default: Any = None
     breaks: Assumption | Callable[[Any], Assumption] | None = None
-    fast_paths: FastPath = FastPath.NONE
+    fast_paths: FastPath | Callable[[Any], FastPath] = FastPath.NONE
     excludes: Mapping[str, str] = field(default_factory=dict)
     needs: tuple[str, Callable[[Mapping[str, Any]], bool]] | None = None
 
     def is_default(self, value: Any) -> bool:
         return not isinstance(value, np.ndarray) and value == self.default
+
+    def allows(self, fast_path: FastPath, value: Any) -> bool:
+        allowed = self.fast_paths(value) if callable(self.fast_paths) else self.fast_paths
+        return fast_path in allowed or self.is_default(value)
 
     if TYPE_CHECKING:  # a problem's own attribute hides the declaration
 

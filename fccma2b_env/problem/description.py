@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fccma2b_env.problem.checks import shown
-from fccma2b_env.problem.payoff_setting import label_of
+from fccma2b_env.problem.payoff_setting import label_of, metrics_of
 from fccma2b_env.problem.settings import Settings
 from fccma2b_env.problem.validation import Spans
 
@@ -32,6 +32,10 @@ def describe(problem: Settings) -> str:
 def _model(problem: Settings) -> Iterator[str]:
     if problem.payoff is not None:
         yield f"Payoff: {label_of(problem.payoff)}, which has the last word on means and regret"
+    if metrics := metrics_of(problem.payoff):
+        yield "Its metrics: " + _some(
+            [f"{name} ({way} is better)" for name, way in metrics.items()]
+        )
     if problem.servers:
         names = [problem.agent_labels[agent] for agent in problem.servers]
         yield f"Servers, which hold no arms and never decide: {_some(names)}"
@@ -74,6 +78,8 @@ def _variants(problem: Settings) -> Iterator[str]:
             for slot, means in changes
         ]
         yield f"Changes of the means, by slot (best arm): {_some(slots)}"
+    if problem.feedback_delay:
+        yield f"Feedback: an agent observes its pull {counted(problem.feedback_delay, 'slot')} late"
     if problem.present:
         stays = [
             f"{problem.agent_labels[agent]} in {_stays(spans, problem.horizon)}"
@@ -155,6 +161,12 @@ def _rates(problem: Settings) -> str:
     return f"{name}: {listed} ({how}); about {problem.rates @ slots:,.0f} decisions"
 
 
+def _by_pair(value: Any) -> str:
+    if np.ndim(value) == 0 or len(value) == 1:
+        return f"{np.max(value):g}"
+    return f"{_span(value[~np.eye(len(value), dtype=bool)])} by pair"
+
+
 def _messages(problem: Settings) -> Iterator[str]:
     period = f" every {problem.sharing_period:,} slots" if problem.sharing == "periodic" else ""
     if problem.channel == "any":
@@ -173,8 +185,10 @@ def _messages(problem: Settings) -> Iterator[str]:
         if not reachable.all():
             yield f"{counted(int((~reachable).sum()), 'pair')} without a route"
     for name in ("delay_spread", "jitter", "loss", "noise", "message_cost"):
-        if value := getattr(problem, name):
-            yield f"{name.replace('_', ' ')} {value:g}"
+        if np.any(value := getattr(problem, name)):
+            yield f"{name.replace('_', ' ')} {_by_pair(value)}"
+    if problem.uptime is not None:
+        yield f"uptime {_by_pair(problem.uptime)} (a message crosses one link, if that is up)"
     if problem.extra_delay:
         yield extra_delay_text(problem)
     if problem.malicious:

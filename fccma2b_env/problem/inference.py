@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fccma2b_env.problem import checks, payoff_setting
+from fccma2b_env.problem.naming import BY_PAIR
 from fccma2b_env.problem.settings import SETTINGS
 
 
@@ -38,8 +39,8 @@ def _implied_by_payoff(given: Mapping[str, Any]) -> dict[str, Any]:
         for name, value in payoff.implied_settings().items()
         if value is not None
     }
-    if "arm_labels" in given:  # which `naming` has matched
-        implied.pop("arm_labels", None)
+    for labels in given.keys() & {"arm_labels", "agent_labels"}:  # which `naming` has matched
+        implied.pop(labels, None)
     for name, value in implied.items():
         if name in given and not np.array_equal(given[name], value):
             raise ValueError(
@@ -93,7 +94,7 @@ def _arms(given: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _agents(given: Mapping[str, Any]) -> dict[str, Any]:
-    sizes = _lengths(given, "local_arms", "periods", "rates", "schedule", "delay", "agent_labels")
+    sizes = _lengths(given, "local_arms", "periods", "rates", "schedule", *BY_PAIR, "agent_labels")
     if np.ndim(given.get("means", ())) == 2:
         sizes["means"] = len(given["means"])
     graph = given["network"] if isinstance(given.get("network"), Mapping) else {}

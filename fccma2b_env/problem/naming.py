@@ -13,10 +13,11 @@ from fccma2b_env.problem import checks, payoff_setting, topology, validation
 
 AGENTS = "agent_labels"
 ARMS = "arm_labels"
+BY_PAIR = ("delay", "loss", "uptime")
 # By setting: what each axis runs over, by the number of axes. None has no names, as slots have not.
 _AXES: dict[str, dict[int, tuple[str | None, ...]]] = {
     "means": {1: (ARMS,), 2: (AGENTS, ARMS)},
-    "delay": {2: (AGENTS, AGENTS)},
+    **{name: {2: (AGENTS, AGENTS)} for name in BY_PAIR},
     "periods": {1: (AGENTS,)},
     "rates": {1: (AGENTS,)},
     "schedule": {1: (AGENTS,), 2: (AGENTS, None)},
@@ -50,7 +51,7 @@ def by_position(settings: Mapping[str, Any]) -> dict[str, Any]:
     if "network" in given:
         given |= _network_settings(given, names)
     inferred = names.labels.keys() - known  # those two keep their names, and may be replaced
-    for name in ("delay", "periods", "rates", "schedule", "outcomes"):
+    for name in (*BY_PAIR, "periods", "rates", "schedule", "outcomes"):
         if name in given:
             given[name] = names.array(name, given[name])
     if "local_arms" in given:
@@ -99,16 +100,16 @@ class _Names:
         axes = _AXES[setting]
         if not checks.has_index(value):
             inner = axes.get(2, (None, None))[1]
-            if inner and isinstance(value, list | tuple) and setting in ("means", "delay"):
+            if inner and isinstance(value, list | tuple) and setting in ("means", *BY_PAIR):
                 return [self._row(shown_as, inner, row) for row in value]
             return value
         if value.ndim not in axes:
             wanted = "a Series" if value.ndim == 2 else "a DataFrame"
             raise ValueError(f"{shown_as} takes {wanted}, and not a {type(value).__name__}.")
         if value.ndim == 2:
-            value = _with_row_names(shown_as, value, is_square=setting == "delay")
+            value = _with_row_names(shown_as, value, is_square=setting in BY_PAIR)
         for axis, kind in enumerate(axes[value.ndim]):
-            if kind and not (setting == "delay" and axis == 0 and checks.is_unnamed(value.index)):
+            if kind and not (setting in BY_PAIR and axis == 0 and checks.is_unnamed(value.index)):
                 value = value.take(self.order(shown_as, kind, value.axes[axis]), axis=axis)
             elif kind:  # rows without names are in the order of the columns
                 value = value.take(self.order(shown_as, kind, value.columns))
@@ -200,14 +201,15 @@ def _pivot_settings(given: Mapping[str, Any], names: _Names) -> dict[str, Any]:
 
 
 def _payoff_in_order(given: Any, names: _Names) -> Any:
-    """One that names its arms is built here, once for all episodes, and put in their order."""
+    """One that names its arms or agents is built here, once for all episodes, and put in order."""
     if not payoff_setting.implies_settings(given):
         return given
     payoff = payoff_setting.built(given)
-    if (labels := payoff.implied_settings().get(ARMS)) is None:
-        return payoff
-    order = names.order(f"the payoff {type(payoff).__name__}", ARMS, labels)
-    return payoff if order == sorted(order) else payoff.with_arms(order)
+    for kind, reorder in ((ARMS, "with_arms"), (AGENTS, "with_agents")):
+        if (labels := payoff.implied_settings().get(kind)) is not None:
+            order = names.order(f"the payoff {type(payoff).__name__}", kind, labels)
+            payoff = payoff if order == sorted(order) else getattr(payoff, reorder)(order)
+    return payoff
 
 
 def _network_settings(given: Mapping[str, Any], names: _Names) -> dict[str, Any]:

@@ -18,7 +18,7 @@ from fccma2b_env.problem.limits import MAX_FEATURES
 
 GROUP = "fccma2b.payoffs"
 OUR_MODULES = "fccma2b_env.payoffs"
-METHODS = ("unsuited", "start", "show", "pay")
+METHODS = ("unsuited", "start", "show", "redirect", "pay")
 
 
 @functools.cache
@@ -74,7 +74,18 @@ def built(given: Any) -> Any:
     checks.whole(f"{cls.__name__}.n_features", getattr(payoff, "n_features", 0), 0, MAX_FEATURES)
     checks.flag(f"{cls.__name__}.has_signal", getattr(payoff, "has_signal", False))
     checks.flag(f"{cls.__name__}.has_best_arm", getattr(payoff, "has_best_arm", True))
+    checks.flag(f"{cls.__name__}.hides_redirects", getattr(payoff, "hides_redirects", False))
+    metrics_of(payoff)
     return payoff
+
+
+def metrics_of(payoff: Any) -> dict[str, str]:
+    """By name, whether a higher or a lower total is better."""
+    return checks.directions(f"{type(payoff).__name__}.metrics", getattr(payoff, "metrics", {}))
+
+
+def sees_pulls(payoff: Any) -> bool:
+    return hasattr(payoff, "redirect") or hasattr(payoff, "pay")
 
 
 def implies_settings(given: Any) -> bool:

@@ -143,10 +143,7 @@ class Problem(Settings):
 
     def allows(self, fast_path: FastPath) -> bool:
         """Whether every setting that is in use is known to allow it."""
-        return all(
-            fast_path in SETTINGS[name].fast_paths or SETTINGS[name].is_default(value)
-            for name, value in self.given.items()
-        )
+        return all(SETTINGS[name].allows(fast_path, value) for name, value in self.given.items())
 
     @property
     def as_data(self) -> dict[str, Any]:

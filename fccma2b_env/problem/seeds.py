@@ -34,6 +34,7 @@ class Stream(enum.IntEnum):
     MEANS_SPREAD = 13
     PAYOFF = 14
     REFERENCE = 15
+    LINKS = 16
 
 
 def checked_seed(seed: Any) -> int:

@@ -23,6 +23,7 @@ from fccma2b_env.problem.validation import Spans
 
 SHARING = ("immediate", "none", "periodic", "doubling", "on-demand")
 CHANNELS = ("any", "symbols", "none")
+SYMBOLS_ARE_PROMPT = "a symbol tells of the pull that the agent has just observed."
 DISTRIBUTIONS = ("bernoulli", "beta", "resample", "gaussian")
 
 _COMMON = FastPath.COMMON_KNOWLEDGE
@@ -50,7 +51,7 @@ def _by_network(problem: "Settings") -> Assumption:
     broken = NOTHING
     if problem.network is not None and np.isinf(problem.delays).any():
         broken |= Assumption.RELIABLE_LINKS
-    if isinstance(problem.network, Mapping) and problem.network["directed"]:
+    if topology.is_directed(problem.network):
         broken |= Assumption.TWO_WAY_LINKS
     return broken
 
@@ -212,12 +213,18 @@ class Settings(Declared):
         breaks=NOTHING,
         needs=("channel='symbols'", lambda given: given.get("channel") == "symbols"),
     )
-    loss: Setting[float] = Setting(
-        "Probability that a message is lost.",
-        partial(checks.real, low=0, high=1),
+    loss: Setting[float | NDArray[np.float64]] = Setting(
+        "Probability that a message is lost; one value, or a matrix [sender][receiver].",
+        validation.chances_by_pair,
         default=0.0,
         breaks=Assumption.RELIABLE_LINKS,
-        fast_paths=_PLAIN,
+        fast_paths=lambda loss: FastPath.NONE if np.ndim(loss) else _PLAIN,
+    )
+    uptime: Setting[float | NDArray[np.float64] | None] = Setting(
+        "Probability that a link is up in a slot; one value, or a matrix. Messages then cross one "
+        "link, and only one that is up.",
+        validation.chances_by_pair,
+        breaks=Assumption.RELIABLE_LINKS | Assumption.FIXED_LINKS,
     )
     noise: Setting[float] = Setting(
         "Standard deviation of the noise on shared values.",
@@ -301,6 +308,12 @@ class Settings(Declared):
         default={},
         breaks=Assumption.ALWAYS_PRESENT | Assumption.EVERY_SLOT | Assumption.RELIABLE_LINKS,
     )
+    feedback_delay: Setting[int] = Setting(
+        "Slots after which an agent observes its own pull, and shares it.",
+        _slots,
+        default=0,
+        breaks=Assumption.PROMPT_FEEDBACK,
+    )
     means_spread: Setting[float] = Setting(
         "Each agent's own means are drawn once from the means ± this.",
         partial(checks.real, low=0, high=MAX_MEAN),
@@ -346,9 +359,8 @@ class Settings(Declared):
     def delays(self) -> NDArray[np.float64]:
         """Delays [sender][receiver] before spread and jitter; infinite where no route exists."""
         if self.network is not None:
-            return checks.frozen(
-                topology.route_delays(self.network, self.link_delay, self.n_agents)
-            )
+            find = topology.route_delays if self.uptime is None else topology.direct_delays
+            return checks.frozen(find(self.network, self.link_delay, self.n_agents))
         require_memory(8 * self.n_agents**2, "The delay matrix", "Use fewer agents.")
         delays = np.full((self.n_agents, self.n_agents), self.delay, dtype=np.float64)
         np.fill_diagonal(delays, 0)
@@ -425,6 +437,8 @@ class Settings(Declared):
     @cached_property
     def hops(self) -> NDArray[np.int64]:
         """The links on each pair's route. Only for a problem with a network."""
+        if self.uptime is not None:
+            return checks.frozen(self.links.astype(np.int64))
         return checks.frozen(topology.route_hops(self.network, self.link_delay, self.delays))
 
     @cached_property
@@ -487,6 +501,12 @@ def _refuse_contradictions(given: Mapping[str, Any]) -> None:
             f"Give sharing={given['sharing']!r} or channel={given['channel']!r}, not both: that "
             "channel carries no observations."
         )
+    if given.get("channel") == "symbols" and given.get("feedback_delay"):
+        raise ValueError(
+            f"Give channel='symbols' or feedback_delay, not both: {SYMBOLS_ARE_PROMPT}"
+        )
+    if not topology.is_directed(given.get("network")):
+        validation.refuse_one_way_uptime(given.get("uptime"))
     has_own_means = given.get("means_spread") or np.ndim(given.get("means", ())) == 2
     for name in ("changes", "outcomes"):
         if has_own_means and name in in_use:

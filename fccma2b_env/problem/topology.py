@@ -152,6 +152,19 @@ def route_delays(network: Any, link_delay: int, n_agents: int) -> NDArray[np.flo
     return csgraph.shortest_path(csgraph.csgraph_from_dense(direct, null_value=np.inf))
 
 
+def direct_delays(network: Any, link_delay: int, n_agents: int) -> NDArray[np.float64]:
+    """The same where a message crosses one link at most."""
+    links = link_matrix(network, n_agents)
+    own = link_delay if isinstance(network, str) else _link_delays(network, link_delay, n_agents)
+    delays = np.where(links, own, np.inf)
+    np.fill_diagonal(delays, 0)
+    return delays
+
+
+def is_directed(network: Any) -> bool:
+    return isinstance(network, Mapping) and network["directed"]
+
+
 def _link_delays(network: Any, link_delay: int, n_agents: int) -> NDArray[np.float64]:
     direct = np.full((n_agents, n_agents), np.inf)
     for sender, receiver, *own in network["links"]:

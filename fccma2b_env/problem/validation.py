@@ -143,16 +143,36 @@ def rates(setting: str, value: Any) -> Any:
 def delay(setting: str, value: Any) -> Any:
     if not checks.is_listing(value):
         return checks.whole(setting, value, 0, MAX_SLOTS)
+    return checks.array(setting, _by_pair(setting, value), 2, 0, MAX_SLOTS, integral=True)
+
+
+def chances_by_pair(setting: str, value: Any) -> Any:
+    if not checks.is_listing(value):
+        return checks.real(setting, value, 0, 1)
+    return checks.array(setting, _by_pair(setting, value), 2, 0, 1)
+
+
+def _by_pair(setting: str, value: Any) -> NDArray[np.float64]:
+    """Its diagonal means nothing, and becomes 0."""
+    rule = f"{setting} must be one number or an M×M matrix"
     if not all(map(checks.is_listing, value)):
         raise ValueError(
-            f"delay must be one number or an M×M matrix; got {checks.shown(value)}. "
-            "To compare several delays, use a study's sweep."
+            f"{rule}; got {checks.shown(value)}. To compare several values, use a study's sweep."
         )
     matrix = checks.numeric(setting, value, 2)
     if matrix.shape[0] != matrix.shape[1]:
-        raise ValueError(f"delay must be one number or an M×M matrix; got shape {matrix.shape}.")
+        raise ValueError(f"{rule}; got shape {matrix.shape}.")
     np.fill_diagonal(matrix, 0)
-    return checks.array(setting, matrix, 2, 0, MAX_SLOTS, integral=True)
+    return matrix
+
+
+def refuse_one_way_uptime(uptime: Any) -> None:
+    if np.ndim(uptime) and (uptime != uptime.T).any():
+        one, other = np.argwhere(uptime != uptime.T)[0]
+        raise ValueError(
+            f"uptime differs between agents {one} and {other} by direction, but a link is up both "
+            "ways together. Make it symmetric, or give a directed network."
+        )
 
 
 def arms_per_agent(name: str, value: Any) -> int | str:

@@ -52,8 +52,11 @@ def all_plots(results: Comparison, look: Look) -> Iterator[Plot]:
 
 
 def _plots_with_a_legend(results: Comparison, look: Look, metric: Metric) -> Iterator[Plot]:
-    for name in _CURVES:
-        yield from curve_plots(results, look, name)
+    for name, ours in _CURVES.items():
+        yield from curve_plots(results, look, name, METRICS[ours])
+    totals = [own for own in results._metrics.values() if own.is_record and own.curve]
+    for number, total in enumerate(totals, 1):  # a user's name makes no safe name of a file
+        yield from curve_plots(results, look, f"payoff-metric{number}", total)
     swept = results
     if look.x is not None and look.x not in results.points[0]:
         swept = results._with_jobs(along(results, results._jobs, look.x))
@@ -100,8 +103,9 @@ def _tallness(n_series: float) -> float:
     return min(1.6, max(1.0, 0.7 + n_series / 25))
 
 
-def curve_plots(results: Comparison, look: Look, name: str = "regret") -> Iterator[Plot]:
-    metric = METRICS[_CURVES[name]]
+def curve_plots(
+    results: Comparison, look: Look, name: str = "regret", metric: Metric = REGRET
+) -> Iterator[Plot]:
     is_recorded = any(job.result and job.result._has(metric.curve or "") for job in results._jobs)
     if not is_recorded and metric is not REGRET:
         return

@@ -16,14 +16,22 @@ import numpy as np
 
 from fccma2b_env.evaluation.result import Result
 from fccma2b_env.metrics.definitions import ANSWER_METRICS, METRICS
-from fccma2b_env.metrics.runs import Runs
+from fccma2b_env.metrics.runs import BY_NAME, TOTAL, Runs
 from fccma2b_env.metrics.statistics import Sample
 from fccma2b_env.problem.seeds import run_seeds
 
 _EXACT = ("regret", "honest_regret", "random_regret", "cost", "messages", "numbers", "hops")
 _WORST_AGENT = "worst_agent_regret"  # kept to seven digits, which saves a fifth of the file
 _CURVES = tuple(metric.curve for metric in METRICS.values() if metric.curve)
-_LEFT_OUT = ("agent_regret", "pulls", "records", "answers", "answer_slots", *ANSWER_METRICS)
+_LEFT_OUT = {
+    "agent_regret",
+    "pulls",
+    "earned",
+    "answers",
+    "answer_slots",
+    *BY_NAME,
+    *ANSWER_METRICS,
+}
 _BITS_OF_A_BAND = 7  # of the 23 in a float's fraction; enough to draw it
 
 
@@ -123,6 +131,7 @@ class ArchivedResult(Result):
     _play: Callable[[], Result]
 
     agent_regret, pulls, records = map(_replayed, ("agent_regret", "pulls", "records"))
+    earned, totals = map(_replayed, ("earned", "totals"))
     answers, answer_slots = map(_replayed, ("answers", "answer_slots"))
     simple_regret, wrong, last_answer_slot = map(_replayed, ANSWER_METRICS)
     regret_curve = _replayed("regret_curve")
@@ -141,7 +150,7 @@ class ArchivedResult(Result):
         return self._entry.arrays[_WORST_AGENT].astype(np.float64)
 
     def _has(self, array: str) -> bool:
-        return array not in _LEFT_OUT
+        return array not in _LEFT_OUT and not array.startswith(TOTAL)
 
     def _curve_sample(self, curve: str) -> Sample:
         return self._entry.curve_sample(curve)

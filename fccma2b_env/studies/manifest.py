@@ -7,7 +7,6 @@ from typing import Any
 from fccma2b_env.engine.spec import OWN
 from fccma2b_env.policy.declarations import (
     declarations_of,
-    directions_of,
     distinct,
     episode_spec_of,
     has_oracle,
@@ -75,7 +74,7 @@ def _described(job: Job) -> dict[str, Any]:
         "is_oracle": has_oracle(members),
         "protocols": list(dict.fromkeys(protocols)),
         "knows": sorted({name for policy in members for name in declarations_of(policy).knows}),
-        "metrics": directions_of(members),
+        "metrics": job.run_spec.directions,
         "unsuited": job.unsuited,
         "is_challenger": job.is_challenger,
         "trials": job.trials,

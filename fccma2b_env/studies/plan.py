@@ -26,7 +26,7 @@ from fccma2b_env.metrics.stopping import (
     looks_for_a_verdict,
     looks_for_precision,
 )
-from fccma2b_env.policy.declarations import directions_of, name_of
+from fccma2b_env.policy.declarations import name_of
 from fccma2b_env.problem import checks
 from fccma2b_env.problem.limits import MAX_RUNS, MAX_SWEEP_POINTS, size_text
 from fccma2b_env.problem.problem import Problem
@@ -146,7 +146,7 @@ class StudyPlan:
     def ranked_metrics(self) -> list[Metric]:
         if isinstance(self.ranked, bool) or not self.ranked:
             return [default_metric(any(point.problem.messages_cost for point in self.points))]
-        directions = agreed_directions(directions_of(job.run_spec.policies) for job in self.jobs)
+        directions = agreed_directions(job.run_spec.directions for job in self.jobs)
         return [ranked_metric(name, directions, self.max_wrong) for name in self.ranked]
 
 

@@ -183,8 +183,9 @@ def runs_folder(folder: Path, key: str) -> Path:
 
 def save_runs(folder: Path, key: str, result: Result) -> None:
     arrays = {name: getattr(result, name) for name in (*PER_RUN, "slots")} | {"format": FORMAT}
-    if records := result.records:
-        arrays |= {"record_names": [*records], "record_values": [*records.values()]}
+    for kind, by_name in (("record", result.records), ("total", result.totals)):
+        if by_name:
+            arrays |= {f"{kind}_names": [*by_name], f"{kind}_values": [*by_name.values()]}
     _save_arrays(runs_folder(folder, key) / f"{result.seeds[0]}-{len(result.seeds)}.npz", arrays)
 
 
@@ -222,9 +223,14 @@ def load_runs(folder: Path, key: str) -> tuple[list[Result], list[Path]]:
         try:
             with np.load(io.BytesIO(content), allow_pickle=False) as saved:
                 names = {*PER_RUN, "slots"} & {*saved}  # older versions recorded fewer
-                pairs = (saved.get(f"record_{part}", ()) for part in ("names", "values"))
-                records = {str(name): values for name, values in zip(*pairs, strict=True)}
-                parts.append(Result(**{name: saved[name] for name in names}, records=records))
+                arrays = {name: saved[name] for name in names}
+                records = _by_name(saved, "record")
+                parts.append(Result(**arrays, records=records, totals=_by_name(saved, "total")))
         except Exception:  # cut short, or failing its checksum
             damaged.append(path)
     return parts, damaged
+
+
+def _by_name(saved: Any, kind: str) -> dict[str, Any]:
+    names = saved.get(f"{kind}_names", ())
+    return dict(zip(map(str, names), saved.get(f"{kind}_values", ()), strict=True))

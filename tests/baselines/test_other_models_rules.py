@@ -6,10 +6,20 @@ import numpy as np
 import pytest
 from helpers import assert_same_runs, play, standard_error
 
-from baselines import COUCB, Exp3Coop, FedLinUCB, LinUCB, MCTopM, MusicalChairs, RhoRand
+from baselines import (
+    CAUCB,
+    COUCB,
+    Exp3Coop,
+    FedLinUCB,
+    GossipUCB,
+    LinUCB,
+    MCTopM,
+    MusicalChairs,
+    RhoRand,
+)
 from fccma2b_env import Problem, Study, compiled_payoff, compiled_policy, evaluate, scenario, trace
 from fccma2b_env.engine.streams import below, in_slot, uniform
-from fccma2b_env.payoffs import Collisions, Linear, RewardTable
+from fccma2b_env.payoffs import Collisions, Linear, Matching, RewardTable
 from fccma2b_env.policy import compiled_helper, kl_upper_bound
 from fccma2b_env.studies.plan import make_plan
 
@@ -160,6 +170,55 @@ class Exp3Twin(Twin):
         self.heard.setdefault(message.sent_slot, []).append((message.arm, message.values))
 
 
+class CAUCBTwin(Twin):
+    def choose(self, seen):
+        if uniform(self.luck, 0) < 0.1 and self.slot > 1:
+            return seen["last_arm"][0]
+        with np.errstate(all="ignore"):
+            bounds = seen["means"] + np.sqrt(1.5 * math.log(self.slot) / seen["counts"])
+        bounds[seen["counts"] == 0] = np.inf
+        bounds[seen["features"][:, 0] == 0] = -np.inf
+        first, *tied = np.flatnonzero(bounds == bounds.max())
+        for number, arm in enumerate(tied, 1):  # as `best_arm` draws among unseen arms
+            first = arm if below(self.luck, number, number + 1) == 0 else first
+        return first
+
+
+class GossipTwin(Twin):
+    """The paper's algorithm 1, in its symbols."""
+
+    knows = ("links",)
+
+    def start(self):
+        self.theta, self.x, self.n_tilde, self.heard = np.zeros((4, self.context.n_arms))
+
+    def choose(self, seen):
+        n, n_agents, t = seen["counts"], self.context.n_agents, self.slot - self.context.n_arms
+        self.partners = []
+        if t < 1:
+            return self.slot - 1
+        self.theta, self.x = self.theta + (seen["means"] - self.x), seen["means"]
+        self.n_tilde, self.heard = self.heard, np.maximum(self.heard, n)
+        self.context.send(0, values=self.n_tilde, to=self.context.neighbours)
+        end = int(uniform(self.luck, 0) * self.context.links.sum())
+        self.partners = self.context.neighbours[end : end + 1]
+        if len(lagging := np.flatnonzero(n < self.n_tilde - n_agents)):
+            return lagging[below(self.luck, 1, len(lagging))]
+        return np.argmax(self.theta + np.sqrt(self.alpha / 2 * n_agents * math.log(t) / n))
+
+    def after_pull(self, seen):
+        for partner in self.partners:
+            self.context.send(1, values=self.theta, to=partner)
+
+    def on_message(self, message, seen):
+        if message.kind == 0:
+            self.heard = np.maximum(self.heard, message.values)
+            return
+        self.theta = (self.theta + message.values) / 2 if message.kind == 1 else message.values
+        if message.kind == 1:
+            self.context.send(2, values=self.theta, to=message.sender)
+
+
 def twin(cls, **parameters):
     return type(cls.__name__, (cls,), parameters)
 
@@ -181,6 +240,8 @@ VECTORS = Problem(
     payoff=Linear(3),
     reward_distribution="gaussian",
 )
+MARKET = CROWD.replace(means_spread=0.3, means=[0.5] * 5, payoff=Matching(is_public=True))
+VILLAGE = MARKET.replace(payoff=None, personal=0, network="line", link_delay=0)
 TABLE = RewardTable(np.random.default_rng(0).random((200, 3)) ** [0.5, 1, 2])
 HOSTILE = Problem(n_arms=3, arms_per_agent=3, n_agents=6, horizon=200, network="ring", payoff=TABLE)
 
@@ -198,6 +259,9 @@ HOSTILE = Problem(n_arms=3, arms_per_agent=3, n_agents=6, horizon=200, network="
             twin(ChairsTwin, exploration_slots=80),
             CROWD.replace(payoff={"feedback": "flag"}),
         ),
+        (CAUCB(), CAUCBTwin, MARKET),
+        (GossipUCB(), twin(GossipTwin, alpha=4), VILLAGE),
+        (GossipUCB(0.05), twin(GossipTwin, alpha=0.05), VILLAGE.replace(uptime=0.4)),
         (LinUCB(), LinearTwin, VECTORS),
         (FedLinUCB(), twin(LinearTwin, alpha=1), VECTORS),
         (FedLinUCB(alpha=0.2), twin(LinearTwin, alpha=0.2), VECTORS.replace(delay=4)),
@@ -268,6 +332,17 @@ def test_mc_top_m_meets_the_thesis_closely_with_smpybandits_habits(n_agents, mea
     problem = problem_of("collisions", f"{n_agents}-agents", payoff=OneDrawForEachArm())
     regrets = evaluate(TiesByArmNumber, problem, runs=500, workers=1).regret
     assert_meets(regrets, mean, deviation / 1000**0.5)
+
+
+def test_gossip_finds_the_arm_that_is_best_on_average_and_nobodys_own():
+    result = evaluate(GossipUCB(0.1), problem_of("gossip", "line-tenth"), runs=20)
+    assert (result.pulls.argmax(axis=1) == 4).all()
+
+
+def test_ca_ucb_settles_on_the_stable_matching():
+    result = evaluate("ca-ucb", problem_of("matching", "one-order"), runs=20)
+    first_half = result.regret_curve[:, len(result.slots) // 2].mean()
+    assert result.regret.mean() - first_half < first_half / 3
 
 
 def test_musical_chairs_loses_nothing_once_all_are_seated():

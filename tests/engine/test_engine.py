@@ -78,6 +78,8 @@ def assert_agrees_with_the_naive_simulator(settings, seed, reward_mode, by_sende
         assert totals.hops == naive.hops
         assert totals.agent_regret == pytest.approx(naive.regret)
         assert totals.regret == pytest.approx(sum(naive.regret))
+        assert totals.earned == pytest.approx(naive.earned)
+        assert totals.totals == pytest.approx({name: naive.totals[name] for name in totals.totals})
         if not env.agents:
             break
         actions = rng.integers(settings["n_arms"], size=settings["n_agents"]).tolist()
@@ -91,7 +93,7 @@ def assert_agrees_with_the_naive_simulator(settings, seed, reward_mode, by_sende
         floor = Floors(env.problem, "").of(episode_of(env), env.instance)
         assert floor == pytest.approx(naive.random_regret)
     least, most = (np.mean([*map(pick, naive.answer_gaps())]) for pick in (min, max))
-    if payoff == "collisions":
+    if payoff in ("collisions", "matching"):
         assert np.isnan(totals.simple_regret)
     else:
         assert least - 1e-9 <= totals.simple_regret <= most + 1e-9
@@ -119,7 +121,9 @@ def test_an_episode_that_is_reset_in_place_is_a_fresh_one(settings, seed, slots)
 
 @given(problems(), SEEDS)
 def test_each_observation_is_delivered_buffered_or_in_flight(settings, seed):
-    problem = Problem(**settings | {"loss": 0, "present": None})
+    problem = Problem(
+        **settings | {"loss": 0, "present": None, "uptime": None, "feedback_delay": 0}
+    )
     if problem.sharing == "none" or np.isinf(problem.delays).any():
         problem = problem.replace(
             sharing="doubling", sharing_period=None, network=None, link_delay=None

@@ -50,6 +50,15 @@ def pair_routes(settings, n):
         delay = settings.get("delay", 0)
         return delay if isinstance(delay, list) else [[delay] * n] * n, [[1] * n] * n
     default = settings.get("link_delay", 1)
+    if settings.get("uptime") is not None:  # a message crosses one link
+        graph = graph_of(settings, n)
+        return [
+            [
+                graph[j][k].get("delay", default) if graph.has_edge(j, k) else math.inf
+                for k in range(n)
+            ]
+            for j in range(n)
+        ], [[1] * n] * n
     costs = dict(
         nx.shortest_path_length(
             graph_of(settings, n), weight=lambda u, v, link: 1000 * link.get("delay", default) + 1
@@ -92,6 +101,7 @@ class Outcome:
     observed: float | None
     signal: float = 0
     is_known: bool = False  # the agent can tell what it earned
+    credited: int | None = None  # the arm under which it is observed, if not its own
 
 
 class Twin:
@@ -106,6 +116,9 @@ class Twin:
 
     def show(self, deciders):
         pass
+
+    def redirect(self, arms):
+        return arms
 
     def pay(self, outcomes):
         pass
@@ -137,6 +150,17 @@ class LinearTwin(Twin):
         if not hasattr(self, "theta"):
             drawn = [normal(naive.seed, Stream.PAYOFF, 0, 0, 2 * i) for i in range(self.dimension)]
             self.theta = [entry / math.hypot(*drawn) for entry in drawn]
+        is_by_agent = isinstance(self.theta[0], list)
+        self.thetas = self.theta if is_by_agent else [self.theta for _ in naive.agents]
+        for agent in naive.agents if hasattr(self, "vectors") else ():
+            self.show_vectors(agent, self.vectors)
+
+    def show_vectors(self, agent, vectors):
+        self.features[agent] = vectors
+        self.naive.own_means[agent] = [
+            sum(x * weight for x, weight in zip(vector, self.thetas[agent], strict=True))
+            for vector in vectors
+        ]
 
     def show(self, deciders):
         naive, numbers = self.naive, itertools.count()
@@ -145,12 +169,61 @@ class LinearTwin(Twin):
             luck = float(naive.draw(Stream.PAYOFF, 1, naive.slot, next(numbers)))
             return (2 * luck - 1) / math.sqrt(self.dimension)
 
-        for agent in deciders:
-            self.features[agent] = [[entry() for _ in self.theta] for _ in self.arms]
-            naive.own_means[agent] = [
-                sum(x * weight for x, weight in zip(vector, self.theta, strict=True))
-                for vector in self.features[agent]
+        for agent in () if hasattr(self, "vectors") else deciders:
+            self.show_vectors(agent, [[entry() for _ in self.thetas[0]] for _ in self.arms])
+
+
+class MatchingTwin(Twin):
+    def start(self):
+        naive, self.features, self.winners = self.naive, {}, {}
+        if not hasattr(self, "preferences"):
+            numbers = itertools.count()
+            luck = [
+                [naive.draw(Stream.PAYOFF, 0, 0, next(numbers)) for _ in naive.agents]
+                for _ in self.arms
             ]
+            self.preferences = [sorted(naive.agents, key=row.__getitem__)[::-1] for row in luck]
+        elif not isinstance(self.preferences[0], list):
+            self.preferences = [self.preferences for _ in self.arms]
+        matchings = (
+            dict(zip(arms, naive.clients, strict=True))
+            for arms in itertools.permutations(self.arms, len(naive.clients))
+        )
+        stable = [pair for own in matchings if self.is_stable(own) for pair in own.items()]
+        self.best = {
+            agent: max(naive.means_now(agent)[arm] for arm, own in stable if own == agent)
+            for agent in naive.clients
+        }
+
+    def would_accept(self, arm, agent, winners):
+        order = self.preferences[arm]
+        return order.index(agent) <= order.index(winners.get(arm, agent))
+
+    def is_stable(self, winners):
+        """Of equal means, an agent likes the first arm best."""
+        return not any(
+            (means[other], -other) > (means[arm], -arm) and self.would_accept(other, agent, winners)
+            for arm, agent in winners.items()
+            for means in [self.naive.means_now(agent)]
+            for other in self.arms
+        )
+
+    def show(self, deciders):
+        for agent in deciders:
+            self.features[agent] = [
+                [self.would_accept(arm, agent, self.winners)] for arm in self.arms
+            ]
+
+    def pay(self, outcomes):
+        self.winners = {}
+        for agent, outcome in outcomes.items():
+            if self.would_accept(outcome.arm, agent, self.winners):
+                self.winners[outcome.arm] = agent
+        for agent, outcome in outcomes.items():
+            outcome.regret = self.best[agent] - self.naive.means_now(agent)[outcome.arm]
+            if self.winners[outcome.arm] != agent:
+                outcome.regret, outcome.reward, outcome.observed = self.best[agent], 0, None
+                outcome.signal = outcome.is_known = True
 
 
 class RewardTableTwin(Twin):
@@ -189,9 +262,30 @@ class PeekingTwin(Twin):
             outcome.observed = outcome.reward / 2 if is_seen else None
 
 
+class SlippingTwin(Twin):
+    """Of `helpers.Slipping`."""
+
+    def show(self, deciders):
+        self.shown = len(deciders)
+
+    def redirect(self, arms):
+        self.naive.totals["shown"] += self.shown
+        slipped = {}
+        for number, (agent, arm) in enumerate(arms.items()):
+            slips = self.naive.draw(Stream.PAYOFF, 3, self.naive.slot, number) < 0.5
+            slipped[agent] = (arm + slips) % len(self.arms)
+            self.naive.totals["slips"] += slips
+        return slipped
+
+    def pay(self, outcomes):
+        self.naive.totals["paid"] += sum(outcome.reward for outcome in outcomes.values())
+
+
 def twin_of(payoff, naive):
     twins = {"collisions": CollisionsTwin, "linear": LinearTwin, "reward-table": RewardTableTwin}
-    twins["drift"] = DriftTwin
+    twins |= {"drift": DriftTwin, "matching": MatchingTwin}
+    if "hides_redirects" in payoff:
+        return SlippingTwin(naive, **payoff)
     return twins.get(payoff["use"], PeekingTwin)(naive, **payoff)
 
 
@@ -248,7 +342,8 @@ class Naive:
         self.told = [[] for _ in self.agents]  # (slot, arm, value)
         self.history = []  # (agent, arm)
         self.regret, self.random_regret = [0 for _ in self.agents], 0
-        self.owed = [0 for _ in self.agents]
+        self.owed, self.earned = [0 for _ in self.agents], [0 for _ in self.agents]
+        self.totals, self.late = Counter(), []  # (slot in which it is due, agent, outcome)
         self.last = [(-1, 0, 0) for _ in self.agents]
         self.signals, self.answers = [0 for _ in self.agents], {}
         self.payoff = twin_of(settings["payoff"], self) if "payoff" in settings else None
@@ -268,11 +363,16 @@ class Naive:
     def outcomes(self, actions):
         """By decider."""
         outcomes = {}
-        for agent in self.deciders():
-            arm, worth = actions[agent], self.worths(agent)
+        chosen = {agent: actions[agent] for agent in self.deciders()}
+        for agent, arm in (
+            self.payoff.redirect(chosen) if self.payoff and chosen else chosen
+        ).items():
+            worth = self.worths(agent)
             reward, best = self.reward(agent, arm), max(worth.values(), default=0)
             seen = reward if arm in self.local[agent] else None
             outcomes[agent] = Outcome(arm, reward, best - worth.get(arm, 0), seen)
+            if getattr(self.payoff, "hides_redirects", False):
+                outcomes[agent].credited = chosen[agent]
             self.random_regret += best - sum(worth.values()) / max(1, len(worth))
         if self.payoff and outcomes:
             self.payoff.pay(outcomes)
@@ -361,11 +461,11 @@ class Naive:
             arm, reward, seen = outcome.arm, outcome.reward, outcome.observed is not None
             self.history.append((agent, arm))
             self.regret[agent] += outcome.regret
-            self.last[agent] = (arm, outcome.observed or 0, int(seen))
-            self.signals[agent] = outcome.signal
+            self.earned[agent] += reward
+            wait = self.get("feedback_delay", 0)
             if reward_mode == "masked":
-                shown = outcome.observed if seen else stand_ins[agent]
-                shown = reward if outcome.is_known else shown
+                shown = outcome.observed if seen and not wait else stand_ins[agent]
+                shown = reward if outcome.is_known and not wait else shown
                 self.paid[agent] += shown
                 self.owed[agent] += reward - shown
             elif reward_mode == "team":
@@ -373,14 +473,21 @@ class Naive:
                     self.paid[client] += reward / len(self.clients)
             elif seen or reward_mode == "earned":
                 self.paid[agent] += reward
-            if seen:
-                self.known[agent].append((agent, arm, outcome.observed))
-                self.unshared[agent][arm] += self.protocols[agent] == "own"
-                self.follow_protocol(agent, *self.distort(agent, arm, outcome.observed))
+            if wait:
+                self.late.append((self.slot + wait, agent, outcome))
+                self.last[agent], self.signals[agent] = (self.last[agent][0], 0, 0), 0
+            else:
+                self.observe(agent, outcome)
             if audiences:
                 self.carry_out_calls(agent, [("share", None, audiences[agent])])
-            self.call_hook(agent, "after_pull")
+            if not wait:
+                self.call_hook(agent, "after_pull")
             self.land()
+        for due, agent, outcome in self.late:
+            if due == self.slot and self.is_present(agent, due):
+                self.observe(agent, outcome)
+                self.call_hook(agent, "after_pull")
+                self.land()
         for sender, peer in self.pairs():
             is_time = self.slot % self.get("sharing_period", 100) == 0
             if self.protocols[sender] == "periodic" and is_time and self.unsent[sender, peer]:
@@ -396,6 +503,27 @@ class Naive:
         if self.slot > self.get("horizon"):
             return [paid + owed for paid, owed in zip(self.paid, self.owed, strict=True)]
         return self.paid
+
+    def observe(self, agent, outcome):
+        arm = outcome.arm if outcome.credited is None else outcome.credited
+        self.last[agent] = (arm, outcome.observed or 0, int(outcome.observed is not None))
+        self.signals[agent] = outcome.signal
+        if outcome.observed is not None:
+            self.known[agent].append((agent, arm, outcome.observed))
+            self.unshared[agent][arm] += self.protocols[agent] == "own"
+            self.follow_protocol(agent, *self.distort(agent, arm, outcome.observed))
+
+    def of_pair(self, setting, sender, receiver):
+        value = self.get(setting, 0)
+        return value[sender][receiver] if isinstance(value, list) else value
+
+    def is_up(self, sender, receiver):
+        if self.get("uptime") is None:
+            return True
+        graph = graph_of({"network": self.get("network", "complete")}, len(self.agents))
+        first, second = (sender, receiver) if graph.is_directed() else sorted([sender, receiver])
+        luck = self.draw(Stream.LINKS, 0, self.slot, first * len(self.agents) + second)
+        return graph.has_edge(sender, receiver) and luck < self.of_pair("uptime", sender, receiver)
 
     def stand_in(self, agent, arm):
         counts, means = self.statistics(agent, self.agents)
@@ -432,6 +560,9 @@ class Naive:
                 self.send_unsent(agent, peer)
 
     def send_unsent(self, sender, receiver, only=None):
+        if self.protocols[sender] == "on-demand" and not self.is_up(sender, receiver):
+            self.wanted[sender, receiver] = True
+            return
         waiting = self.unsent[sender, receiver]
         items = [item for item in waiting if only in (None, item[1])]
         self.unsent[sender, receiver] = [item for item in waiting if item not in items]
@@ -477,6 +608,8 @@ class Naive:
 
     def send(self, message, receiver, draw_slot, n_before):
         sender = message.sender
+        if not self.is_up(sender, receiver):
+            return
         self.messages += 1
         self.numbers += message.n_numbers
         self.hops += self.route_hops[sender][receiver]
@@ -485,7 +618,7 @@ class Naive:
         shift, loss = (self.draw(Stream.NETWORK, sender, draw_slot, first + n) for n in (0, 1))
         jitter = self.get("jitter", 0)
         delay = max(0, self.delays[sender][receiver] - jitter + int(shift * (2 * jitter + 1)))
-        if loss < self.get("loss", 0) or delay == math.inf:
+        if loss < self.of_pair("loss", sender, receiver) or delay == math.inf:
             return
         luck = 1 - self.draw(Stream.NETWORK, sender, draw_slot, 2**56 + first - receiver)
         delay += self.extra_delay(float(luck))

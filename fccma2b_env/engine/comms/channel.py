@@ -37,6 +37,7 @@ from fccma2b_env.engine.comms.pool import NONE, free_place, pool_fields
 from fccma2b_env.engine.comms.routes import (
     Routes,
     arrival,
+    may_send,
     new_routes,
     plain_arrival,
 )
@@ -118,8 +119,11 @@ def _log(channel: Channel, payload: int, receiver: int) -> None:
 
 @inlined
 def send_to(channel: Channel, payload: int, receiver: int) -> None:
-    """Send a payload that has its slot and its key."""
-    sender = channel.payloads.items[payload].sender
+    """Send a payload that has its slot and its key, unless the link is down."""
+    head = channel.payloads.items[payload]
+    sender = head.sender
+    if not may_send(channel.routes, sender, receiver, head.sent):
+        return
     count_single(channel.traffic, sender, receiver, n_numbers(channel.payloads, payload))
     if channel.is_logged:
         _log(channel, payload, as_int(receiver))
@@ -130,6 +134,9 @@ def send_to(channel: Channel, payload: int, receiver: int) -> None:
 def send_to_all(channel: Channel, payload: int) -> None:
     head = channel.payloads.items[payload]
     routes = channel.routes
+    if routes.has_uptime:
+        _send_to_each(channel, payload)
+        return
     count_broadcast(channel.traffic, head.sender, n_numbers(channel.payloads, payload))
     if channel.is_logged:
         _log(channel, payload, EVERYONE)
@@ -139,6 +146,13 @@ def send_to_all(channel: Channel, payload: int) -> None:
         _hold(channel, payload, 0)
     else:
         _spread(channel, payload, head.sent, 0)
+
+
+@kernel
+def _send_to_each(channel: Channel, payload: int) -> None:
+    channel.work += len(channel.listens)
+    for receiver in range(len(channel.listens)):  # the sender has no link to itself
+        send_to(channel, payload, as_index(receiver))
 
 
 @kernel
@@ -154,7 +168,7 @@ def _route(channel: Channel, payload: int, receiver: int) -> None:
     delay = routes.delays[head.sender, receiver]
     channel.work += 1
     if delay < NEVER:
-        due = arrival(routes, delay, receiver, head.sent, head.key)
+        due = arrival(routes, delay, head.sender, receiver, head.sent, head.key)
         _carry(channel, payload, receiver, head.sent, due)
 
 
@@ -269,7 +283,7 @@ def _carry_each(channel: Channel, payload: int, now: int, position: int, end: in
     entry = (as_index(head.arm), head.count, head.total)
     is_one_arm = kind < 0 and head.n_entries == 1
     for stop in range(np.uint64(position), np.uint64(end)):
-        due = arrival(routes, delays[stop], route[stop], sent, key)
+        due = arrival(routes, delays[stop], sender, route[stop], sent, key)
         if due == now and is_one_arm:
             _absorb_entry(channel, kind, sender, route[stop], entry)
         else:

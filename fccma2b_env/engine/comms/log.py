@@ -104,7 +104,9 @@ def list_messages(log: Log, routes: Routes, is_instant: bool, out: Ints2D) -> in
                 if not is_instant:
                     due = delay = routes.delays[row.sender, receiver]
                     if delay < NEVER:
-                        due = arrival(routes, delay, as_index(receiver), row.sent_slot, row.key)
+                        due = arrival(
+                            routes, delay, row.sender, as_index(receiver), row.sent_slot, row.key
+                        )
                 out[0, count] = position
                 out[1, count] = receiver
                 out[2, count] = due

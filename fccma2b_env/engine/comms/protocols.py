@@ -11,7 +11,7 @@ import numpy as np
 from fccma2b_env.engine.comms.channel import Channel, send_to, send_to_all
 from fccma2b_env.engine.comms.ledger import add_own
 from fccma2b_env.engine.comms.payloads import NEWS, add_entry, new_payload, release
-from fccma2b_env.engine.comms.routes import sending_key
+from fccma2b_env.engine.comms.routes import may_send, sending_key
 from fccma2b_env.engine.model.clock import NEVER
 from fccma2b_env.engine.model.knowledge import Observable, observable_arms
 from fccma2b_env.engine.spec import OWN, PROTOCOLS, EpisodeSpec
@@ -215,7 +215,8 @@ def send_if_wanted(protocols: Protocols, sender: int, peer: int, now: int) -> No
 @kernel
 def _answer(protocols: Protocols, sender: int, peer: int, now: int) -> None:
     """Send a peer all that it lacks, or note its wish."""
-    if protocols.n_unsent[sender, peer] == 0:
+    routes = protocols.channel.routes
+    if protocols.n_unsent[sender, peer] == 0 or not may_send(routes, sender, peer, now):
         protocols.wanted[sender, peer] = True
         return
     # A pair can send twice in a slot, before and after the sender buffers. Each has its draws.

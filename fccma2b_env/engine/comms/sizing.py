@@ -1,9 +1,8 @@
 """How much room the channel starts with, and how it trades room for speed."""
 
-import numpy as np
-
 from fccma2b_env.engine.comms.routes import longest_delay
 from fccma2b_env.engine.comms.trays import TrayShape
+from fccma2b_env.engine.model.clock import most_decisions_within
 from fccma2b_env.engine.spec import OWN, EpisodeSpec
 from fccma2b_env.problem.declaring import FastPath
 
@@ -59,11 +58,8 @@ def most_in_flight(spec: EpisodeSpec) -> tuple[int, int]:
     most_local = problem.arms_per_agent or max(map(len, problem.local_arms or ()))
 
     def sent_within(slots: int) -> int:
-        slots = min(slots, problem.horizon)
-        rates = 1.0 if problem.activation == "random" else problem.rates + 1e-9
-        observed = np.broadcast_to(np.floor(slots * rates) + 1, problem.n_agents).sum()
         held_back = most_local if protocols & {"periodic", "on-demand"} else 0
-        return int(observed) + problem.n_agents * held_back
+        return most_decisions_within(problem, slots) + problem.n_agents * held_back
 
     n_payloads = n_deliveries = 0
     if "on-demand" in protocols:  # a pair has at most two messages on their way
@@ -71,7 +67,8 @@ def most_in_flight(spec: EpisodeSpec) -> tuple[int, int]:
         n_deliveries = others * problem.n_agents
     if protocols != {"on-demand"}:
         early = lookahead(spec) + 2 * problem.jitter
-        split_for = longest if any(spec.listeners) else min(longest, early)
+        splits_at_once = any(spec.listeners) or problem.uptime is not None
+        split_for = longest if splits_at_once else min(longest, early)
         n_payloads += sent_within(longest + 1)
         n_deliveries += sent_within(longest + 1)
         if split_for > 0:

@@ -21,7 +21,8 @@ class Traffic(Struct):
 
 
 def _n_addressers(spec: EpisodeSpec) -> int:
-    return spec.problem.n_agents if spec.protocols & {OWN, "on-demand"} else 0
+    has_singles = spec.protocols & {OWN, "on-demand"} or spec.problem.uptime is not None
+    return spec.problem.n_agents if has_singles else 0
 
 
 def new_traffic(spec: EpisodeSpec) -> Traffic:
@@ -65,7 +66,7 @@ def messages_by_pair(traffic: Traffic, n_agents: int) -> NDArray[np.int64]:
     return sent + singles if singles.size else sent
 
 
-def totals(traffic: Traffic, problem: Problem) -> tuple[int, int, int]:
+def traffic_totals(traffic: Traffic, problem: Problem) -> tuple[int, int, int]:
     """The messages, the numbers in them, and the links that their routes cross."""
     others = problem.n_agents - 1
     messages = hops = n_messages(traffic)

@@ -92,6 +92,13 @@ def rate_fractions(problem: Problem) -> tuple[Ints, Ints]:
     return fractions[:, 0].copy(), fractions[:, 1].copy()
 
 
+def most_decisions_within(problem: Problem, slots: int) -> int:
+    """Of the whole team, in any stretch of so many slots."""
+    rates = 1.0 if problem.activation == "random" else problem.rates + 1e-9
+    by_agent = np.floor(min(slots, problem.horizon) * rates) + 1
+    return int(np.broadcast_to(by_agent, problem.n_agents).sum())
+
+
 def new_clock(problem: Problem) -> Clock:
     """A clock that stands before slot 1."""
     n_agents = problem.n_agents

@@ -32,7 +32,7 @@ SMALL = {
 
 def run(*arguments, cwd, **variables):
     """Run a command as a user would."""
-    environment = os.environ | {"COLUMNS": "200", "MPLBACKEND": "agg"} | variables
+    environment = os.environ | {"COLUMNS": "1000", "MPLBACKEND": "agg"} | variables
     command = [str(argument) for argument in arguments]
     return subprocess.run(
         command, cwd=cwd, env=environment, capture_output=True, text=True, timeout=280

@@ -198,7 +198,7 @@ def report(
     ] = None,
     label: Annotated[
         list[str] | None,
-        _option("Rename in figures and table.tex; $math$ works. Repeatable.", "NAME=TEXT"),
+        _option("Rename in figures and tables; $math$ works. Repeatable.", "NAME=TEXT"),
     ] = None,
     metrics: Annotated[str | None, _option("Those of table.tex.", "NAME,NAME,...")] = None,
     rows: Annotated[str, _option("Its rows; by default policy.", "KEY")] = "policy",
@@ -272,4 +272,6 @@ def main() -> None:
             traceback.print_exc()
         is_ours = isinstance(error, _OUR_ERRORS) and str(error)
         message = f"Error: {error}" if is_ours else f"Error: {type(error).__name__}: {error}"
-        sys.exit("\n".join([message, *getattr(error, "__notes__", ())]))
+        from fccma2b_env.cli.console import wrapped
+
+        sys.exit("\n".join([wrapped(message), *getattr(error, "__notes__", ())]))

@@ -16,14 +16,22 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from fccma2b_env._start import leave_quietly
-from fccma2b_env.cli.console import MOST_ROWS, TerminalProgress, console, show_table
+from fccma2b_env.cli.console import (
+    MOST_ROWS,
+    TerminalProgress,
+    console,
+    say,
+    show_table,
+    warn,
+    wrapped,
+)
 from fccma2b_env.cli.summaries import show_plan, show_results
 from fccma2b_env.evaluation.guards import Caution
 from fccma2b_env.evaluation.user_code import importing_afresh
 from fccma2b_env.policy.registry import load_registered, registered
 from fccma2b_env.problem import checks
 from fccma2b_env.problem.scenarios import SCENARIOS
-from fccma2b_env.reports import challengers, sentences
+from fccma2b_env.reports import sentences
 from fccma2b_env.reports.comparison import point_name
 from fccma2b_env.reports.formats import as_csv, file_name, readable
 from fccma2b_env.studies.plan import StudyPlan, make_plan
@@ -52,7 +60,7 @@ def _cluster(address: str | None) -> Iterator[Any]:
         raise OSError(f"No Dask scheduler answers at {address}.") from None
     with client:
         if not client.nthreads():
-            console.print("The cluster has no workers yet. The study starts when one joins.")
+            say("The cluster has no workers yet. The study starts when one joins.")
         yield client
 
 
@@ -78,7 +86,8 @@ def _stoppable(out: Path, takes_resume: bool = True) -> Iterator[TerminalProgres
     except KeyboardInterrupt:
         # Before the study has begun, --resume would bring back the runs of an earlier one.
         advice = _how_to_go_on(takes_resume and progress.has_begun)
-        print(f"Stopped. Finished runs are kept in {out}. {advice}", file=sys.stderr, flush=True)
+        kept = wrapped(f"Stopped. Finished runs are kept in {out}.")
+        print(kept, advice, sep="\n", file=sys.stderr, flush=True)
         if threading.active_count() > 1:
             os._exit(130)  # a thread may be inside the compiler
         sys.exit(130)
@@ -92,7 +101,7 @@ def _stoppable(out: Path, takes_resume: bool = True) -> Iterator[TerminalProgres
 def _warnings_as_text() -> Iterator[None]:
     def show(message: Any, category: type[Warning], *where: Any) -> None:
         if issubclass(category, Caution):
-            console.print(f"Warning: {message}", style="yellow")
+            warn(message)
         else:
             usual(message, category, *where)
 
@@ -126,12 +135,11 @@ def _play(plan: StudyPlan, out: Path, how: Playing, progress: TerminalProgress) 
     from fccma2b_env.reports import look, plots
 
     with look.house_style():
-        figure = next(plots.curve_plots(results, look.Look())).figure
+        figure = next(plots.curve_plots(results, look.Look().of(results))).figure
         write_atomically(out / "regret.png", look.as_bytes(figure, "png"))
     more = _as_typed(["fccma2b", "report", str(out)])
-    console.print(f"\nWrote {out / 'summary.csv'} and {out / 'regret.png'}. For more: {more}")
-    for line in challengers.outcomes(results):
-        console.print(line)
+    say(f"\nWrote summary.csv and regret.png into {out}. For all tables and figures:")
+    console.print(more)
     if failures:
         raise RuntimeError("\n".join([*failures, f"See {out / FAILURES}."]))
     return results
@@ -162,10 +170,10 @@ def run_again(folder: Path, out: Path, how: Playing, is_trusted: bool) -> None:
         )
     lacking = uncompared(stored)
     if lacking:
-        console.print(f"{folder} has no run of {sentences.listed(lacking, 8)} to compare with.")
+        say(f"{folder} has no run of {sentences.listed(lacking, 8)} to compare with.")
     if any(job.result for job in stored._jobs):
         which = "The other results" if lacking else "The results"
-        console.print(f"{which} agree with {folder}'s, in each run's regret and messages.")
+        say(f"{which} agree with {folder}'s, in each run's regret and messages.")
 
 
 @importing_afresh()
@@ -187,7 +195,7 @@ def score(
     scores = []
     with _warnings_as_text():
         for own in score_method(spec_of, tasks, seeds, steps, runs, workers):
-            console.print(f"Played {own.task}.")
+            say(f"Played {own.task}.")
             scores.append(own)
     rows = score_rows(scores)
     show_table(readable(rows), name)
@@ -198,10 +206,10 @@ def score(
     if any((out / file).exists() for file in files):
         earlier = next_in_history(out)
         move_aside(out, files, earlier)
-        console.print(f"The folder's earlier scores are kept in {earlier}.")
+        say(f"The folder's earlier scores are kept in {earlier}.")
     for file, text in files.items():
         write_atomically(out / file, text)
-    console.print(
+    say(
         f"The intervals and verdicts cover the variation among the {len(seeds)} training seeds, "
         f"and among the episodes.\nWrote {out / 'scores.csv'} and {out / 'marl-eval.json'}."
     )
@@ -216,13 +224,14 @@ def _policy_row(name: str) -> tuple[str, dict[str, str]]:
     try:
         policy = load_registered(name)
     except Exception as error:  # another package's broken entry must not hide the rest
-        return _OTHERS, {"name": name, "parameters": "", "what it is": f"Cannot be loaded: {error}"}
+        return _OTHERS, {"name": name, "what it is": f"Cannot be loaded: {error}"}
     fields = dataclasses.fields(policy) if dataclasses.is_dataclass(policy) else ()
     parameters = ", ".join(f"{field.name}={field.default}" for field in fields)
+    description = _first_line(policy) + (f" ({parameters})" if parameters else "")
     model = _OTHERS
     if registered()[name].module == "baselines":
         model = getattr(policy, "_model", "The paper's model")
-    return model, {"name": name, "parameters": parameters, "what it is": _first_line(policy)}
+    return model, {"name": name, "what it is": description}
 
 
 def list_names() -> None:
@@ -247,7 +256,7 @@ def _opened(folder: Path) -> StudyResults:
         warnings.simplefilter("always")
         results = load_results(folder)
     for warning in damage:
-        console.print(str(warning.message), style="yellow")
+        warn(warning.message)
     return results
 
 
@@ -258,8 +267,8 @@ def report(folder: Path, style: str | None, **look: Any) -> None:
     with matplotlib.style.context(style or {}):
         page = results.report(**look)
     if not results.is_complete:
-        console.print("These results are partial. Each row says how many runs it rests on.")
-    console.print(f"Wrote {page}, with its figures and tables beside it.")
+        say("These results are partial. Each row says how many runs it rests on.")
+    say(f"Wrote {page}, with its figures and tables beside it.")
 
 
 @importing_afresh()
@@ -278,7 +287,7 @@ def trace(
     results = _opened(folder)
     chosen = chosen_run(results, **which)
     name = f"{chosen.job.policy}, {point_name(chosen.job.values)}".removesuffix(", ")
-    console.print(f"{name}: run {chosen.number}, seed {chosen.seed}, regret {chosen.regret:,.1f}")
+    say(f"{name}: run {chosen.number}, seed {chosen.seed}, regret {chosen.regret:,.1f}")
     traced = retrace(folder, results, chosen, is_trusted, **narrowing)
     show_table(readable(traced._agent_rows()[:MOST_ROWS]))
     stem = file_name(name.replace(" = ", "="))
@@ -286,7 +295,7 @@ def trace(
     with look.house_style():
         figure = traced.plot(Figure(figsize=(9, 8), layout="constrained"))
         write_atomically(out, look.as_bytes(figure, out.suffix[1:] or "png"))
-    console.print(f"\nWrote {out}.")
+    say(f"\nWrote {out}.")
 
 
 def reproduce(out: Path, runs: int | None, workers: int | None) -> None:
@@ -296,5 +305,5 @@ def reproduce(out: Path, runs: int | None, workers: int | None) -> None:
         findings = reproduce_all(out, runs, workers, progress)
     for finding in findings:
         show_table(readable(finding.rows), finding.title)
-        console.print(finding.verdict)
-    console.print(f"\nWrote the figures and tables into {out}.")
+        say(finding.verdict)
+    say(f"\nWrote the figures and tables into {out}.")

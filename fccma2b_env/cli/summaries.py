@@ -1,19 +1,23 @@
-"""What `fccma2b run` prints of a study, before it is played and after."""
+"""What `fccma2b run` prints of a study, before it is played and after. The files have the rest."""
 
-from collections.abc import Iterable, Iterator
-from itertools import islice
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from fccma2b_env.cli.console import MOST_ROWS, console, show_table
+from fccma2b_env.cli.console import MOST_ROWS, say, show_table, warn
+from fccma2b_env.metrics.definitions import REGRET, SAFE, Metric
 from fccma2b_env.metrics.verdicts import FLOOR_MARGIN, beats_floor
-from fccma2b_env.reports import challengers, rankings, sentences, tables
+from fccma2b_env.reports import rankings, sentences, tables
 from fccma2b_env.reports.columns import Rows
-from fccma2b_env.reports.comparison import point_name
+from fccma2b_env.reports.comparison import Comparison, JobResult, point_name
+from fccma2b_env.reports.findings import findings
 from fccma2b_env.reports.formats import readable
 from fccma2b_env.studies.plan import StudyPlan
 from fccma2b_env.studies.results import StudyResults
 
+_ROWS_ON_A_SCREEN = 30
+_LEADERS = 10  # of a ranking
 _MOST_POINTS_WITH_VERDICTS = 12
+_MOST_NAMED = 3
 _ONLY_IN_FILES = {
     *("numbers_mean", "hops_mean", "regret_standard_error", "regret_tail"),
     *("unsuited", "unranked", "doubt"),
@@ -22,94 +26,132 @@ _ONLY_IN_FILES = {
 
 def show_plan(plan: StudyPlan) -> None:
     first = plan.points[0]
-    console.print(plan.title, style="bold")
+    say(plan.title, style="bold")
     if len(plan.points) > 1:
-        console.print(f"The first of {len(plan.points):,} points ({point_name(first.values)}):")
-    console.print(first.problem.describe())
+        say(f"The first of {len(plan.points):,} points ({point_name(first.values)}):")
+    say(first.problem.describe())
     for size in ("n_arms", "n_agents"):
         sizes = {getattr(point.problem, size) for point in plan.points}
         if len(sizes) > 1:
-            console.print(f"Among the points, {size} runs from {min(sizes):,} to {max(sizes):,}.")
+            say(f"Among the points, {size} runs from {min(sizes):,} to {max(sizes):,}.")
     limits = {job.label: job.looks[-1] for job in plan.jobs if job.is_challenger}
     for label, runs in limits.items():
-        console.print(f"{label} plays until its place is decided, or for {runs:,} runs at a point.")
+        say(f"{label} plays until its place is decided, or for {runs:,} runs at a point.")
     if plan.archive is None:
         most = max(job.looks[-1] for job in plan.jobs)
-        console.print(f"{sentences.how_many_runs(most, plan.precision)}, from seed {plan.seed}.")
-    console.print()
+        say(f"{sentences.how_many_runs(most, plan.precision)}, from seed {plan.seed}.")
     for text in plan.warnings:
-        console.print(f"Warning: {text}", style="yellow")
-
-
-def _brief_rows(results: StudyResults, rows: Rows) -> Iterator[dict[Any, Any]]:
-    """The summary's main columns, with the ranks that the runs allow after the interval."""
-    left_out = _ONLY_IN_FILES
-    if {row["protocol"] for row in rows} == {"immediate"}:
-        left_out = left_out | {"protocol"}
-    metric = results._ranked_metrics[0]
-    whole_rows = iter(rows)
-    prefix = "" if metric.name == "regret" else f"{metric.name}_"
-    for jobs in results._by_point():
-        standings = rankings.Standings(jobs, metric)
-        places = dict(zip(standings.policies, standings.places, strict=True))
-        for job in jobs:
-            row = {name: value for name, value in next(whole_rows).items() if name not in left_out}
-            head = {
-                name: row[name] for name in ("policy", "runs", "regret_mean", "regret_safe_low")
-            }
-            head[f"{prefix}rank_low"] = ""
-            if len(places) > 1 and job.policy in places:
-                head |= rankings.rank_range(places[job.policy], prefix)
-            yield head | row
-
-
-def _show_points(results: StudyResults) -> None:
-    """An archive's hundreds of rows would bury a challenger's, so those stand alone."""
-    policies = challengers.labels(results) or results.policies
-    rows = tables.summary_rows(results)
-
-    def first_rows(candidates: Iterable[dict[Any, Any]]) -> Rows:
-        return [*islice((row for row in candidates if row["policy"] in policies), MOST_ROWS)]
-
-    brief = first_rows(_brief_rows(results, rows))
-    show_table(readable(brief))
-    if len(rows) > len(brief):
-        console.print(f"... and {len(rows) - len(brief):,} more rows, in summary.csv.")
-    for policy, reason in dict.fromkeys((row["policy"], row["unsuited"]) for row in rows):
-        if reason and policy in policies:
-            console.print(f"n/a for {policy}: {reason}")
-    for policy, reason in dict.fromkeys((row["policy"], row.get("unranked")) for row in rows):
-        if reason and policy in policies:
-            console.print(f"{policy} is not ranked. {reason}")
-    has_several = len(results._ranked_metrics) > 1
-    if has_several and (ranks := first_rows(rankings.rank_rows(results))):
-        show_table(readable(ranks), "Ranks at each point")
+        warn(text)
 
 
 def show_results(results: StudyResults) -> None:
     _show_points(results)
-    if results.study["ranked"] and (ranking := rankings.ranking_rows(results)):
-        show_table(readable(ranking), "Ranking")
-        if len(ranking) < len(results.policies):
-            console.print(
-                "This leaves out oracles, and policies that are not ranked at some point."
-            )
-    if verdicts := sentences.verdicts(results, _MOST_POINTS_WITH_VERDICTS):
-        console.print("\n".join(["", *verdicts]))
+    if results.study["ranked"] and len(results.points) > 1:
+        _show_ranking(results)
+    if remarks := [*_remarks(results)]:
+        say("\n".join(["", *remarks]))
+    if found := findings(results, _MOST_POINTS_WITH_VERDICTS, _MOST_NAMED):
+        say("\n".join(["", *found]))
     if imprecise := sentences.imprecise_jobs(results):
-        console.print(imprecise, style="yellow")
+        warn(imprecise)
     _warn_of_floor(results)
 
 
+def _show_points(results: StudyResults) -> None:
+    """All rows, if they fit a screen. Or else the user's, and as many leaders as fit beside."""
+    metric = results._ranked_metrics[0]
+    by_point = [rankings.Standings(jobs, metric) for jobs in results._by_point()]
+    jobs = results._planned_jobs()
+    title = ""
+    if len(jobs) > _ROWS_ON_A_SCREEN:
+        users = results._users_policies
+        n_leaders = max(1, _ROWS_ON_A_SCREEN // len(by_point) - len(users))
+        if results.study["ranked"] and len(by_point) > 1:  # the ranking follows
+            n_leaders = 0 if users else 1
+        leaders = {job for standings in by_point for job in standings.jobs[:n_leaders]}
+        chosen = [job for job in jobs if job in leaders or job.policy in users][:MOST_ROWS]
+        title = f"{len(chosen):,} of the {len(jobs):,} rows of summary.csv"
+        title += f", with the best {n_leaders} at each point" if n_leaders else ""
+        jobs = chosen
+    if title or results.study["ranked"]:
+        ranks = {job: rank for standings in by_point for rank, job in enumerate(standings.jobs)}
+        jobs.sort(key=lambda job: (job.point, ranks.get(job, len(ranks))))
+    if jobs:
+        rows = _brief_rows(results._with_jobs(jobs), results._ranked_metrics, by_point)
+        show_table(readable(rows), title)
+
+
+def _brief_rows(
+    results: Comparison, metrics: Sequence[Metric], by_point: Sequence[rankings.Standings]
+) -> Rows:
+    """The columns that matter most come first, since a narrow terminal loses the last."""
+    summary = tables.summary_rows(results)
+    left_out = _ONLY_IN_FILES
+    if {row["protocol"] for row in summary} == {"immediate"}:
+        left_out = left_out | {"protocol"}
+    rows = []
+    for job, row in zip(results._jobs, summary, strict=True):
+        head = {"policy": job.policy, "runs": job.runs} | _first_metric(job, metrics[0])
+        head |= _possible_ranks(job, by_point[job.point])
+        head |= {f"{each.name}_mean": float(each.sample(job.result).mean) for each in metrics[1:]}
+        shown = {f"{metrics[0].name}_safe_low", f"{metrics[0].name}_safe_high"}
+        rows.append(head | {key: row[key] for key in row if key not in left_out | shown})
+    return rows
+
+
+def _first_metric(job: JobResult, metric: Metric) -> dict[str, Any]:
+    if metric is REGRET:
+        return tables.with_safe_limits("regret", REGRET.safe_interval(job.result))
+    band = metric.band(job.result, SAFE)
+    mean = {f"{metric.name}_mean": float(band.mean)}
+    if metric.kind_of_band(SAFE) != SAFE:
+        return mean | {"value_standard_error": float(band.high - band.mean)}
+    return mean | {"safe_low": float(band.low), "safe_high": float(band.high)}
+
+
+def _possible_ranks(job: JobResult, standings: rankings.Standings) -> dict[str, Any]:
+    if len(standings.jobs) < 2 or job not in standings.jobs:
+        return {"rank_low": ""}
+    return rankings.rank_range(standings.place(standings.jobs.index(job)))
+
+
+def _show_ranking(results: StudyResults) -> None:
+    ranking = rankings.ranking_rows(results)
+    users = results._users_policies
+    rows = [row for place, row in enumerate(ranking) if place < _LEADERS or row["policy"] in users]
+    if rows:
+        title = f"Ranking of the {len(ranking)} policies that are ranked at every point"
+        show_table(readable(rows), title + (": the leaders" if len(rows) < len(ranking) else ""))
+
+
+def _remarks(results: StudyResults) -> Iterator[str]:
+    """Who has no row, or no rank. The reason is given for the user's own, or if there is one."""
+    users = results._users_policies
+    rows = tables.summary_rows(results)
+    for column, words in (("unsuited", "n/a"), ("unranked", "Not ranked")):
+        reasons = {(row["policy"], row[column]): None for row in rows if row.get(column)}
+        for policy, reason in reasons:
+            if policy in users:
+                yield f"{words} for {policy}: {reason}"
+        others = [*dict.fromkeys(policy for policy, _ in reasons if policy not in users)]
+        causes = {reason for policy, reason in reasons if policy not in users}
+        if others:
+            why = causes.pop() if len(causes) == 1 else "summary.csv says where and why."
+            yield f"{words} for {sentences.listed(others, _MOST_NAMED)}: {why}"
+
+
 def _warn_of_floor(results: StudyResults) -> None:
-    for jobs in results._by_point()[:MOST_ROWS]:
-        played = [job.result for job in jobs if job.result and not job.stored["is_oracle"]]
-        if played and played[0].random_regret.any() and not any(map(beats_floor, played)):
-            place = point_name(jobs[0].values)
-            where = f" ({place})" if place else ""
-            console.print(
-                f"\nNo policy beats the random floor{where}: none is clearly "
-                f"{FLOOR_MARGIN:.0%} below its regret of {played[0].random_regret.mean():,.0f}. "
-                "Try more runs, a longer horizon or a smaller α, as in --set alpha=0.02.",
-                style="yellow",
-            )
+    hopeless = [jobs for jobs in results._by_point() if _none_beats_the_floor(jobs)]
+    if not hopeless:
+        return
+    places = [f"({point_name(jobs[0].values)})" for jobs in hopeless if jobs[0].values]
+    where = f" at {sentences.listed(places, _MOST_NAMED)}" if places else ""
+    advice = "Try more runs or a longer horizon."
+    if any("alpha" in job.stored["parameters"] for job in hopeless[0]):
+        advice = "Try more runs, a longer horizon or a smaller α, as in --set alpha=0.02."
+    warn(f"No policy is clearly {FLOOR_MARGIN:.0%} better than random pulls{where}. {advice}")
+
+
+def _none_beats_the_floor(jobs: Sequence[JobResult]) -> bool:
+    played = [job.result for job in jobs if job.result and not job.stored["is_oracle"]]
+    return bool(played and played[0].random_regret.any() and not any(map(beats_floor, played)))

@@ -5,7 +5,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 
-_TEXT = "fccma2b_env is compiling, which takes some seconds. It keeps the result for next time."
+_TEXT = "fccma2b_env is compiling for some seconds. It keeps the result for next time."
 _QUIET_SECONDS = 1.0
 
 _seconds = 0.0  # spent compiling, up to `_counted_until`

@@ -17,6 +17,9 @@ from fccma2b_env.reports.point_settings import along
 from fccma2b_env.reports.rankings import Standings
 
 Jobs = Sequence[JobResult]
+_SERIOUS = 5  # times the least regret
+_MOST_BAND = 1.5  # times its mean; the band of a few runs can be far higher
+_HEADROOM = 1.05
 FRONT = "no other is better on both"
 
 
@@ -53,13 +56,43 @@ def draw_curves(
             if job.stored["is_oracle"]:  # on a log scale, the band above its 0 hides the rest
                 band = band._replace(low=band.mean, high=band.mean)
             label = _label(job, keys, look.names)
-            stands_out = bool(job.stored["is_challenger"])
+            stands_out = [job.policy] == [*look.users_policies] and not keys
             drawing.draw_curve(plot, job.result.slots, band, label, series, stands_out)
             heights += [*band.mean[[0, -1]]] if is_log else [band.mean[-1]]
     drawing.scale(plot, "x", slots, chosen="log" if is_log else "linear")
     if not is_log:
         plot.set_xlim(left=0, auto=None)
     return [height for height in heights if height != 0]
+
+
+def is_regret(metric: Metric) -> bool:
+    return metric.curve in ("regret_curve", "worst_agent_curve")
+
+
+def serious_height(jobs: Jobs, metric: Metric, look: Look) -> float:
+    """Where the curves of the serious policies end. Room for the others would flatten them.
+
+    At each point those are the best two, all within a few times the best, and the user's.
+    """
+    played = [job for job in jobs if job.result and job.result._has(metric.curve or "")]
+    played = [job for job in played if not job.stored["is_oracle"]]
+    heights = [0.0]
+    for rivals in grouped(played, lambda job: job.point).values():
+        bands = {job: metric.curve_band(job.played, look.band) for job in rivals}
+        sizes = {job: np.abs(band.mean).max() for job, band in bands.items()}
+        least = sorted(sizes.values())
+        limit = max(_SERIOUS * least[0], *least[:2])
+        for job, band in bands.items():
+            if sizes[job] <= limit or job.policy in look.users_policies:
+                heights.append(min(band.high.max(), _MOST_BAND * sizes[job]))
+    return _HEADROOM * float(np.nanmax(heights))
+
+
+def scale_regret(plot: Axes, heights: Sequence[float], top: float) -> None:
+    drawing.scale(plot, "y", heights, chosen="linear")
+    if top > 0:
+        lowest = min(np.min(np.asarray(line.get_ydata())) for line in plot.lines)
+        plot.set_ylim(_HEADROOM * min(0, lowest), top, auto=None)
 
 
 def dodged(count: int, series: int, n_series: int) -> Any:
@@ -159,6 +192,7 @@ def chart(
 ) -> Axes:
     """Draw on the user's axes, or on a new figure of pyplot's."""
     jobs = jobs or results._jobs
+    look = look.of(results)
     metrics = results._metrics
     x = "slot" if x == "slots" else x
     if x not in ("slot", *jobs[0].values, *metrics):
@@ -175,7 +209,12 @@ def chart(
     if x == "slot":
         plot.set_xlabel("Slot")
         heights = draw_curves(plot, jobs, metric, look, n_drawn)
-        drawing.scale(plot, "y", heights, chosen=plot.get_yscale().removeprefix("sym"))
+        is_alone = n_drawn == 0 and len(plot.get_shared_y_axes().get_siblings(plot)) == 1
+        is_ours_to_scale = is_alone and plot.get_autoscaley_on() and plot.get_yscale() == "linear"
+        if is_regret(metric) and is_ours_to_scale:
+            scale_regret(plot, heights, serious_height(jobs, metric, look))
+        else:
+            drawing.scale(plot, "y", heights, chosen=plot.get_yscale().removeprefix("sym"))
     elif x in jobs[0].values:
         drawing.scale(plot, "y", draw_sweep(plot, jobs, x, metric, look))
     else:

@@ -17,6 +17,7 @@ class UsersColumn(NamedTuple):
 
     name: str
     is_tuned: bool = False
+    label: str = ""  # shown in place of the name
 
 
 def swept(values: Mapping[str, Any]) -> dict[Any, Any]:
@@ -35,11 +36,11 @@ def named(rows: Rows, title: Callable[[str], str] = str) -> list[dict[str, Any]]
     """With a name for each column. A user's that clashes with another gets a prefix."""
     columns = columns_of(rows)
     users = [column for column in columns if isinstance(column, UsersColumn)]
-    users_names = {column.name for column in users}
+    users_names = {column.label or column.name for column in users}
     names: dict[Any, str] = {column: title(column) for column in columns if column not in users}
     for own in sorted(users, key=lambda column: column.is_tuned):
-        name = own.name
-        while name in names.values() or (name != own.name and name in users_names):
+        name = wanted = own.label or own.name
+        while name in names.values() or (name != wanted and name in users_names):
             name = _PREFIX + name
         names[own] = name
     return [{names[column]: value for column, value in row.items()} for row in rows]

@@ -59,6 +59,10 @@ class JobResult:
         return self.stored["unsuited"]
 
     @property
+    def is_users(self) -> bool:
+        return self.stored["is_challenger"] or not self.stored["is_built_in"]
+
+    @property
     def doubt(self) -> str:
         """What tuning doubted of its choice, if anything."""
         return doubt_about(self.stored["trials"])
@@ -90,7 +94,7 @@ class Comparison:
         }
         job = {"policy": label, "point": 0, "key": label, "runs": len(runs.seeds)}
         job |= {"unsuited": None, "trials": [], "metrics": runs._directions}
-        job |= {"is_oracle": False, "is_challenger": False}
+        job |= {"is_oracle": False, "is_challenger": False, "is_built_in": True}
         study = {
             "ranked": False,
             "max_wrong": MAX_WRONG,
@@ -141,6 +145,12 @@ class Comparison:
     @property
     def policies(self) -> list[str]:
         return list(dict.fromkeys(job.policy for job in self._jobs))
+
+    @property
+    def _users_policies(self) -> list[str]:
+        """Those that the user set against baselines: their own, and an archive's challengers."""
+        labels = [*dict.fromkeys(job.policy for job in self._jobs if job.is_users)]
+        return labels if len(labels) < len(self.policies) else []
 
     @property
     def points(self) -> list[dict[str, Any]]:

@@ -3,14 +3,18 @@
 import csv
 import html
 import io
+import itertools
 import math
 import re
+from collections.abc import Callable
 from typing import Any
 
 from fccma2b_env.reports.columns import Rows, UsersColumn, columns_of, named
+from fccma2b_env.reports.naming import Names, with_formulas
 
 _NOT_RECORDED = "not recorded"
 _NOT_IN_EVERY_VERSION = ("numbers_mean", "hops_mean")
+_OF_NAMES = ("policy", "minus", "record")
 _TITLES = {
     "regret_worst": "worst run",
     "regret_median": "median",
@@ -49,19 +53,36 @@ def span_text(first: int, last: int) -> str:
     return str(first) if first == last else f"{first} to {last}"
 
 
-def readable(rows: Rows) -> list[dict[str, str]]:
+def readable(rows: Rows, names: Names | None = None) -> list[dict[str, str]]:
     """Rows as text, with each pair of limits in one column and without columns that are empty.
 
     The users' columns lead, unrounded.
     """
+    names = names or Names()
+    rows = relabelled(rows, names)
     columns = sorted(columns_of(rows), key=lambda column: not _is_swept(column))
     texts = {
         column: [_text(row, column) for row in rows] for column in columns if _is_shown(column)
     }
     used = {column: own for column, own in texts.items() if any(own)}
-    return named(
-        [dict(zip(used, own, strict=True)) for own in zip(*used.values(), strict=True)], _title
-    )
+    rows = [dict(zip(used, own, strict=True)) for own in zip(*used.values(), strict=True)]
+    return named(rows, lambda column: _labelled_title(column, names))
+
+
+def relabelled(rows: Rows, rename: Callable[[str], str]) -> Rows:
+    """With new names for policies, cases and swept keys."""
+
+    def cell(column: Any, value: Any) -> tuple[Any, Any]:
+        is_name = isinstance(value, str) and (_is_swept(column) or column in _OF_NAMES)
+        if _is_swept(column):
+            column = column._replace(label=rename(column.name))
+        return column, rename(value) if is_name else value
+
+    return [dict(itertools.starmap(cell, row.items())) for row in rows]
+
+
+def _labelled_title(column: str, names: Names) -> str:
+    return names(column.removesuffix("_mean"), _title(column))
 
 
 def _is_swept(column: Any) -> bool:
@@ -110,7 +131,7 @@ def as_html(rows: list[dict[str, str]]) -> str:
     sides = ["right" if is_numeric(rows, column) else "left" for column in rows[0]]
 
     def line(tag: str, cells: Any) -> str:
-        texts = zip(sides, map(html.escape, cells), strict=True)
+        texts = zip(sides, (html.escape(with_formulas(cell, str)) for cell in cells), strict=True)
         cells = (f'<{tag} style="text-align: {side}">{text}</{tag}>' for side, text in texts)
         return f"<tr>{''.join(cells)}</tr>\n"
 
@@ -136,12 +157,17 @@ def as_csv(rows: Rows) -> str:
     return text.getvalue()
 
 
+def _markdown_cell(cell: str) -> str:
+    def escape(text: str) -> str:
+        return re.sub(r"[\\`*_\[\]$&~]", r"\\\g<0>", text)
+
+    # These three could end the cell, or start a tag, inside a formula too.
+    return re.sub(r"[<>|]", r"\\\g<0>", with_formulas(" ".join(cell.splitlines()), escape))
+
+
 def as_markdown(rows: list[dict[str, str]]) -> str:
     def line(cells: Any) -> str:
-        escaped = (
-            re.sub(r"([\\`*_\[\]<>|$&~])", r"\\\1", " ".join(cell.splitlines())) for cell in cells
-        )
-        return f"| {' | '.join(escaped)} |\n"
+        return f"| {' | '.join(map(_markdown_cell, cells))} |\n"
 
     rule = line("---:" if is_numeric(rows, column) else "---" for column in rows[0])
     return line(rows[0]) + rule + "".join(line(row.values()) for row in rows)

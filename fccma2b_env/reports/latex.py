@@ -3,6 +3,7 @@
 import re
 
 from fccma2b_env.reports.formats import is_numeric
+from fccma2b_env.reports.naming import with_formulas
 
 _ESCAPES = {
     "\\": r"\textbackslash{}",
@@ -46,7 +47,7 @@ def as_latex(rows: list[dict[str, str]]) -> str:
     header, *body = table = [[*rows[0]], *([*row.values()] for row in rows)]
 
     def line(cells: list[str]) -> str:
-        return " & ".join(map(latex_text, cells)) + r" \\"
+        return " & ".join(with_formulas(cell, latex_text) for cell in cells) + r" \\"
 
     sides = "".join("r" if is_numeric(rows, column) else "l" for column in header)
     lines = [

@@ -3,9 +3,9 @@
 import contextlib
 import io
 import warnings
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import matplotlib
 from matplotlib.figure import Figure
@@ -13,6 +13,7 @@ from matplotlib.rcsetup import cycler
 
 from fccma2b_env.metrics.definitions import BAND_WORDS, BANDS, Metric
 from fccma2b_env.problem import checks
+from fccma2b_env.reports.comparison import Comparison
 from fccma2b_env.reports.naming import Names
 
 NARROW = 5.0  # inches; one column of a paper is less
@@ -51,6 +52,10 @@ class Look:
     band: str = "safe"
     x: str | None = None
     names: Names = field(default_factory=Names)
+    users_policies: Sequence[str] = ()
+
+    def of(self, results: Comparison) -> Self:
+        return replace(self, users_policies=results._users_policies)
 
     def band_words(self, metric: Metric) -> str:
         return f"{BAND_WORDS[metric.kind_of_band(self.band)]}s"

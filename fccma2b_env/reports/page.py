@@ -8,11 +8,13 @@ import jinja2
 
 from fccma2b_env.reports import formats, plots, rankings, sentences, tables
 from fccma2b_env.reports.comparison import Comparison, point_name
+from fccma2b_env.reports.findings import findings
 from fccma2b_env.reports.latex import as_latex
 from fccma2b_env.reports.look import Look, as_bytes, house_style
 
 _MOST_ROWS_ON_PAGE = 1000
 _MOST_POINTS_WITH_VERDICTS = 48
+_MOST_NAMED = 8
 PAGE = "index.html"
 
 
@@ -37,7 +39,7 @@ def report_files(results: Comparison, look: Look) -> Iterator[tuple[str, bytes |
         "records": tables.record_rows(results),
     }.items():
         if rows:
-            shown[name] = formats.readable(rows)
+            shown[name] = formats.readable(rows, look.names)
             yield f"{name}.csv", formats.as_csv(rows)
             yield f"{name}.md", formats.as_markdown(shown[name])
             yield f"{name}.tex", as_latex(shown[name])
@@ -52,7 +54,7 @@ def report_files(results: Comparison, look: Look) -> Iterator[tuple[str, bytes |
         is_complete=results.is_complete,
         how_many_runs=sentences.how_many_runs(results.study["runs"], results.study["precision"]),
         default_metric=results._metric(None).in_words,
-        verdicts=sentences.verdicts(results, _MOST_POINTS_WITH_VERDICTS),
+        verdicts=findings(results, _MOST_POINTS_WITH_VERDICTS, _MOST_NAMED),
         figures=figures,
         tables=shown,
         most_rows=_MOST_ROWS_ON_PAGE,

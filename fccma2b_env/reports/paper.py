@@ -9,7 +9,6 @@ from fccma2b_env.metrics.definitions import BAND_WORDS, STANDARD_ERROR, Metric
 from fccma2b_env.metrics.statistics import standard_error
 from fccma2b_env.problem import checks
 from fccma2b_env.reports.comparison import Comparison, JobResult
-from fccma2b_env.reports.formats import number
 from fccma2b_env.reports.latex import latex_text, packages_line
 from fccma2b_env.reports.naming import Names, with_formulas
 from fccma2b_env.reports.point_settings import along
@@ -20,6 +19,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _POLICY = "policy"
+_MOST_DECIMALS = 12
+_ROUNDING = 1e-9  # an error below this share of the mean is that of the arithmetic
 _GAP = r"@{\hspace{0.7em}}"
 
 
@@ -159,11 +160,15 @@ def _line(cells: list[str]) -> str:
     return " & ".join(cells) + r" \\"
 
 
-def _figure(value: float, like: float | None = None) -> str:
-    """With `like`, to as many decimals as that number has."""
-    text = number(value)
-    if like is not None and "e" not in (model := number(like)):
-        text = f"{value:,.{len(model.partition('.')[2])}f}"
+def _decimals(mean: float, error: float) -> int:
+    """Enough for three digits of the mean, and for one of its error."""
+    digits = [(size, n) for size, n in ((abs(mean), 3), (error, 1)) if 0 < size < math.inf]
+    places = [n - 1 - math.floor(math.log10(float(f"{size:.{n}g}"))) for size, n in digits]
+    return min(_MOST_DECIMALS, max([0, *places]))
+
+
+def _figure(value: float, decimals: int) -> str:
+    text = f"{value:z,.{decimals}f}"
     return "$-$" + text[1:] if text.startswith("-") else text
 
 
@@ -171,14 +176,20 @@ def _cell(metric: Metric, job: JobResult | None, band: str, is_bold: bool) -> st
     sample = metric.sample(job.result if job else None)
     if job is None or math.isnan(sample.mean):
         return "n/a"
-    mean = rf"\textbf{{{_figure(sample.mean)}}}" if is_bold else _figure(sample.mean)
+    error = float(standard_error(sample)) if sample.size > 1 else 0.0
+    if error <= _ROUNDING * abs(sample.mean):
+        error = 0.0
+    decimals = _decimals(float(sample.mean), error)
+    mean = _figure(sample.mean, decimals)
+    if is_bold:
+        mean = rf"\textbf{{{mean}}}"
     if job.doubt:
         mean += r"$^\dagger$"
-    if sample.size < 2 or standard_error(sample) == 0:
+    if error == 0:
         return mean
     if metric.kind_of_band(band) == STANDARD_ERROR:
-        return rf"{mean}{{\scriptsize$\,\pm$\,{_figure(standard_error(sample), sample.mean)}}}"
-    low, high = (_figure(end, sample.mean) for end in metric.safe_interval(job.result)[1:])
+        return rf"{mean}{{\scriptsize$\,\pm$\,{_figure(error, decimals)}}}"
+    low, high = (_figure(end, decimals) for end in metric.safe_interval(job.result)[1:])
     to = " to " if low.startswith("$-$") else "--"  # a dash is narrower, but reads as a minus there
     below = rf"{{\scriptsize {low}{to}{high}}}"
     return rf"\begin{{tabular}}[t]{{@{{}}r@{{}}}}{mean}\\[-0.7ex]{below}\end{{tabular}}"

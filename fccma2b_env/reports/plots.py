@@ -24,6 +24,7 @@ from fccma2b_env.reports.ticks import short_name
 _MOST_PANELS = 48  # of one kind; the tables hold every point
 _MOST_DODGED = 60
 _MOST_POLICIES = 15  # in one legend
+_ALIKE = 3  # the ratio of heights within which panels share a scale
 _CURVES = {"regret": "regret", "worst-agent": "worst_agent_regret", "message-curves": "messages"}
 
 
@@ -36,6 +37,7 @@ class Plot(NamedTuple):
 
 
 def all_plots(results: Comparison, look: Look) -> Iterator[Plot]:
+    look = look.of(results)
     default = "honest_regret" if results._uses("malicious") else "regret"
     metric = results._metric(look.metric or default)
     policies = results.policies
@@ -112,16 +114,44 @@ def curve_plots(
     caption = f"{metric.title} so far: means, with {look.band_words(metric)}."
     panels = _panels_by(results, look, [*results.points[0]])
     tall = _tallness(len(results.policies))
+    has_theory = look.theory and metric is REGRET  # whose bounds are far above any curve
+    # On a logarithmic scale, a regret that grows linearly would seem to level off.
+    is_linear = charts.is_regret(metric) and look.yscale != "log" and not has_theory
+    if is_linear:
+        caption += " A curve that leaves the top is far behind the best."
     for plot, parts in _figures(
-        name, caption, panels, look, "Slot", look.axis_title(metric), tall=tall
+        name,
+        caption,
+        panels,
+        look,
+        "Slot",
+        look.axis_title(metric),
+        tall=tall,
+        shares=not is_linear,
     ):
         heights = []
         for axes, jobs in parts.items():
-            heights += draw_theory(axes, results, jobs) if look.theory and metric is REGRET else []
+            heights += draw_theory(axes, results, jobs) if has_theory else []
             heights += charts.draw_curves(axes, jobs, metric, look)
-        drawing.scale_heights([*parts], [each for each in heights if each != 0], 10, look.yscale)
+        heights = [height for height in heights if height != 0]
+        if is_linear:
+            _scale_regrets(parts, heights, metric, look)
+        else:
+            chosen = look.yscale or ("linear" if metric.is_record else None)
+            drawing.scale_heights([*parts], heights, 10, chosen)
         drawing.add_legend(plot.figure)
         yield plot
+
+
+def _scale_regrets(
+    parts: dict[Axes, Jobs], heights: list[float], metric: Metric, look: Look
+) -> None:
+    """The panels have one scale, unless that would flatten some."""
+    tops = [charts.serious_height(jobs, metric, look) for jobs in parts.values()]
+    if max(tops) <= _ALIKE * min(tops):
+        tops = [max(tops)] * len(tops)
+    for axes, top in zip(parts, tops, strict=True):
+        charts.scale_regret(axes, heights, top)
 
 
 def _sweep_plots(

@@ -7,9 +7,8 @@ from fccma2b_env.metrics.runs import Runs
 from fccma2b_env.metrics.stopping import is_precise, runs_for_precision
 from fccma2b_env.metrics.verdicts import BETTER, UNDECIDED, Difference
 from fccma2b_env.problem.description import counted
-from fccma2b_env.reports.comparison import Comparison, point_name
+from fccma2b_env.reports.comparison import Comparison
 from fccma2b_env.reports.formats import number
-from fccma2b_env.reports.rankings import Standings
 
 
 def listed(names: Sequence[str], most: int = 100) -> str:
@@ -71,32 +70,6 @@ def how_many_runs(runs: int, precision: float | None) -> str:
     if precision is None:
         return f"{counted(runs, 'run')} of each policy"
     return f"Each policy to a precision of {precision * 100:g}%, in at most {counted(runs, 'run')}"
-
-
-def verdicts(results: Comparison, most_points: int) -> list[str]:
-    metric = results._ranked_metrics[0]
-    points = results._by_point()[:most_points]
-    most = 3 if len(points) == 1 else 1
-    return [each for jobs in points for each in _at_a_point(Standings(jobs, metric), most)]
-
-
-def _at_a_point(standings: Standings, most: int) -> list[str]:
-    """Whom the leader beats, and the first few neighbours in rank that cannot be told apart."""
-    policies = standings.policies
-    found = []
-    if len(policies) < 2:
-        return []
-    beats = standings.place(0).beats
-    if beaten := [policies[rival] for rival in beats]:
-        rivals = "all others" if len(beaten) == len(policies) - 1 > 3 else listed(beaten, 4)
-        found.append(f"On mean {standings.metric.in_words}, {policies[0]} beats {rivals}.")
-        if doubted := [policies[rival] for rival in beats if standings.jobs[rival].doubt]:
-            found[-1] += f" Tuning was in doubt about {listed(doubted, 3)}."
-    neighbours = {one: standings.difference(one, one + 1) for one in range(len(policies) - 1)}
-    close = [one for one, difference in neighbours.items() if difference.verdict == UNDECIDED]
-    found += [verdict(policies[one], policies[one + 1], neighbours[one]) for one in close[:most]]
-    point = point_name(standings.jobs[0].values)
-    return [f"{point}: {sentence}" if point else sentence for sentence in found]
 
 
 def imprecise_jobs(results: Comparison) -> str | None:

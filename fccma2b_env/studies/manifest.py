@@ -5,6 +5,7 @@ from importlib import metadata
 from typing import Any
 
 from fccma2b_env.engine.spec import OWN
+from fccma2b_env.evaluation.guards import are_built_in
 from fccma2b_env.policy.declarations import (
     declarations_of,
     distinct,
@@ -77,6 +78,7 @@ def _described(job: Job) -> dict[str, Any]:
         "metrics": job.run_spec.directions,
         "unsuited": job.unsuited,
         "is_challenger": job.is_challenger,
+        "is_built_in": are_built_in(members),
         "trials": job.trials,
         "looks": job.looks,
         "runs": job.looks[-1],  # until it stops sooner

@@ -164,9 +164,15 @@ class StudyResults(Comparison):
         """A tidy frame, with one row for each run."""
         return tables.as_frame(tables.run_rows(self))
 
-    def summary(self) -> "pd.DataFrame":
-        """Regret with its safe interval, median and worst; messages; and the parameters."""
-        return tables.as_frame(tables.summary_rows(self))
+    def summary(self, *, labels: Mapping[str, str] | None = None) -> "pd.DataFrame":
+        """Regret with its safe interval, median and worst; messages; and the parameters.
+
+        Args:
+            labels: New names for policies, keys and cases.
+        """
+        new = self._names(labels).labels
+        rows = formats.relabelled(tables.summary_rows(self), lambda name: new.get(name, name))
+        return tables.as_frame(rows)
 
     def differences(self, metric: str | None = None) -> "pd.DataFrame":
         """Each pair of policies at each point, on the seeds that both have played.
@@ -216,7 +222,7 @@ class StudyResults(Comparison):
             metric: What the figures of sweeps and of messages show in place of regret.
             band: "safe", for safe 95% intervals in figures and `table.tex`, or "standard_error".
             x: A numeric setting against which to draw the cases.
-            labels: New names in the figures and in `table.tex`.
+            labels: New names in the figures and tables. The CSV files keep the old ones.
             metrics: Those of `table.tex`; by default `metric`, or the regret plus any cost.
             rows: Its rows, as for `latex`.
             columns: Its columns.

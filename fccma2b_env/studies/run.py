@@ -40,7 +40,7 @@ from fccma2b_env.studies.study import Study
 
 FAILURES = "failures.txt"
 SUMMARY = "summary.csv"
-_MOST_DOUBTS = 6
+_MOST_DOUBTS = 2
 _SIZE_WORTH_SAYING = 10**8  # bytes on disk
 
 
@@ -258,8 +258,8 @@ def _tuned(plan: StudyPlan, tuning: _Phase) -> list[Job]:
         jobs.append(dataclasses.replace(chosen, trials=trials, is_challenger=job.is_challenger))
         doubts += choice.doubts(job_name(job.label, plan.points[job.point].values))
     if len(doubts) > _MOST_DOUBTS:
-        more = len(doubts) - _MOST_DOUBTS
-        doubts[_MOST_DOUBTS:] = [f"Tuning has {more:,} more such doubts: see the tuning table."]
+        more = counted(len(doubts) - 1, "more such doubt")
+        doubts = [f"{doubts[0]} The report's tuning table has {more}."]
     caution(doubts)
     return jobs
 

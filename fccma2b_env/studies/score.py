@@ -118,11 +118,11 @@ def score_rows(scores: Sequence[TaskScore]) -> Rows:
                 "regret_with_cost_mean": loss.mean,
                 "regret_with_cost_safe_low": max(loss.low, 0.0) if imagined.low >= 0 else loss.low,
                 "regret_with_cost_safe_high": loss.high,
-                "by_training_seed": ", ".join(f"{own:.1f}" for own in losses.mean(axis=1)),
-                "score_with_cost_mean": float(np.mean([*map(_SCORE.of, results)])),
                 "best_baseline": best.policy,
                 "its_mean": float(_LOSS.of(best.result)[:shared].mean()),
                 "verdict": "better" if high < 0 else "worse" if low > 0 else "undecided",
+                "score_with_cost_mean": float(np.mean([*map(_SCORE.of, results)])),
+                "by_training_seed": ", ".join(f"{own:.1f}" for own in losses.mean(axis=1)),
             }
         )
     return rows

@@ -79,6 +79,7 @@ def _cell(cell: dict[str, Any], study: Mapping[str, Any]) -> dict[str, Any]:
         "metrics": {},
         "unsuited": None,
         "is_challenger": False,
+        "is_built_in": all(name in built_in_names() for name in cell["uses"]),
         "trials": [_trial_of_0_2(row) for row in cell.get("tried", ())],
         "looks": [runs],
         "runs": runs,

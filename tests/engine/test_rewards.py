@@ -95,6 +95,7 @@ class OtherLuck:
         self.inner, self.rng = inner, np.random.default_rng(salt)
         self.n_features = getattr(inner, "n_features", 0)
         self.has_signal = getattr(inner, "has_signal", False)
+        self.metrics = getattr(inner, "metrics", {})
 
     def start(self, world):
         self.state = ()

@@ -21,7 +21,8 @@ from fccma2b_env.evaluation.guards import Caution
 from fccma2b_env.metrics.definitions import REGRET
 from fccma2b_env.metrics.statistics import Imagined, safe_interval, sample_of
 from fccma2b_env.metrics.verdicts import Difference
-from fccma2b_env.reports import plots, rankings, sentences
+from fccma2b_env.reports import plots, rankings
+from fccma2b_env.reports.findings import findings
 from fccma2b_env.reports.look import Look, house_style
 
 # Always pulling arm i loses 10·i, so the imagined run, which stays on arm 1, loses 10.
@@ -305,7 +306,7 @@ def test_policies_that_win_one_point_each_share_their_ranks():
     assert [(row["rank_low"], row["rank_high"]) for row in rankings.ranking_rows(results)] == [
         (1, 2)
     ] * 2
-    assert sentences.verdicts(results, 2) == [
+    assert findings(results, 2, 4) == [
         "first: On mean regret, a beats b.",
         "second: On mean regret, b beats a.",
     ]

@@ -22,6 +22,7 @@ from fccma2b_env import (
 )
 from fccma2b_env.reports.look import Look
 from fccma2b_env.reports.plots import _plots_with_a_legend
+from fccma2b_env.reports.rankings import Standings
 
 
 @compiled_policy
@@ -107,7 +108,7 @@ def test_a_total_decides_verdicts_and_tuning_in_its_own_direction():
     problem = PAIR.replace(means=[0.2, 0.8], payoff=Welfare, horizon=30)
     assert compare(Always(1), Always(0), problem, metric="welfare").winner == 0
     with pytest.warns(UserWarning, match="end of the grid"):
-        tuning = tune(Always, {"arm": [0, 1]}, problem, metric="welfare", runs=20)
+        tuning = tune(Always, problem, {"arm": [0, 1]}, metric="welfare", runs=20)
     assert tuning.best == {"arm": 1}
 
 
@@ -118,7 +119,10 @@ def test_a_study_stores_ranks_and_draws_a_total(tmp_path):
     played = run_study(study, tmp_path, workers=1)
     results = load_results(tmp_path)
     assert_same_runs(played.result("good"), results.result("good"))
-    assert results.ranking().policy.tolist()[0] == "good"
+    assert [job.policy for job in Standings(results._jobs, results._ranked_metrics[0]).jobs] == [
+        "good",
+        "poor",
+    ]
     assert "welfare" in results.latex(metrics=["welfare"])
     plots = _plots_with_a_legend(results, Look(), results._ranked_metrics[0])
     assert any(plot.caption.startswith("welfare so far") for plot in plots)

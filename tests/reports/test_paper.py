@@ -10,6 +10,7 @@ from typer.testing import CliRunner
 
 from fccma2b_env import Problem, Study, run_study
 from fccma2b_env.cli import app
+from fccma2b_env.problem.seeds import run_seeds
 
 SIZES = {"small": {"n_arms": 2}, "medium": {"n_arms": 4}, "large": {"n_arms": 8}}
 LABELS = {"bold": r"UCB, $\alpha=0.1$", "n_arms": "$K$", "twin": "50% & more"}
@@ -97,3 +98,32 @@ def test_three_policies_at_three_points_fit_a_column(results, band, tmp_path):
     )
     log = subprocess.check_output(["pdflatex", "-halt-on-error", "table"], cwd=tmp_path, text=True)
     assert float(re.search(r"width ([\d.]+)pt", log)[1]) <= 230
+
+
+class Recorder:
+    """It records `mean` ± `spread`. Two runs of each sign have the error spread / √3."""
+
+    is_oracle = True
+
+    def __init__(self, context, mean, spread):
+        sign = 1 if context.instance.seed in run_seeds(0, 2) else -1
+        context.record("value", mean + sign * spread)
+
+    def act(self, observation):
+        return 0
+
+
+@pytest.mark.parametrize(
+    ("mean", "spread", "cell"),
+    [
+        (12, 0.9, ("12.0", "0.5")),
+        (1_473, 0.07, ("1,473.00", "0.04")),
+        (0.5, 30, ("0.500", "17.321")),
+        (20_000, 900, ("20,000", "520")),
+    ],
+)
+def test_a_cell_rounds_its_mean_and_its_error_alike(mean, spread, cell):
+    policy = {"use": Recorder, "mean": mean, "spread": spread}
+    problem = {"n_arms": 2, "n_agents": 1, "horizon": 1}
+    results = run_study(Study(problem=problem, policies={"mine": policy}, runs=4), workers=1)
+    assert r"{}{{\scriptsize$\,\pm$\,{}}}".format(*cell) in results.latex("value")

@@ -12,9 +12,10 @@ from pylatexenc.latexencode import get_builtin_uni2latex_dict
 
 from fccma2b_env import Study, run_study
 from fccma2b_env.evaluation.run_loop import Progress
-from fccma2b_env.reports import formats, plots
+from fccma2b_env.reports import formats, plots, tables
 from fccma2b_env.reports.latex import as_latex
 from fccma2b_env.reports.look import Look, house_style
+from fccma2b_env.reports.naming import Names
 from fccma2b_env.studies.appendix import reproduce_all
 
 LABELS = ["<b>", "=1+1", "$x_1$", "50%", "_a|b", r"$\oops$ & {#}", "α=0.1 ≤ é 中"]
@@ -191,3 +192,32 @@ def test_reproduce(tmp_path):
     assert "aae-lcb grows as the holder slows: yes" in best.verdict
     assert poor.rows[-1]["aae-aae"] > 10 * poor.rows[-1]["aae-lcb"]
     assert len(list(tmp_path.glob("*.png"))) == 4
+
+
+@pytest.fixture(scope="module")
+def far_apart():
+    """Random pulls lose over ten times what the other two do."""
+    problem = {"means": [0.9, 0.1], "n_agents": 2, "arms_per_agent": 2, "horizon": 2_000}
+    policies = ["thompson", "kl-ucb", "random"]
+    return run_study(Study(problem=problem, policies=policies, sweep={"delay": [0]}, runs=100))
+
+
+def test_regret_has_linear_axes_that_are_scaled_to_the_serious_policies(far_apart):
+    *serious, floor = far_apart.summary().regret_mean
+    (in_report,) = next(plots.curve_plots(far_apart, Look())).figure.axes
+    for axes in (in_report, far_apart.plot()):
+        axes.figure.draw_without_rendering()
+        assert (axes.get_xscale(), axes.get_yscale()) == ("linear", "linear")
+        assert axes.get_ylim()[0] == 0 and max(serious) < axes.get_ylim()[1] < floor / 10
+    (on_request,) = next(plots.curve_plots(far_apart, Look(yscale="log"))).figure.axes
+    assert on_request.get_ylim()[1] > floor
+
+
+def test_labels_reach_the_summary(far_apart):
+    labels = {"thompson": "TS & $a|b<c$", "delay": "$d$", "regret": "Loss"}
+    assert far_apart.summary(labels=labels)[["policy", "$d$"]].values[0, 0] == "TS & $a|b<c$"
+    rows = formats.readable(tables.summary_rows(far_apart), Names(labels))
+    assert r"$d$ & policy & runs & Loss & " in as_latex(rows)
+    assert r"TS \& $a|b<c$ & 100" in as_latex(rows)
+    assert r"| TS \& $a\|b\<c$ | 100" in formats.as_markdown(rows)
+    assert "TS &amp; $a|b&lt;c$" in formats.as_html(rows)

@@ -19,7 +19,7 @@ from timing import best_rates, compare_costs, compare_rates, decisions, main, sh
 from baselines import AAELCB
 from fccma2b_env import Problem, Study, compiled_policy, evaluate, parallel_env, vector_env
 from fccma2b_env.policy import Context, Plan, View, share
-from fccma2b_env.studies.plan import make_plan
+from fccma2b_env.studies.study_plan import make_plan
 
 INSTANCE = Problem().instance(0)
 UNEVEN = {"delay_spread": 10, "jitter": 2}

@@ -21,11 +21,11 @@ from fccma2b_env.evaluation.workers import Workers
 from fccma2b_env.problem.locked_runs import locked_share
 from fccma2b_env.studies.archive import Archive, Entry
 from fccma2b_env.studies.jobs import Job
-from fccma2b_env.studies.plan import StudyPlan, make_plan
 from fccma2b_env.studies.run import run_plan
 from fccma2b_env.studies.shipped import archived, code_digest, differing, entry_key, shipped_jobs
 from fccma2b_env.studies.store import write_atomically
 from fccma2b_env.studies.study import BUILT_IN
+from fccma2b_env.studies.study_plan import StudyPlan, make_plan
 
 
 def has_all_its_runs(entry: Entry, job: Job, precision: float | None) -> bool:

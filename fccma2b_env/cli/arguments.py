@@ -12,9 +12,9 @@ from typing import Any
 from fccma2b_env.problem import checks
 from fccma2b_env.problem.limits import MAX_SLOTS
 from fccma2b_env.problem.scenarios import SCENARIOS
-from fccma2b_env.studies.plan import policy_section
 from fccma2b_env.studies.store import MANIFEST
 from fccma2b_env.studies.study import BUILT_IN, STRONG_RIVALS, Study
+from fccma2b_env.studies.study_plan import policy_section
 
 _WORDS = {"None": None, "True": True, "False": False}
 

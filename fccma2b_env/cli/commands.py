@@ -34,11 +34,11 @@ from fccma2b_env.problem.scenarios import SCENARIOS
 from fccma2b_env.reports import sentences
 from fccma2b_env.reports.comparison import point_name
 from fccma2b_env.reports.formats import as_csv, file_name, readable
-from fccma2b_env.studies.plan import StudyPlan, make_plan
 from fccma2b_env.studies.results import StudyResults, load_results
 from fccma2b_env.studies.run import FAILURES, run_plan
 from fccma2b_env.studies.store import home_of, move_aside, next_in_history, write_atomically
 from fccma2b_env.studies.study import BUILT_IN, Study
+from fccma2b_env.studies.study_plan import StudyPlan, make_plan
 
 _OTHERS = "From other packages"
 

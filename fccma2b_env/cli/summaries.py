@@ -11,8 +11,8 @@ from fccma2b_env.reports.columns import Rows
 from fccma2b_env.reports.comparison import Comparison, JobResult, point_name
 from fccma2b_env.reports.findings import findings
 from fccma2b_env.reports.formats import readable
-from fccma2b_env.studies.plan import StudyPlan
 from fccma2b_env.studies.results import StudyResults
+from fccma2b_env.studies.study_plan import StudyPlan
 
 _ROWS_ON_A_SCREEN = 30
 _LEADERS = 10  # of a ranking

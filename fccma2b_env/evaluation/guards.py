@@ -54,7 +54,7 @@ def any_built_in(policies: Iterable[object]) -> bool:
     return any(is_built_in(base) for cls in _classes(policies) for base in cls.__mro__)
 
 
-def replay(batch: RunSpec, seed: int) -> Result | None:
+def play_again(batch: RunSpec, seed: int) -> Result | None:
     """One run of the batch's policies on its problem, or None if they raise."""
     return play_batch(batch.with_seeds([seed]), lambda runs: None, True).result
 
@@ -76,7 +76,7 @@ class NotRepeating(Caution):
 
 def repeats(batch: RunSpec, run: Result) -> bool:
     """Whether a run that was just played here comes out the same again. If not, this warns."""
-    if has_run(run, replay(batch, int(run.seeds[0]))):
+    if has_run(run, play_again(batch, int(run.seeds[0]))):
         return True
     names = names_of_team(batch.parts)
     text = (

@@ -138,7 +138,7 @@ def _require_the_same_here(batch: RunSpec, result: Result) -> None:
     if guards.are_built_in(batch.parts):  # the digests cover all that decides their runs
         return
     seed = guards.telling_seeds(result)[0]
-    run = guards.replay(batch, seed)
+    run = guards.play_again(batch, seed)
     if not guards.has_run(result, run) and (run is None or guards.repeats(batch, run)):
         raise RuntimeError(
             f"{names_of_team(batch.parts)} plays another run in a worker than in this process, "

@@ -21,8 +21,8 @@ from fccma2b_env.policy import registry
 from fccma2b_env.problem import payoff_setting
 from fccma2b_env.problem.problem import Problem
 from fccma2b_env.studies import store
-from fccma2b_env.studies.plan import StudyPlan
 from fccma2b_env.studies.policy_specs import PolicySpec, new_policy_spec
+from fccma2b_env.studies.study_plan import StudyPlan
 
 _MAIN = "__main__"
 _COPIED_SCRIPT = "__script__"  # a name under which the script can be imported

@@ -138,11 +138,13 @@ class StoredKeys:
     def usable_key(self, job: Keyed) -> str:
         """The latest key whose runs the job still plays, or else the next free one."""
         taken = self.taken(job.key)
-        replay = functools.cache(functools.partial(guards.replay, job.run_spec))
-        usable = (key for key in reversed(taken) if self._plays_the_same(job, key, replay))
+        play_again = functools.cache(functools.partial(guards.play_again, job.run_spec))
+        usable = (key for key in reversed(taken) if self._plays_the_same(job, key, play_again))
         return next(usable, _numbered(job.key, len(taken) + 1))
 
-    def _plays_the_same(self, job: Keyed, key: str, replay: Callable[[int], Result | None]) -> bool:
+    def _plays_the_same(
+        self, job: Keyed, key: str, play_again: Callable[[int], Result | None]
+    ) -> bool:
         is_baseline = guards.are_built_in(job.run_spec.parts)
         if is_baseline and self._n_replayed[job.label] >= _KEYS_REPLAYED:
             return True
@@ -151,7 +153,7 @@ class StoredKeys:
             return True
         stored = joined(parts)
         for seed in guards.telling_seeds(stored):
-            run = replay(seed)
+            run = play_again(seed)
             if not guards.has_run(stored, run):
                 if run is not None:
                     guards.repeats(job.run_spec, run)  # for its warning

@@ -18,7 +18,7 @@ from fccma2b_env.problem.json_form import as_json
 from fccma2b_env.problem.locked_runs import locked_share
 from fccma2b_env.studies.folder_code import CodeFile
 from fccma2b_env.studies.jobs import Job
-from fccma2b_env.studies.plan import StudyPlan
+from fccma2b_env.studies.study_plan import StudyPlan
 
 
 def manifest_of(plan: StudyPlan, seeds: list[int], code: dict[str, CodeFile]) -> dict[str, Any]:

@@ -16,9 +16,9 @@ from fccma2b_env.studies import store
 from fccma2b_env.studies.archive import Archive
 from fccma2b_env.studies.folder_code import FolderCode, require_stored
 from fccma2b_env.studies.jobs import Point, jobs_at
-from fccma2b_env.studies.plan import StudyPlan
 from fccma2b_env.studies.results import StudyResults
 from fccma2b_env.studies.shipped import archive_of
+from fccma2b_env.studies.study_plan import StudyPlan
 
 
 def stored_plan(folder: Path, study: dict[str, Any], is_trusted: bool) -> StudyPlan:
@@ -133,7 +133,7 @@ def retrace(
     team = as_team(members if len(members) > 1 else members[0], problem.n_agents)
     traced = trace(team, problem, run.seed, **narrowing)
     run_spec = RunSpec(team, problem, [], tuple(job.played.slots.tolist()))
-    if not guards.has_run(job.played, guards.replay(run_spec, run.seed)):
+    if not guards.has_run(job.played, guards.play_again(run_spec, run.seed)):
         raise ValueError(
             f"{job.policy} has changed: on this seed it plays another run than the stored one, "
             f"which lost {run.regret:,.6g}. Run the study again. {in_python}"

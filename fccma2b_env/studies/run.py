@@ -33,10 +33,10 @@ from fccma2b_env.studies.folder_code import UsersFiles
 from fccma2b_env.studies.jobs import Job
 from fccma2b_env.studies.keys import Keyed, StoredKeys
 from fccma2b_env.studies.manifest import manifest_of
-from fccma2b_env.studies.plan import StudyPlan, make_plan
 from fccma2b_env.studies.results import StudyResults
 from fccma2b_env.studies.shipped import shipped_parts, with_shipped_runs
 from fccma2b_env.studies.study import Study
+from fccma2b_env.studies.study_plan import StudyPlan, make_plan
 
 FAILURES = "failures.txt"
 SUMMARY = "summary.csv"

@@ -29,9 +29,9 @@ from fccma2b_env.reports.sentences import listed
 from fccma2b_env.studies import keys, store
 from fccma2b_env.studies.archive import Archive, ArchivedResult, Entry
 from fccma2b_env.studies.jobs import Job
-from fccma2b_env.studies.plan import StudyPlan
 from fccma2b_env.studies.policy_specs import new_policy_spec
 from fccma2b_env.studies.study import DEFAULT_POLICIES
+from fccma2b_env.studies.study_plan import StudyPlan
 from fccma2b_env.studies.upgrade import upgraded_trials
 
 _FOLDER = "shipped"

@@ -21,7 +21,7 @@ from fccma2b_env import Problem, Study, compiled_payoff, compiled_policy, evalua
 from fccma2b_env.engine.streams import below, in_slot, uniform
 from fccma2b_env.payoffs import Collisions, Linear, Matching, RewardTable
 from fccma2b_env.policy import compiled_helper, kl_upper_bound
-from fccma2b_env.studies.plan import make_plan
+from fccma2b_env.studies.study_plan import make_plan
 
 pytestmark = pytest.mark.slow
 

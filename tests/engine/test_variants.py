@@ -15,7 +15,7 @@ from fccma2b_env import Problem, Study, evaluate, parallel_env, run_study, theor
 from fccma2b_env.cli.arguments import assignments
 from fccma2b_env.policy.declarations import why_unsuited
 from fccma2b_env.policy.registry import as_policy
-from fccma2b_env.studies.plan import make_plan
+from fccma2b_env.studies.study_plan import make_plan
 
 GAUSSIAN = {"reward_distribution": "gaussian"}
 SPLIT = {"means": [0.9, 0.6, 0.4, 0.1], "local_arms": [[0, 1], [1, 2, 3], []]}

@@ -23,7 +23,7 @@ from fccma2b_env import (
 )
 from fccma2b_env.policy import record
 from fccma2b_env.problem.seeds import run_seeds
-from fccma2b_env.studies.plan import make_plan
+from fccma2b_env.studies.study_plan import make_plan
 
 TWO = Problem(means=[1, 0], local_arms=[[0], [1], [1]], periods=[1, 2, 5], horizon=20)
 

@@ -19,7 +19,7 @@ from typer.testing import CliRunner
 from fccma2b_env import Problem, Study, cli, from_network, from_table
 from fccma2b_env.cli import commands
 from fccma2b_env.readers import files
-from fccma2b_env.studies.plan import make_plan
+from fccma2b_env.studies.study_plan import make_plan
 
 pytestmark = pytest.mark.filterwarnings("error")
 FILES = Path(__file__).with_name("files")

@@ -21,8 +21,8 @@ from fccma2b_env.metrics.stopping import is_precise
 from fccma2b_env.problem.locked_runs import locked_share
 from fccma2b_env.studies import shipped
 from fccma2b_env.studies.archive import Archive
-from fccma2b_env.studies.plan import make_plan
 from fccma2b_env.studies.study import BUILT_IN, BUILT_IN_FOLDER
+from fccma2b_env.studies.study_plan import make_plan
 
 pytestmark = pytest.mark.filterwarnings("ignore:Tuning")
 SHIPPED = [name for name in BUILT_IN if Study.load(name).archive]

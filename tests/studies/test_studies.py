@@ -18,8 +18,8 @@ from baselines import AAELCB
 from fccma2b_env import Problem, Study, evaluate, load_results, run_study
 from fccma2b_env.reports.rankings import ranking_rows
 from fccma2b_env.studies import store
-from fccma2b_env.studies.plan import make_plan
 from fccma2b_env.studies.study import BUILT_IN
+from fccma2b_env.studies.study_plan import make_plan
 
 TINY = {"n_arms": 5, "n_agents": 3, "horizon": 120}
 

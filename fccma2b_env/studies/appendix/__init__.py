@@ -8,11 +8,11 @@ from fccma2b_env.reports import formats
 from fccma2b_env.reports.look import as_bytes, house_style
 from fccma2b_env.studies.appendix import claims
 from fccma2b_env.studies.appendix.coverage import lemma_1
-from fccma2b_env.studies.plan import make_plan
 from fccma2b_env.studies.results import StudyResults
 from fccma2b_env.studies.run import FAILURES, run_plan
 from fccma2b_env.studies.store import write_atomically
 from fccma2b_env.studies.study import Study
+from fccma2b_env.studies.study_plan import make_plan
 
 
 @house_style()

@@ -22,7 +22,7 @@ class TurnBasedBandit(MultiAgentEnv, AECEnv):  # type: ignore[misc]
 
     metadata = new_metadata(is_parallelizable=False)
 
-    def reset(self, seed: int | None = None, options: Any = None) -> None:
+    def reset(self, seed: int | None = None, options: object = None) -> None:
         refuse_settings_in(options)
         self._batched: list[Player] = []
         self._after_start(self._reset(seed))
@@ -84,7 +84,7 @@ class TurnBasedBandit(MultiAgentEnv, AECEnv):  # type: ignore[misc]
         self._started()
         return super().last(observe)
 
-    def step(self, action: Any) -> None:
+    def step(self, action: object) -> None:
         name = self.agents and self.agent_selection
         if name and (self.terminations[name] or self.truncations[name]):
             self._was_dead_step(action)

@@ -98,7 +98,7 @@ class EpisodeAgent:
         return getattr(self.unwrapped, name)
 
 
-def make_agents(policy: Any, env: Any, seed: int | None = None) -> dict[Any, EpisodeAgent]:
+def make_agents(policy: object, env: object, seed: int | None = None) -> dict[Any, EpisodeAgent]:
     """One agent for each of an environment's, for the episode that it is playing.
 
     A policy that declares `sharing` is tied to the episode: the environment follows its protocol,

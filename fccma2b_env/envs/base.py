@@ -62,7 +62,7 @@ def set_once() -> Any:
     return _SetOnce()
 
 
-def refuse_settings_in(options: Any) -> None:
+def refuse_settings_in(options: object) -> None:
     """Libraries pass reset options of their own, so only those that look like ours are named."""
     if isinstance(options, Mapping) and (
         named := [name for name in options if name in SETTINGS or name in _KEYWORDS]

@@ -32,7 +32,7 @@ class ParallelBandit(MultiAgentEnv, ParallelEnv):  # type: ignore[misc]
         self._no_actions = dict.fromkeys(self._names, -1)
         self._all_false = dict.fromkeys(self._names, False)
 
-    def reset(self, seed: int | None = None, options: Any = None) -> tuple[_ByAgent, _ByAgent]:
+    def reset(self, seed: int | None = None, options: object = None) -> tuple[_ByAgent, _ByAgent]:
         refuse_settings_in(options)
         episode = self._reset(seed)
         self._show_if_human()

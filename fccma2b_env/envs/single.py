@@ -67,7 +67,9 @@ class SingleAgentBandit(BaseEnv, gymnasium.Env[Any, Any]):  # type: ignore[misc]
     def spec(self, spec: EnvSpec | None) -> None:
         vars(self)["spec"] = spec and as_problem_spec(spec)
 
-    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+    def reset(
+        self, *, seed: int | None = None, options: object = None
+    ) -> tuple[Any, dict[str, Any]]:
         refuse_settings_in(options)
         is_driven = seed is None and self._np_random_seed == _ASSIGNED
         instance = self._next_instance(int(self.np_random.integers(2**53)) if is_driven else seed)
@@ -109,7 +111,7 @@ class SingleAgentBandit(BaseEnv, gymnasium.Env[Any, Any]):  # type: ignore[misc]
             self._observation() if self._first_is_stale and not self._has_stepped else observation
         )
 
-    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+    def step(self, action: object) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         episode = self._running_episode()
         if episode.clock.slot <= self._last_slot:  # else the learner never got a slot
             set_action(episode, self.learner, action, self.action_mode)

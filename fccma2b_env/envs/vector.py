@@ -195,7 +195,7 @@ class VectorBandit(VectorEnv[Any, Any, Any]):
             env._last_seed = seed
 
 
-def _checked_autoreset(mode: Any) -> AutoresetMode:
+def _checked_autoreset(mode: object) -> AutoresetMode:
     modes = {"nextstep": AutoresetMode.NEXT_STEP, "samestep": AutoresetMode.SAME_STEP}
     name = "".join(filter(str.isalpha, str(getattr(mode, "value", mode)).lower()))
     if name not in modes:

@@ -42,8 +42,8 @@ class Verdict:
 
 
 def compare(
-    one: Any,
-    other: Any,
+    one: object,
+    other: object,
     problem: Problem | str | None = None,
     *,
     metric: str | None = None,

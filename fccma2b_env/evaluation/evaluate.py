@@ -39,7 +39,7 @@ from fccma2b_env.reports.sentences import short_of_precision
 
 
 def evaluate(
-    policy: Any,
+    policy: object,
     problem: Problem | str | None = None,
     *,
     runs: int | None = None,
@@ -102,7 +102,7 @@ def is_settled(run_spec: RunSpec, result: Result, precision: float) -> bool:
 
 
 def new_series(
-    policy: Any,
+    policy: object,
     problem: Problem,
     seed: int,
     most_runs: int,

@@ -48,7 +48,7 @@ class SavedState:
         for seeder in self._seeders:
             seeder(seed)
 
-    def _save(self, thing: Any) -> Iterable[Any]:
+    def _save(self, thing: object) -> Iterable[Any]:
         """Returns what the thing holds."""
         if self._save_generator(thing):
             return ()
@@ -83,7 +83,7 @@ class SavedState:
         cells = function.__closure__ or ()
         return [*used.values(), *cells, function.__defaults__, function.__kwdefaults__]
 
-    def _save_attributes(self, owner: Any, names: list[str]) -> list[Any]:
+    def _save_attributes(self, owner: object, names: list[str]) -> list[Any]:
         values = {name: _attribute(owner, name) for name in names}
 
         def undo() -> None:
@@ -123,20 +123,20 @@ def _global_generators() -> Iterator[Any]:
     yield getattr(sys.modules.get("torch"), "default_generator", None)
 
 
-def _unwrapped(policy: Any) -> Any:
+def _unwrapped(policy: object) -> Any:
     while isinstance(policy, functools.partial):
         policy = policy.func
     return policy
 
 
-def _package_of(thing: Any) -> str:
+def _package_of(thing: object) -> str:
     if isinstance(thing, types.ModuleType):
         return thing.__name__.partition(".")[0]
     owner = thing if inspect.isclass(thing) or inspect.isfunction(thing) else type(thing)
     return str(owner.__module__).partition(".")[0]
 
 
-def _is_pythons(owner: Any, name: str) -> bool:
+def _is_pythons(owner: object, name: str) -> bool:
     """Such as `__builtins__`, but not a method such as `__init__`."""
     return name.startswith("__") and not inspect.isfunction(vars(owner)[name])
 
@@ -148,7 +148,7 @@ def _names_in(code: types.CodeType) -> Iterator[str]:
             yield from _names_in(constant)
 
 
-def _attribute(owner: Any, name: str) -> Any:
+def _attribute(owner: object, name: str) -> Any:
     if not isinstance(owner, types.CellType):
         return vars(owner).get(name, _MISSING)
     try:

@@ -209,7 +209,7 @@ class _Listener:
         return lambda *arguments: self._trial.make_and_keep(self, method, arguments)
 
 
-def _cut_off(players: Iterable[Player], problem: Problem, routes: Routes) -> Any:
+def _cut_off(players: Iterable[Player], problem: Problem, routes: Routes) -> np.ndarray:
     """Let players run without an episode, and drop what they send. Returns their clock."""
     now = np.zeros(1, dtype=np.int64)
     answers = new_answers(problem.n_agents, problem.n_arms)
@@ -238,7 +238,7 @@ def _copied(argument: Any) -> Any:
     return copy.deepcopy(argument)
 
 
-def _outcome(player: Player, call: _Call, returned: Any, agent: int) -> Any:
+def _outcome(player: Player, call: _Call, returned: object, agent: int) -> Any:
     """What an agent did in a call, as plain values: its action, and its answer so far."""
     if player.batched:
         return np.asarray(returned)[agent].tolist()

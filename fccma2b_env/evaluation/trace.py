@@ -132,7 +132,7 @@ class Trace:
 
 
 def trace(
-    policy: Any,
+    policy: object,
     problem: Problem | str | None = None,
     seed: int = 0,
     *,
@@ -191,7 +191,7 @@ def _checked_slots(slots: Any, problem: Problem) -> tuple[int, int]:
     return first, min(problem.horizon, checks.whole("The last of slots", slots[1], first))
 
 
-def _followed(agents: Any, problem: Problem) -> NDArray[np.bool_]:
+def _followed(agents: object, problem: Problem) -> NDArray[np.bool_]:
     if agents is None:
         return np.full(problem.n_agents, True)
     follows = np.full(problem.n_agents, False)

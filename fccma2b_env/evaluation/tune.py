@@ -137,7 +137,7 @@ class Choice:
 
 
 def tune(
-    policy: Any,
+    policy: object,
     problem: Problem | str | None,
     grid: Mapping[str, Sequence[Any]],
     *,
@@ -200,7 +200,7 @@ class _Candidate(NamedTuple):
 
 
 def _suited_candidates(
-    policy: Any, grid_points: list[dict[str, Any]], problem: Problem, seed: int, runs: int
+    policy: object, grid_points: list[dict[str, Any]], problem: Problem, seed: int, runs: int
 ) -> list[_Candidate]:
     candidates = [_Candidate(point, as_policy(policy, point)) for point in grid_points]
     seeds = [*run_seeds(tuning_seed(seed), runs).tolist(), *run_seeds(seed, runs).tolist()]

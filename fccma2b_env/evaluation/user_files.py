@@ -182,7 +182,7 @@ def with_imports(files: Mapping[str, Path]) -> dict[str, Path]:
     return found
 
 
-def _owner(part: Any) -> Any:
+def _owner(part: object) -> Any:
     """The class or the function that a policy or a payoff comes from."""
     part = without_sharing(part)
     while isinstance(part, functools.partial):

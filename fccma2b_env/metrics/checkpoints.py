@@ -1,7 +1,5 @@
 """The slots after which a run's curves are read."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -11,7 +9,7 @@ _N_CHECKPOINTS = 200
 Checkpoints = str | tuple[int, ...]
 
 
-def checked_checkpoints(given: Any, horizon: int) -> Checkpoints:
+def checked_checkpoints(given: object, horizon: int) -> Checkpoints:
     if isinstance(given, str):
         return checks.choice("checkpoints", given, ("even", "log"))
     listed = checks.listing("checkpoints", given, 'slots, or "even" or "log"')

@@ -5,7 +5,6 @@ independent standard exponential Eᵢ. S has the generating function M(s) = Π 1
 """
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -14,7 +13,7 @@ _STEP = 0.125
 _LOG_FREQUENCIES = np.arange(-14, 10, _STEP)
 
 
-def is_surely_negative(values: Any, error: float) -> bool:
+def is_surely_negative(values: np.ndarray, error: float) -> bool:
     """Whether the weighted mean of these values is at least 0 with a chance of at most `error`."""
     if values.max() <= 0:
         return bool(values.min() < 0)
@@ -25,7 +24,7 @@ def is_surely_negative(values: Any, error: float) -> bool:
     return chernoff_bound <= error or chance_above_zero(values) <= error
 
 
-def chance_above_zero(values: Any) -> float:
+def chance_above_zero(values: np.ndarray) -> float:
     """For values of both signs, by inverting M: (1/π) ∫ Re[M(c + it)/(c + it)] dt, over t > 0.
 
     Any c from 0 to 1/max(x) will do. Near the least value of M, the integrand hardly oscillates.
@@ -45,11 +44,11 @@ def chance_above_zero(values: Any) -> float:
     return _generating_function(values.repeat(counts), tilt) * total * _STEP / math.pi
 
 
-def _generating_function(values: Any, tilt: float) -> float:
+def _generating_function(values: np.ndarray, tilt: float) -> float:
     return math.exp(-np.log1p(-tilt * values).sum())
 
 
-def _tilt(values: Any) -> float:
+def _tilt(values: np.ndarray) -> float:
     """About where M(c)/c is least, by halving the range of ln c."""
     high = -math.log(values.max())
     low = high - math.log(2 * len(values)) - 2

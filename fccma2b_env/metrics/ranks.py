@@ -44,7 +44,7 @@ def place_from(verdicts: Mapping[int, str]) -> Place:
     return Place(*([rival for rival, own in verdicts.items() if own == kind] for kind in kinds))
 
 
-def _places(beats: Any) -> list[Place]:
+def _places(beats: np.ndarray) -> list[Place]:
     """From [one, other]: whether the one is clearly better."""
     verdicts = np.where(beats, BETTER, np.where(beats.T, WORSE, UNDECIDED))
     return [
@@ -53,7 +53,7 @@ def _places(beats: Any) -> list[Place]:
     ]
 
 
-def geometric_means(means: Any) -> Any:
+def geometric_means(means: np.ndarray) -> np.ndarray:
     """Of each row of [policy, point]."""
     shift = _shift(means)
     points, floors = _telling_points(means + shift)
@@ -62,12 +62,12 @@ def geometric_means(means: Any) -> Any:
     return np.exp(np.log(np.maximum(means[:, points] + shift, floors)).mean(axis=1)) - shift
 
 
-def _shift(means: Any) -> float:
+def _shift(means: np.ndarray) -> float:
     """Negative means have no logarithm. Then all are raised by this, and the result lowered."""
     return -2 * min(0.0, means.min())
 
 
-def _telling_points(means: Any) -> tuple[Any, Any]:
+def _telling_points(means: np.ndarray) -> tuple[Any, Any]:
     """The points at which anybody loses anything, and what a mean of 0 counts as at each.
 
     A 0 would hide all of a policy's other means. So it counts as 1, or as half the smallest other

@@ -63,7 +63,7 @@ def standard_error(sample: Sample) -> Any:
     return np.sqrt(sample.variance / (sample.size - 1))
 
 
-def student_interval(values: Any) -> Interval:
+def student_interval(values: np.ndarray) -> Interval:
     """Student's t interval of the mean along the first axis. One run gives no limits."""
     from scipy.special import stdtrit  # slow to import, and `evaluate` does not need it
 
@@ -127,7 +127,7 @@ def runs_needed(
     return math.ceil(enough[0] / unit) * unit
 
 
-def tail_mean(values: Any) -> float:
+def tail_mean(values: np.ndarray) -> float:
     """Of the largest 5% of some values, and at least of one."""
     if len(values) == 0:
         return math.nan

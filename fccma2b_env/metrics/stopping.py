@@ -46,7 +46,7 @@ def looks_for_a_verdict(most: int) -> tuple[int, ...]:
     return _looks(FEWEST_RUNS, most, 2)
 
 
-def checked_precision(precision: Any) -> float | None:
+def checked_precision(precision: object) -> float | None:
     """It is a share of the mean, so 25 is surely meant as 0.25."""
     return None if precision is None else checks.positive("precision", precision, 1)
 

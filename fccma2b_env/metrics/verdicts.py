@@ -157,7 +157,7 @@ class Difference:
         return min(filter(None, [paired, unpaired]), default=None)
 
 
-def _is_surely_below(values: Any, imagined: float, threshold: float, error: float) -> bool:
+def _is_surely_below(values: np.ndarray, imagined: float, threshold: float, error: float) -> bool:
     """Of the mean of some runs and an imagined one, which is no lower than any of them."""
     return is_surely_negative(np.append(values, max(imagined, values.max())) - threshold, error)
 
@@ -184,7 +184,7 @@ def _paired(metric: Metric, one: Runs, other: Runs) -> tuple[Any, Any]:
     return 1.0 * metric.of(one)[rows[0]], 1.0 * metric.of(other)[rows[1]]
 
 
-def _extremes(metric: Metric, runs: Runs, values: Any) -> Imagined:
+def _extremes(metric: Metric, runs: Runs, values: np.ndarray) -> Imagined:
     if metric.imagines is not None:
         return metric.imagines(runs)
     return Imagined(values.min(initial=np.inf), values.max(initial=-np.inf))

@@ -11,7 +11,7 @@ from fccma2b_env.policy.contract import invalid_arm
 from fccma2b_env.problem import checks
 
 
-def set_action(episode: Episode, agent: int, action: Any, action_mode: str) -> None:
+def set_action(episode: Episode, agent: int, action: object, action_mode: str) -> None:
     """Choose a deciding agent's action for this slot, or raise."""
     n_agents, n_arms = episode.pulls.shape
     if action_mode == "arm":

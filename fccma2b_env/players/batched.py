@@ -186,7 +186,9 @@ class BatchedRuns:
         ]
         return EpisodeBatch(self.episodes, spec, action_mode)
 
-    def play(self, policy: Policy, slots: Any, on_progress: Callable[[float], None]) -> Any:
+    def play(
+        self, policy: Policy, slots: np.ndarray, on_progress: Callable[[float], None]
+    ) -> np.ndarray:
         """Return the curves, as [run, curve, checkpoint]."""
         agent, context = self.new_agent(policy)
         horizon = self.problem.horizon

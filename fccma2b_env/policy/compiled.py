@@ -112,22 +112,22 @@ def compiled_helper(function: Function) -> Function:
     return compile_function(Inlined, function)
 
 
-def is_compiled(policy: Any) -> bool:
+def is_compiled(policy: object) -> bool:
     """Whether this is an instance of a `compiled_policy` class."""
     return type(without_sharing(policy)).__getstate__ is parameter_values
 
 
-def _new_agent(policy: Any, context: Context) -> RuleAgent:
+def _new_agent(policy: object, context: Context) -> RuleAgent:
     return RuleAgent(policy, context)
 
 
-def _is_matrix(value: Any) -> bool:
+def _is_matrix(value: np.ndarray) -> bool:
     """Whether it is what `array_of` gives."""
     is_array = type(value) is np.ndarray and value.ndim == 2 and value.dtype == np.float64
     return is_array and not value.flags.writeable
 
 
-def _checked_parameter(name: str, value: Any, kind: Any) -> Any:
+def _checked_parameter(name: str, value: object, kind: object) -> Any:
     if kind is bool:
         return checks.flag(name, value)
     if kind is int:

@@ -79,13 +79,13 @@ class ContextBackend:
         slot = self.slot
         return tuple(other for other in neighbours if may_send(self.routes, agent, other, slot))
 
-    def share(self, sender: int, arms: Any, to: Any) -> None:
+    def share(self, sender: int, arms: object, to: object) -> None:
         outbox = self._outbox(sender)
         queue_share(
             outbox, sender, self._indices(sender, "arms", arms), self._indices(sender, "to", to)
         )
 
-    def send(self, sender: int, kind: Any, arm: Any, values: Any, to: Any) -> None:
+    def send(self, sender: int, kind: Any, arm: Any, values: Any, to: object) -> None:
         outbox = self._outbox(sender)
         kind = self._integer(sender, "kind", kind)
         arm = self._integer(sender, "arm", arm)
@@ -120,7 +120,7 @@ class ContextBackend:
             "act, after_pull and on_message, once evaluate or make_agents has made it."
         )
 
-    def _bad(self, sender: int, name: str, value: Any, rule: str) -> ValueError:
+    def _bad(self, sender: int, name: str, value: object, rule: str) -> ValueError:
         blame = who_and_when(self.policy_name, sender, self.slot)
         return ValueError(f"{blame} gave {checks.shown(value)} in {name}, which takes {rule}.")
 
@@ -142,7 +142,7 @@ class ContextBackend:
         listed = given if is_several and not isinstance(given, str | bytes) else [given]
         return np.array([self._integer(sender, name, item) for item in listed], dtype=np.int64)
 
-    def _refuse_long_range(self, sender: int, name: str, given: Any) -> None:
+    def _refuse_long_range(self, sender: int, name: str, given: object) -> None:
         if isinstance(given, range) and given[MAX_LISTED:]:
             raise self._bad(sender, name, given, f"at most {MAX_LISTED:,} values")
 
@@ -333,7 +333,7 @@ def new_agent(policy: Any, context: Any) -> Any:
     return agent
 
 
-def invalid_arm(who: str, arm: Any, n_arms: int, slot: int) -> ValueError:
+def invalid_arm(who: str, arm: object, n_arms: int, slot: int) -> ValueError:
     return ValueError(
         f"{who} chose {checks.shown(arm)} in slot {slot}, which is not a valid action: "
         f"an arm is an int from 0 to {n_arms - 1}."

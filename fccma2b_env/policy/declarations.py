@@ -88,7 +88,7 @@ def distinct(policies: Iterable[Any]) -> list[Any]:
     return list({id(policy): policy for policy in policies}.values())
 
 
-def without_sharing(policy: Any) -> Any:
+def without_sharing(policy: object) -> Any:
     return policy.policy if isinstance(policy, WithSharing) else policy
 
 

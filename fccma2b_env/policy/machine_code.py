@@ -29,7 +29,7 @@ def parameter_values(policy: Any) -> dict[str, Any]:
     return {field.name: getattr(policy, field.name) for field in dataclasses.fields(policy)}
 
 
-def parameter_types(cls: Any) -> dict[str, Any]:
+def parameter_types(cls: type) -> dict[str, Any]:
     """Of the parameters that compiled code can read."""
     hints = typing.get_type_hints(cls, include_extras=True)
     kinds = {field.name: hints[field.name] for field in dataclasses.fields(cls)}
@@ -59,7 +59,7 @@ def _parameters_class(name: str, kinds: tuple[tuple[str, Any], ...]) -> type[Str
 
 
 @functools.cache  # a running episode knows them by their address alone, so they are never freed
-def _parameters(cls: Any, values: tuple[tuple[str, Any], ...]) -> Struct:
+def _parameters(cls: type, values: tuple[tuple[str, Any], ...]) -> Struct:
     return cls(**dict(values))
 
 
@@ -136,13 +136,13 @@ def look_for_edits() -> None:
     _checked_at = object()
 
 
-def machine_code_of(policy: Any) -> MachineCode:
+def machine_code_of(policy: object) -> MachineCode:
     if vars(policy).get("_checked_at") is not _checked_at:
         vars(policy).update(_rule=MachineCode(policy), _checked_at=_checked_at)
     return vars(policy)["_rule"]
 
 
-def _refuse_global_generator(value: Any, names: frozenset[str]) -> None:
+def _refuse_global_generator(value: object, names: frozenset[str]) -> None:
     home = (
         value.__name__
         if isinstance(value, types.ModuleType)

@@ -14,7 +14,7 @@ from fccma2b_env.problem.checks import shown
 _PLAIN = bool | int | float | str | np.number
 
 
-def parameters_of(policy: Any) -> dict[str, Any]:
+def parameters_of(policy: object) -> dict[str, Any]:
     policy = without_sharing(policy)
     if isinstance(policy, functools.partial):
         return parameters_of(policy.func) | policy.keywords
@@ -30,7 +30,7 @@ def parameters_of(policy: Any) -> dict[str, Any]:
     return {name: v for name, v in attributes if name[0] != "_" and isinstance(v, _PLAIN)}
 
 
-def _value_text(value: Any) -> str:
+def _value_text(value: object) -> str:
     if isinstance(value, float):
         return f"{value:.12g}"
     is_plain = isinstance(value, _PLAIN | list | tuple | dict | np.ndarray)

@@ -60,14 +60,14 @@ def _refuse_shadow() -> None:
         )
 
 
-def _is_factory(policy: Any) -> bool:
+def _is_factory(policy: object) -> bool:
     """Whether this is a class whose instances are policies, rather than agents."""
     while isinstance(policy, functools.partial):
         policy = policy.func
     return inspect.isclass(policy) and not hasattr(policy, "act") and "__call__" in dir(policy)
 
 
-def parameter_names(policy: Any) -> list[str] | None:
+def parameter_names(policy: object) -> list[str] | None:
     """The parameters that `as_policy` can set, or None if any name will do."""
     if isinstance(policy, str):
         policy = load_registered(policy)
@@ -80,7 +80,7 @@ def parameter_names(policy: Any) -> list[str] | None:
     return [parameter.name for parameter in parameters[0 if _is_factory(policy) else 1 :]]
 
 
-def as_policy(policy: Any, parameters: Mapping[str, Any] | None = None) -> Policy:
+def as_policy(policy: object, parameters: Mapping[str, Any] | None = None) -> Policy:
     """A callable that takes a context."""
     look_for_edits()
     forget_declarations()
@@ -105,7 +105,7 @@ def as_policy(policy: Any, parameters: Mapping[str, Any] | None = None) -> Polic
     return functools.partial(policy, **parameters)
 
 
-def with_sharing(policy: Any, sharing: str) -> Any:
+def with_sharing(policy: object, sharing: str) -> Any:
     """The same policy, with its observations sent by this protocol instead of the problem's.
 
     Protocols can so be compared in pairs, on one problem. If the policy speaks for itself, the
@@ -120,7 +120,7 @@ def with_sharing(policy: Any, sharing: str) -> Any:
     return WithSharing(as_policy(policy), sharing)
 
 
-def as_team(policy: Any, n_agents: int) -> list[Policy]:
+def as_team(policy: object, n_agents: int) -> list[Policy]:
     """One policy for each agent, from one for all or from a list."""
     if not isinstance(policy, list | tuple):
         return [as_policy(policy)] * n_agents

@@ -1,7 +1,5 @@
 """How a compiled rule declares what it remembers."""
 
-from typing import Any
-
 from fccma2b_env.jit.states import FlatState, Item, StateArray
 
 
@@ -56,7 +54,7 @@ class Array3D(StateArray[Item]):
     axes = (None, None, None)
 
 
-def state_class(owner: Any) -> type[RuleState] | None:
+def state_class(owner: object) -> type[RuleState] | None:
     """Only a `RuleState` is a declaration: a class may use the name `State` for something else."""
     cls = getattr(owner, "State", None)
     return cls if isinstance(cls, type) and issubclass(cls, RuleState) else None

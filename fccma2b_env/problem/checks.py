@@ -16,7 +16,7 @@ from fccma2b_env.problem.limits import MAX_LISTED, require_memory
 _LARGEST = float(np.finfo(np.float64).max)
 
 
-def shown(value: Any) -> str:
+def shown(value: object) -> str:
     """A short form of a value, for a message."""
     return reprlib.repr(value.tolist() if isinstance(value, np.ndarray | np.generic) else value)
 
@@ -35,7 +35,7 @@ def choice(setting: str, value: Any, valid: Iterable[str]) -> str:
     return value
 
 
-def _is_number(value: Any) -> bool:
+def _is_number(value: object) -> bool:
     return type(value) is int or (isinstance(value, numbers.Real) and not isinstance(value, bool))
 
 
@@ -69,18 +69,18 @@ def positive(setting: str, value: Any, high: float = math.inf) -> float:
     return float(value)
 
 
-def flag(setting: str, value: Any) -> bool:
+def flag(setting: str, value: object) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise ValueError(f"{setting} must be true or false; got {shown(value)}.")
     return bool(value)
 
 
-def lists_a_flag(value: Any) -> bool:
+def lists_a_flag(value: object) -> bool:
     """Among integers, NumPy would read True as 1."""
     return isinstance(value, list | tuple) and not {bool, np.bool_}.isdisjoint(map(type, value))
 
 
-def is_listing(value: Any) -> bool:
+def is_listing(value: object) -> bool:
     """Whether a value holds several items, as a list, a range or an array does."""
     if isinstance(value, str | bytes | Mapping) or getattr(value, "ndim", 1) == 0:
         return False
@@ -89,7 +89,7 @@ def is_listing(value: Any) -> bool:
     return hasattr(value, "__len__") and hasattr(value, "__iter__")
 
 
-def refuse_if_too_long(setting: str, value: Any, most: int = MAX_LISTED) -> None:
+def refuse_if_too_long(setting: str, value: object, most: int = MAX_LISTED) -> None:
     """A range costs nothing until it is listed, so this comes first."""
     if isinstance(value, range) and value[most:]:
         raise ValueError(f"{setting} is {shown(value)}, above the limit of {most:,} values.")
@@ -103,7 +103,7 @@ def listing(setting: str, value: Any, of: str, most: int = MAX_LISTED) -> list[A
     return list(value)
 
 
-def has_index(value: Any) -> bool:
+def has_index(value: object) -> bool:
     """Whether it is a Series or a DataFrame. pandas is slow to import, and may not be in use."""
     return hasattr(value, "axes") and hasattr(value, "iloc")
 
@@ -158,7 +158,7 @@ def densified(setting: str, value: Any) -> Any:
     return value.toarray()
 
 
-def numeric(setting: str, value: Any, ndim: int) -> NDArray[np.float64]:
+def numeric(setting: str, value: object, ndim: int) -> NDArray[np.float64]:
     """A float copy of a non-empty list (ndim 1) or matrix (ndim 2) of numbers.
 
     Every array that a user gives enters here.
@@ -182,7 +182,7 @@ def numeric(setting: str, value: Any, ndim: int) -> NDArray[np.float64]:
     raise ValueError(f"{setting} must be {form}; got {shown(value)}.")
 
 
-def refuse_mask(setting: str, value: Any) -> None:
+def refuse_mask(setting: str, value: object) -> None:
     """NumPy would use what is under the mask."""
     if isinstance(value, np.ndarray) and np.any(getattr(value, "mask", False)):
         place = "".join(f"[{index}]" for index in np.argwhere(np.ma.getmaskarray(value))[0])
@@ -190,7 +190,7 @@ def refuse_mask(setting: str, value: Any) -> None:
 
 
 def array(
-    setting: str, value: Any, ndim: int, low: float, high: float, *, integral: bool = False
+    setting: str, value: object, ndim: int, low: float, high: float, *, integral: bool = False
 ) -> NDArray[Any]:
     """A read-only copy of a list or matrix whose entries lie in [low, high]."""
     values = numeric(setting, value, ndim)
@@ -206,7 +206,7 @@ def array(
     return frozen(values.astype(np.int64) if integral else values)
 
 
-def array_of(name: str, value: Any, ndim: int) -> NDArray[np.float64]:
+def array_of(name: str, value: object, ndim: int) -> NDArray[np.float64]:
     """A payoff's parameter as a read-only array of finite floats, with 1 or 2 axes.
 
     It refuses masked values, blanks and a column of row numbers, and reads a sparse matrix. A
@@ -225,7 +225,7 @@ def directions(name: str, value: Any) -> dict[str, str]:
     }
 
 
-def names_of(value: Any) -> tuple[str, ...] | None:
+def names_of(value: object) -> tuple[str, ...] | None:
     """The names of the columns that `array_of` gives; None if they have only numbers."""
     if not hasattr(value, "columns"):
         return None
@@ -233,7 +233,7 @@ def names_of(value: Any) -> tuple[str, ...] | None:
     return None if [*columns] == [*range(len(columns))] else labels("The columns", columns)
 
 
-def row_names_of(value: Any) -> tuple[str, ...] | None:
+def row_names_of(value: object) -> tuple[str, ...] | None:
     """The same for its rows."""
     if not hasattr(value, "columns"):
         return None
@@ -251,7 +251,7 @@ def frozen(values: NDArray[Any]) -> NDArray[Any]:
     return values
 
 
-def labels(setting: str, value: Any) -> tuple[str, ...]:
+def labels(setting: str, value: object) -> tuple[str, ...]:
     names = tuple(str(name) for name in listing(setting, value, "names"))
     for name, times in Counter(names).items():
         if times > 1:

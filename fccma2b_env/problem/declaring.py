@@ -46,10 +46,10 @@ class Setting(Generic[Value]):
     excludes: Mapping[str, str] = field(default_factory=dict)
     needs: tuple[str, Callable[[Mapping[str, Any]], bool]] | None = None
 
-    def is_default(self, value: Any) -> bool:
+    def is_default(self, value: object) -> bool:
         return not isinstance(value, np.ndarray) and value == self.default
 
-    def allows(self, fast_path: FastPath, value: Any) -> bool:
+    def allows(self, fast_path: FastPath, value: object) -> bool:
         allowed = self.fast_paths(value) if callable(self.fast_paths) else self.fast_paths
         return fast_path in allowed or self.is_default(value)
 

@@ -13,7 +13,7 @@ _LARGEST_LISTED = 20_000
 Arrays = dict[str, NDArray[Any]]
 
 
-def as_json(value: Any, apart: Arrays | None) -> Any:
+def as_json(value: object, apart: Arrays | None) -> Any:
     """Adds what it leaves out to `apart`, by digest. Without `apart` it leaves out nothing."""
     if isinstance(value, np.ndarray):
         if apart is None or value.size <= _LARGEST_LISTED:
@@ -31,7 +31,7 @@ def as_json(value: Any, apart: Arrays | None) -> Any:
     return [as_json(item, apart) for item in value] if isinstance(value, tuple) else value
 
 
-def from_json(value: Any, apart: Mapping[str, NDArray[Any]]) -> Any:
+def from_json(value: object, apart: Mapping[str, NDArray[Any]]) -> Any:
     """Raises a `KeyError` if `apart` lacks an array."""
     if isinstance(value, list):
         return [from_json(item, apart) for item in value]

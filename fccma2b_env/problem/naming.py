@@ -160,7 +160,7 @@ def _with_row_names(setting: str, frame: Any, is_square: bool) -> Any:
     return frame
 
 
-def _local_arms(value: Any, names: _Names) -> Any:
+def _local_arms(value: object, names: _Names) -> Any:
     """A DataFrame has a flag for each agent and arm."""
     if not hasattr(value, "columns"):
         return names.array("local_arms", value)
@@ -200,7 +200,7 @@ def _pivot_settings(given: Mapping[str, Any], names: _Names) -> dict[str, Any]:
     }
 
 
-def _payoff_in_order(given: Any, names: _Names) -> Any:
+def _payoff_in_order(given: object, names: _Names) -> Any:
     """One that names its arms or agents is built here, once for all episodes, and put in order."""
     if not payoff_setting.implies_settings(given):
         return given

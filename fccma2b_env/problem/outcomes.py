@@ -20,7 +20,7 @@ class Outcomes(NamedTuple):
         return min(1.0, float((self.values * self.counts).sum() / self.counts.sum()))
 
 
-def checked_outcomes(setting: str, given: Any) -> Outcomes:
+def checked_outcomes(setting: str, given: object) -> Outcomes:
     """Outcomes from a list of values, or from a mapping with `values` and `counts`."""
     if isinstance(given, Outcomes):
         given = given._asdict()

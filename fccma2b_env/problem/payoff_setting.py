@@ -26,11 +26,11 @@ def registered() -> dict[str, metadata.EntryPoint]:
     return {entry.name: entry for entry in metadata.entry_points(group=GROUP)}
 
 
-def is_ours(payoff: Any) -> bool:
+def is_ours(payoff: object) -> bool:
     return type(payoff).__module__.startswith(OUR_MODULES)
 
 
-def checked(setting: str, value: Any) -> Any:
+def checked(setting: str, value: object) -> Any:
     """A copy, so that no later change to the user's object reaches the problem."""
     if isinstance(value, Mapping) and "use" not in value:
         raise ValueError(
@@ -43,19 +43,19 @@ def checked(setting: str, value: Any) -> Any:
         raise ValueError(f"{setting} cannot be copied, as each episode needs: {error}.") from None
 
 
-def with_parameters(old: Any, new: Any) -> Any:
+def with_parameters(old: object, new: object) -> Any:
     """A table without `use` changes the parameters of the payoff that is there."""
     if old is None or not isinstance(new, Mapping) or "use" in new:
         return new
     return {**(old if isinstance(old, Mapping) else {"use": old}), **new}
 
 
-def _parts(given: Any) -> tuple[Any, dict[str, Any]]:
+def _parts(given: object) -> tuple[Any, dict[str, Any]]:
     parameters = dict(given) if isinstance(given, Mapping) else {"use": given}
     return parameters.pop("use"), parameters
 
 
-def built(given: Any) -> Any:
+def built(given: object) -> Any:
     """The object, of which each episode plays a copy."""
     use, parameters = _parts(given)
     if isinstance(use, str):
@@ -79,16 +79,16 @@ def built(given: Any) -> Any:
     return payoff
 
 
-def metrics_of(payoff: Any) -> dict[str, str]:
+def metrics_of(payoff: object) -> dict[str, str]:
     """By name, whether a higher or a lower total is better."""
     return checks.directions(f"{type(payoff).__name__}.metrics", getattr(payoff, "metrics", {}))
 
 
-def sees_pulls(payoff: Any) -> bool:
+def sees_pulls(payoff: object) -> bool:
     return hasattr(payoff, "redirect") or hasattr(payoff, "pay")
 
 
-def implies_settings(given: Any) -> bool:
+def implies_settings(given: object) -> bool:
     """Whether the payoff fixes other settings, as a table of rewards fixes the horizon."""
     if isinstance(given, Mapping) and "use" not in given:
         return False
@@ -117,7 +117,7 @@ def _new(cls: type, parameters: dict[str, Any]) -> Any:
     return cls(**parameters)
 
 
-def _parameters_of(payoff: Any) -> dict[str, Any]:
+def _parameters_of(payoff: object) -> dict[str, Any]:
     """Those that it keeps under their own names."""
     names = inspect.signature(type(payoff)).parameters
     return {name: getattr(payoff, name) for name in names if hasattr(payoff, name)}
@@ -133,13 +133,13 @@ def _parameters_to_keep(payoff: Any, changed: Mapping[str, Any]) -> dict[str, An
     return kept
 
 
-def label_of(payoff: Any) -> str:
+def label_of(payoff: object) -> str:
     parameters = _parameters_of(payoff).items()
     listed = (f"{name}={checks.shown(value)}" for name, value in parameters if value is not None)
     return f"{type(payoff).__name__}({', '.join(listed)})"
 
 
-def as_data(given: Any) -> dict[str, Any]:
+def as_data(given: object) -> dict[str, Any]:
     """A table for JSON, from which a study can make the payoff again."""
     use, parameters = _parts(given)
     if not (isinstance(use, str) or inspect.isclass(use)):
@@ -151,7 +151,7 @@ def as_data(given: Any) -> dict[str, Any]:
     return {"use": use} | {name: _plain(value) for name, value in parameters.items()}
 
 
-def identity_of(payoff: Any) -> dict[str, Any]:
+def identity_of(payoff: object) -> dict[str, Any]:
     """Equal for payoffs of one class whose attributes are equal."""
     attributes = getattr(payoff, "__dict__", {})
     if dataclasses.is_dataclass(payoff):
@@ -160,7 +160,7 @@ def identity_of(payoff: Any) -> dict[str, Any]:
     return as_data(type(payoff)) | {"attributes": _plain(attributes | shown)}
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> Any:
     if isinstance(value, Mapping):
         return {str(key): _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

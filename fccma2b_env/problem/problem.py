@@ -59,7 +59,7 @@ class Problem(Settings):
         if options:
             self._add_options(options, settings.get("link_delay"))
 
-    def _add_options(self, options: Mapping[str, tuple[Any, ...]], link_delay: Any) -> None:
+    def _add_options(self, options: Mapping[str, tuple[Any, ...]], link_delay: object) -> None:
         """Check each value beside the first of all other settings, and each combination of few."""
         # The name of the links' attribute is not kept, but each drawn graph needs it.
         beside = {"network": {"link_delay": link_delay}} if isinstance(link_delay, str) else {}

@@ -42,11 +42,11 @@ def checked_seed(seed: Any) -> int:
 
 
 @functools.cache
-def _little_endian(dtype: Any) -> np.dtype[Any]:
+def _little_endian(dtype: type) -> np.dtype[Any]:
     return np.dtype(dtype).newbyteorder("<")
 
 
-def _words(path: str, count: int, dtype: Any) -> NDArray[Any]:
+def _words(path: str, count: int, dtype: type) -> NDArray[Any]:
     """Words from a hash of a path. Word i does not depend on `count`, nor on NumPy's version."""
     stored = _little_endian(dtype)
     digest = hashlib.shake_128(path.encode()).digest(count * stored.itemsize)

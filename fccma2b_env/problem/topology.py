@@ -13,7 +13,7 @@ SHAPES = ("ring", "line", "star", "complete")
 _MAY_BE_DELAYS = ("weight", "latency", "length", "distance")
 
 
-def plain_network(setting: str, network: Any) -> Any:
+def plain_network(setting: str, network: object) -> Any:
     """A shape's name, or a graph as plain data: `nodes`, `links` and `directed`.
 
     A link is (sender, receiver) or (sender, receiver, delay), with agents as indices.
@@ -140,7 +140,7 @@ def _refuse_unread_weights(graph: Any) -> None:
                 )
 
 
-def route_delays(network: Any, link_delay: int, n_agents: int) -> NDArray[np.float64]:
+def route_delays(network: object, link_delay: int, n_agents: int) -> NDArray[np.float64]:
     """Delays [sender][receiver] along the quickest routes; infinite where there is none."""
     require_memory(32 * n_agents**2, f"A network of {n_agents:,} agents", "Use fewer agents.")
     if isinstance(network, str):
@@ -152,7 +152,7 @@ def route_delays(network: Any, link_delay: int, n_agents: int) -> NDArray[np.flo
     return csgraph.shortest_path(csgraph.csgraph_from_dense(direct, null_value=np.inf))
 
 
-def direct_delays(network: Any, link_delay: int, n_agents: int) -> NDArray[np.float64]:
+def direct_delays(network: object, link_delay: int, n_agents: int) -> NDArray[np.float64]:
     """The same where a message crosses one link at most."""
     links = link_matrix(network, n_agents)
     own = link_delay if isinstance(network, str) else _link_delays(network, link_delay, n_agents)
@@ -178,7 +178,7 @@ def _link_delays(network: Any, link_delay: int, n_agents: int) -> NDArray[np.flo
     return direct if network["directed"] else np.minimum(direct, direct.T)
 
 
-def link_matrix(network: Any, n_agents: int) -> NDArray[np.bool_]:
+def link_matrix(network: object, n_agents: int) -> NDArray[np.bool_]:
     """[sender][receiver]: whether one link joins them. Without a network, every pair has one."""
     require_memory(32 * n_agents**2, f"A network of {n_agents:,} agents", "Use fewer agents.")
     if network is None or isinstance(network, str):
@@ -186,7 +186,7 @@ def link_matrix(network: Any, n_agents: int) -> NDArray[np.bool_]:
     return np.isfinite(_link_delays(network, 0, n_agents))
 
 
-def route_hops(network: Any, link_delay: int, delays: NDArray[np.float64]) -> NDArray[np.int64]:
+def route_hops(network: object, link_delay: int, delays: NDArray[np.float64]) -> NDArray[np.int64]:
     """The fewest links on any quickest route [sender][receiver]; 0 where there is none."""
     if isinstance(network, str):
         return _shape_hops(network, len(delays))

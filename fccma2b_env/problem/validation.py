@@ -22,14 +22,14 @@ DELAY_LAWS = ("geometric", "pareto")
 Spans = tuple[tuple[int, int], ...]
 
 
-def _table(setting: str, value: Any, example: str) -> Mapping[Any, Any]:
+def _table(setting: str, value: object, example: str) -> Mapping[Any, Any]:
     if not isinstance(value, Mapping):
         raise ValueError(f"{setting} must be a table such as {example}; got {checks.shown(value)}.")
     return value
 
 
 def by_number(
-    setting: str, value: Any, example: str, noun: str, low: int
+    setting: str, value: object, example: str, noun: str, low: int
 ) -> Iterator[tuple[int, Any]]:
     """A table's items, in the order of its keys, which are whole numbers."""
     items: dict[int, Any] = {}
@@ -43,7 +43,7 @@ def by_number(
     return ((number, items[number]) for number in sorted(items))
 
 
-def changes(setting: str, value: Any) -> dict[int, NDArray[np.float64]]:
+def changes(setting: str, value: object) -> dict[int, NDArray[np.float64]]:
     """The range of the means is checked with the first ones'."""
     return {
         slot: checks.frozen(checks.numeric(f"{setting}[{slot}]", means, 1))
@@ -71,7 +71,7 @@ def present(setting: str, value: Any) -> dict[int, Spans]:
     }
 
 
-def _spans(name: str, given: Any) -> Spans:
+def _spans(name: str, given: object) -> Spans:
     """Put spans in order, and join those that overlap or touch."""
     listed = checks.listing(name, given, "[first, last] slots")
     if listed and not any(map(checks.is_listing, listed)):
@@ -126,13 +126,13 @@ def size(setting: str, value: Any, limit: int, beside: str) -> int:
     return count
 
 
-def periods(setting: str, value: Any) -> Any:
+def periods(setting: str, value: object) -> Any:
     if checks.is_listing(value):
         return checks.array(setting, value, 1, 1, MAX_SLOTS, integral=True)
     return checks.whole(setting, value, 1, MAX_SLOTS)
 
 
-def rates(setting: str, value: Any) -> Any:
+def rates(setting: str, value: object) -> Any:
     many = checks.is_listing(value)
     given = checks.array(setting, value, 1, 0, 1) if many else checks.real(setting, value, 0, 1)
     if np.any(given == 0):
@@ -207,7 +207,7 @@ def outcomes(setting: str, value: Any) -> Any:
     return tuple(checked_outcomes(f"{setting}[{arm}]", given) for arm, given in enumerate(arms))
 
 
-def notes(setting: str, value: Any) -> tuple[str, ...]:
+def notes(setting: str, value: object) -> tuple[str, ...]:
     return tuple(map(str, checks.listing(setting, value, "sentences")))
 
 
@@ -227,7 +227,7 @@ def refuse_bad_means(given: Mapping[str, Any]) -> None:
         checks.array(name, values, values.ndim, low, high)
 
 
-def servers(setting: str, value: Any) -> tuple[int, ...]:
+def servers(setting: str, value: object) -> tuple[int, ...]:
     listed = checks.listing(setting, value, "agent indices, such as [0]")
     agents = sorted(
         checks.whole(f"An agent in {setting}", agent, 0, MAX_AGENTS) for agent in listed

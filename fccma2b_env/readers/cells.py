@@ -15,14 +15,14 @@ _WORDS = {"yes": "1", "true": "1", "no": "0", "false": "0"}
 _TOTAL = re.compile(r"(grand |sub-?)?totals?|sum|all|overall|average|mean|gesamt|summe|totale")
 
 
-def as_cell(value: Any) -> Cell:
+def as_cell(value: object) -> Cell:
     if isinstance(value, float):
         # pandas turns whole numbers into floats when one is missing.
         return str(int(value)) if value.is_integer() else float(value)
     return "" if value is None else str(value)
 
 
-def label(cell: Any) -> str:
+def label(cell: object) -> str:
     """A cell as typed, but for differences that nobody can see."""
     text = str(cell)
     if not text.isascii():
@@ -30,7 +30,7 @@ def label(cell: Any) -> str:
     return text.strip(" \t\r\n\0").strip()
 
 
-def folded(cell: Any) -> str:
+def folded(cell: object) -> str:
     """A form in which letter case, spacing and character width do not count."""
     return " ".join(unicodedata.normalize("NFKC", label(cell)).casefold().split())
 
@@ -50,11 +50,11 @@ def as_list(given: Any) -> list[Any]:
     return [] if given is None else [given]
 
 
-def answers(given: Any) -> set[str]:
+def answers(given: object) -> set[str]:
     return {answer(as_cell(value)) for value in as_list(given)}
 
 
-def is_missing(cell: Any) -> bool:
+def is_missing(cell: object) -> bool:
     """Whether an outcome or an answer is absent. As a label, NA is a name like any other."""
     return bool(_MISSING.fullmatch(folded(cell)))
 

@@ -16,7 +16,7 @@ _WIDE = [f"utf-{bits}{order}" for bits in (16, 32) for order in ("", "-le", "-be
 _ENCODINGS = ["ascii", "utf-8", "utf-8-sig", *_CODE_PAGES, *_WIDE]
 
 
-def existing_file(given: Any, expected: str) -> Path:
+def existing_file(given: object, expected: str) -> Path:
     if not isinstance(given, str | os.PathLike):
         raise TypeError(f"Expected {expected}; got {checks.shown(given)}.")
     path = Path(given).expanduser()

@@ -155,7 +155,7 @@ def _as_shown(cell: Any) -> Cell:
     return as_cell(cell.value)
 
 
-def sheets(path: Path, chosen: Any) -> list[Sheet]:
+def sheets(path: Path, chosen: object) -> list[Sheet]:
     """Those of a workbook, and none of any other file."""
     if not starts_with(path, _ZIP):
         if chosen is not None:

@@ -95,7 +95,7 @@ def scale_regret(plot: Axes, heights: Sequence[float], top: float) -> None:
         plot.set_ylim(_HEADROOM * min(0, lowest), top, auto=None)
 
 
-def dodged(count: int, series: int, n_series: int) -> Any:
+def dodged(count: int, series: int, n_series: int) -> np.ndarray:
     return np.arange(count) + 0.7 * ((series + 0.5) / n_series - 0.5)
 
 
@@ -123,7 +123,7 @@ def draw_sweep(plot: Axes, jobs: Jobs, key: str, metric: Metric, look: Look) -> 
     return means
 
 
-def unbeaten(costs: Any) -> Any:
+def unbeaten(costs: np.ndarray) -> np.ndarray:
     """Of points [point, axis], those that no other matches on every axis and beats on one."""
     costs = np.asarray(costs)
     return np.array(

@@ -109,7 +109,7 @@ class Comparison:
     def _metrics(self) -> dict[str, Metric]:
         return metrics_of(job.result for job in self._jobs)
 
-    def _metric(self, name: Any) -> Metric:
+    def _metric(self, name: object) -> Metric:
         """None is the default."""
         if name is None:
             return default_metric(self._uses("message_cost"))

@@ -22,7 +22,7 @@ def grid_ends(chosen: Parameters, candidates: Sequence[Parameters]) -> list[str]
     return ends
 
 
-def _is_number(value: Any) -> bool:
+def _is_number(value: object) -> bool:
     return isinstance(value, numbers.Real) and not isinstance(value, bool)
 
 

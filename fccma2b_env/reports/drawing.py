@@ -28,7 +28,7 @@ _PAGE_INCHES = 7.8  # of height, for panels
 _LETTER_WIDTH = 0.56 / 72  # inches, for each point of the font's size
 
 
-def as_text(label: Any, width: int = 60) -> str:
+def as_text(label: object, width: int = 60) -> str:
     """A user's label, wrapped, and safe from being read as mathematics or left out of a legend."""
     # A formula cannot be broken.
     is_plain = with_formulas(str(label), str) == str(label)
@@ -131,7 +131,7 @@ def scale(
     )
 
 
-def _drawn(plot: Axes, axis: str) -> Any:
+def _drawn(plot: Axes, axis: str) -> np.ndarray:
     """All that stands along an axis, intervals and bands too, in every panel that shares it."""
     panels = getattr(plot, f"get_shared_{axis}_axes")().get_siblings(plot)
     points = [line.get_xydata() for panel in panels for line in panel.lines]
@@ -142,7 +142,7 @@ def _drawn(plot: Axes, axis: str) -> Any:
     return places[np.isfinite(places)]
 
 
-def _log_scale(plot: Axes, axis: str, values: Any) -> None:
+def _log_scale(plot: Axes, axis: str, values: np.ndarray) -> None:
     """It holds all that is drawn. Where that reaches 0, or nearly, the part near 0 is linear."""
     marks = getattr(plot, f"{axis}axis")
     smallest = np.abs(values[values != 0]).min()
@@ -171,7 +171,7 @@ def _log_scale(plot: Axes, axis: str, values: Any) -> None:
         set_limits(drawn.min() / 1.5, 1.5 * drawn.max(), auto=None)
 
 
-def _decades(first: float, end: float) -> Any:
+def _decades(first: float, end: float) -> np.ndarray:
     return first * 10.0 ** np.arange(math.log10(end / first))
 
 
@@ -190,7 +190,7 @@ def name_the_scale(axis: Axis) -> None:
 
 
 def draw_curve(
-    plot: Axes, slots: Any, band: Interval, label: str, series: int, stands_out: bool = False
+    plot: Axes, slots: np.ndarray, band: Interval, label: str, series: int, stands_out: bool = False
 ) -> None:
     look: dict[str, Any] = style(series, marked=len(slots) < 3)
     if stands_out:

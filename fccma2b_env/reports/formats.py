@@ -85,7 +85,7 @@ def _labelled_title(column: str, names: Names) -> str:
     return names(column.removesuffix("_mean"), _title(column))
 
 
-def _is_swept(column: Any) -> bool:
+def _is_swept(column: object) -> bool:
     return isinstance(column, UsersColumn) and not column.is_tuned
 
 
@@ -142,7 +142,7 @@ def as_html(rows: list[dict[str, str]]) -> str:
     )
 
 
-def _csv_cell(value: Any) -> Any:
+def _csv_cell(value: object) -> Any:
     if isinstance(value, str) and value.lstrip(" ").startswith(tuple("=+-@\t\r")):
         return "'" + value  # or a spreadsheet would run it as a formula
     return "" if isinstance(value, float) and math.isnan(value) else value

@@ -55,7 +55,9 @@ def name_points(plot: Axes, points: Sequence[Named]) -> None:
         )
 
 
-def _freest_box(plot: Axes, place: Any, half: Any, taken: list[Bbox], pixels: float) -> Any:
+def _freest_box(
+    plot: Axes, place: np.ndarray, half: np.ndarray, taken: list[Bbox], pixels: float
+) -> Any:
     """The nearest box inside the plot that overlaps nothing, or else overlaps least."""
     options = []
     for distance, angle in itertools.product(_DISTANCES, _ANGLES):

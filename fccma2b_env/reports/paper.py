@@ -69,7 +69,7 @@ class PaperTable:
     def frame(self) -> "pd.DataFrame":
         import pandas as pd
 
-        def named(thing: Any) -> Any:
+        def named(thing: object) -> Any:
             return self.names.labels.get(thing, thing) if isinstance(thing, str) else thing
 
         def index(places: Any, keys: list[str]) -> Any:

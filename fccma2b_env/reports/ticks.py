@@ -9,18 +9,18 @@ from typing import Any
 from fccma2b_env.reports.naming import Names
 
 
-def _parsed(value: Any) -> Any:
+def _parsed(value: object) -> Any:
     if isinstance(value, str) and value.startswith(("[", "{")):
         with contextlib.suppress(ValueError):
             return json.loads(value)
     return value
 
 
-def _is_number(value: Any) -> bool:
+def _is_number(value: object) -> bool:
     return type(value) in (int, float)
 
 
-def short_value(value: Any) -> str:
+def short_value(value: object) -> str:
     """As in "2×1, 2×10" for [1, 1, 10, 10], and "pareto 1.5" for a table."""
     parsed = _parsed(value)
     if isinstance(parsed, dict):
@@ -31,7 +31,7 @@ def short_value(value: Any) -> str:
     return ", ".join(f"{count}×{item}" if count > 1 else str(item) for count, item in stretches)
 
 
-def named_value(value: Any, names: Names) -> str:
+def named_value(value: object, names: Names) -> str:
     """Only words can be renamed: a number may be a value of several keys."""
     return names(value, short_value(value)) if isinstance(value, str) else short_value(value)
 

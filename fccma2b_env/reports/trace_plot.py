@@ -37,7 +37,9 @@ class _Grid:
         self.stretch = -(-n_slots // _MOST_COLUMNS)
         self.shape = len(agents), -(-n_slots // self.stretch)
 
-    def totals(self, agents: Any, slots: Any, weights: Any = None) -> Any:
+    def totals(
+        self, agents: np.ndarray, slots: np.ndarray, weights: np.ndarray | None = None
+    ) -> Any:
         cells = (
             self.agents.searchsorted(agents) * self.shape[1] + (slots - self.first) // self.stretch
         )
@@ -89,7 +91,9 @@ def draw_trace(
     return figure
 
 
-def _draw_pulls(plot: Axes, grid: _Grid, problem: Problem, truth: Any, decisions: Any) -> None:
+def _draw_pulls(
+    plot: Axes, grid: _Grid, problem: Problem, truth: np.ndarray, decisions: np.ndarray
+) -> None:
     """The best arms, and then those that cost the most, have colours of their own."""
     palette = [each for each in colours() if each != "#777777"]
     cost = np.bincount(decisions["arm"], decisions["regret"], problem.n_arms)
@@ -155,7 +159,7 @@ def _draw_answers(plot: Axes, grid: _Grid, problem: Problem, stats: Stats) -> No
             )
 
 
-def _draw_sendings(plot: Axes, grid: _Grid, sendings: Any, n_agents: int) -> None:
+def _draw_sendings(plot: Axes, grid: _Grid, sendings: np.ndarray, n_agents: int) -> None:
     own = sendings[np.isin(sendings["sender"], grid.agents)]
     sent = grid.totals(
         own["sender"], own["sent_slot"], np.where(own["receiver"] == EVERYONE, n_agents - 1, 1)
@@ -167,7 +171,9 @@ def _draw_sendings(plot: Axes, grid: _Grid, sendings: Any, n_agents: int) -> Non
     plot.set_title(f"Messages sent: {sent.sum():,.0f}")
 
 
-def _draw_estimates(plot: Axes, grid: _Grid, problem: Problem, truth: Any, decisions: Any) -> None:
+def _draw_estimates(
+    plot: Axes, grid: _Grid, problem: Problem, truth: np.ndarray, decisions: np.ndarray
+) -> None:
     known = decisions[decisions["count"] > 0]
     with np.errstate(invalid="ignore"):
         where = known["agent"], known["slot"]

@@ -68,7 +68,7 @@ class Entry(NamedTuple):
         return Sample(size, mean, deviation**2, skewed**3, mean - below, mean + above)
 
 
-def _rounded(values: Any) -> Any:
+def _rounded(values: np.ndarray) -> np.ndarray:
     fractions, exponents = np.frexp(values)
     scale = 2.0 ** (_BITS_OF_A_BAND + 1)
     return np.ldexp(np.round(fractions * scale) / scale, exponents).astype(np.float32)
@@ -146,7 +146,7 @@ class ArchivedResult(Result):
         self._play = play
 
     @property
-    def worst_agent_regret(self) -> Any:
+    def worst_agent_regret(self) -> np.ndarray:
         return self._entry.arrays[_WORST_AGENT].astype(np.float64)
 
     def _has(self, array: str) -> bool:

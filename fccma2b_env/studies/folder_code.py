@@ -115,7 +115,7 @@ class FolderCode:
         require_stored(table)
         return new_policy_spec(label, self._with_objects(table), [])
 
-    def _with_objects(self, given: Any) -> Any:
+    def _with_objects(self, given: object) -> Any:
         """A policy's or a payoff's table, with each module:Object loaded."""
         if isinstance(given, Mapping):
             return {**given, "use": self._with_objects(given.get("use", ""))}

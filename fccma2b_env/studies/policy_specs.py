@@ -67,12 +67,12 @@ class PolicySpec:
         grid = {name: list(values) for name, values in self.grid.items()}
         return {name: own for name, own in table.items() if name not in grid} | {"tune": grid}
 
-    def _share_of(self, member: Any, parameters: dict[str, Any]) -> dict[str, Any]:
+    def _share_of(self, member: object, parameters: dict[str, Any]) -> dict[str, Any]:
         names = parameter_names(member) if self.is_team and parameters else None
         return {n: v for n, v in parameters.items() if names is None or n in (*names, "sharing")}
 
 
-def _ready(member: Any, parameters: dict[str, Any]) -> Any:
+def _ready(member: object, parameters: dict[str, Any]) -> Any:
     names = parameter_names(member) if "sharing" in parameters else None
     if "sharing" in parameters and names is None:
         raise ValueError(
@@ -85,7 +85,7 @@ def _ready(member: Any, parameters: dict[str, Any]) -> Any:
     return with_sharing(as_policy(member, others), parameters["sharing"])
 
 
-def _spelled(policy: Any) -> dict[str, Any]:
+def _spelled(policy: object) -> dict[str, Any]:
     if isinstance(policy, str):
         return {"use": policy}
     if isinstance(policy, Mapping):
@@ -107,7 +107,7 @@ def new_policy_spec(label: str, given: Any, folders: Sequence[Path]) -> PolicySp
     use = parameters.pop("use", label)
     listed = list(use) if isinstance(use, list | tuple) else [use]
 
-    def found(member: Any) -> Any:
+    def found(member: object) -> Any:
         if isinstance(member, Mapping):  # a team's member with parameters of its own
             spec = new_policy_spec(label, member, folders)
             return spec.ready(spec.parameters)

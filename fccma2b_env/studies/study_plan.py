@@ -56,13 +56,13 @@ def section_of(place: str, value: Any) -> dict[str, Any]:
     return {str(key): item for key, item in value.items()}
 
 
-def _problem_table(place: str, problem: Any) -> dict[str, Any]:
+def _problem_table(place: str, problem: object) -> dict[str, Any]:
     return (
         {"scenario": problem} if isinstance(problem, str | Problem) else section_of(place, problem)
     )
 
 
-def problem_section(place: str, problem: Any) -> dict[str, Any]:
+def problem_section(place: str, problem: object) -> dict[str, Any]:
     section = _problem_table(place, problem)
     if unknown := section.keys() - PROBLEM_KEYS:
         key = unknown.pop()

@@ -21,11 +21,11 @@ _MOST_PATHS = 5_000  # listing takes time that grows with the square of their nu
 
 
 def from_network(
-    source_graph: Any,
+    source_graph: object,
     /,
     *,
-    source: Any,
-    target: Any,
+    source: int | str,
+    target: object,
     paths: int = 20,
     groups: int | str | Mapping[str, Sequence[Any]] | None = None,
     length: str | None = None,

@@ -1,7 +1,6 @@
 """The groups of nodes, the paper's VPNs, whose gateways are the agents."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import networkx as nx
 
@@ -15,7 +14,7 @@ _USUAL_COUNT = 4
 
 
 def node_groups(
-    groups: Any, graph: nx.Graph, nodes: Nodes, routes: Sequence[Route], notes: Notes
+    groups: object, graph: nx.Graph, nodes: Nodes, routes: Sequence[Route], notes: Notes
 ) -> dict[str, set[str]]:
     """The nodes of each gateway, from lists, from a node attribute or from a count."""
     if isinstance(groups, Mapping):
@@ -50,7 +49,7 @@ def _by_attribute(name: str, graph: nx.Graph, nodes: Nodes, notes: Notes) -> dic
     return {gateway: groups[gateway] for gateway in sorted(groups, key=natural_order)}
 
 
-def _regions(count: Any, routes: Sequence[Route]) -> dict[str, set[str]]:
+def _regions(count: object, routes: Sequence[Route]) -> dict[str, set[str]]:
     """Each node joins the nearest of some gateways that lie far apart, counted in hops.
 
     Only nodes on the routes take part, since a gateway elsewhere would observe nothing.

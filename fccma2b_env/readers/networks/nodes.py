@@ -27,7 +27,7 @@ def attribute(attributes: Mapping[Any, Any], *names: str) -> Any:
     return None
 
 
-def node_id(cell: Any) -> str:
+def node_id(cell: object) -> str:
     """A form in which letter case does not count, and 2 is the 2.0 of a column of floats."""
     text = folded(cell)
     if _FLOAT.fullmatch(text) and (number := Decimal(text.replace(",", "."))) == int(number):
@@ -65,7 +65,7 @@ class Nodes:
             for lookup, key in zip(self._lookups, keys, strict=True):
                 lookup.setdefault(key, []).append(name)
 
-    def find(self, option: str, given: Any) -> str:
+    def find(self, option: str, given: object) -> str:
         keys = (label(given), label(given), node_id(given))
         for lookup, key in zip(self._lookups, keys, strict=True):
             found = lookup.get(key, [])

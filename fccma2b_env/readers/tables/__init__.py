@@ -14,7 +14,7 @@ Columns = Column | Sequence[Column] | None
 
 
 def from_table(
-    source: Any,
+    source: object,
     *,
     arm: Columns = None,
     outcome: Columns = None,
@@ -26,13 +26,13 @@ def from_table(
     minimize: bool = False,
     answer: Column | None = None,
     gold: Column | None = None,
-    gold_file: Any = None,
+    gold_file: object = None,
     item: Column | None = None,
     wide: bool | str = False,
     replay: bool = False,
     merge: Mapping[str, Mapping[Any, Any]] | None = None,
-    success: Any = None,
-    missing: Any = None,
+    success: object = None,
+    missing: object = None,
     header: bool | None = None,
     skip_rows: Sequence[int] | None = None,
     rescale: bool | Sequence[float] = False,

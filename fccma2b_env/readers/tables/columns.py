@@ -26,7 +26,7 @@ def labels(codes: Any, names: Sequence[str]) -> Labels:
     )
 
 
-def each(column: Labels, function: Callable[[str], Any], dtype: Any = bool) -> Any:
+def each(column: Labels, function: Callable[[str], Any], dtype: type = bool) -> Any:
     """A function's value in every row, computed once for each name."""
     return np.array([*map(function, column.categories)], dtype=dtype)[column.codes]
 
@@ -83,7 +83,7 @@ class Columns(dict[int, Any]):
             pairs = ", ".join(f"{old!r} as {new!r}" for old, new in codes.items())
             notes.add(f"In {table.header[column]!r}, read {pairs}.")
 
-    def keep(self, rows: Any) -> None:
+    def keep(self, rows: np.ndarray) -> None:
         self.update((column, self[column][rows]) for column in [*self])
 
     def stack(
@@ -101,7 +101,7 @@ class Columns(dict[int, Any]):
         self.update(stacked)
         self._groups = [*groups]
 
-    def skip(self, rows: Any, reason: str, noun: str = "row") -> None:
+    def skip(self, rows: np.ndarray, reason: str, noun: str = "row") -> None:
         """Drop the marked rows, and say so."""
         if rows.all():
             raise ValueError(f"No {noun} of {self.table.name} is left after skipping: {reason}.")
@@ -119,7 +119,7 @@ class Columns(dict[int, Any]):
                 self._refuse_merged_cells(column, blank)
             self.skip(blank, f"no value in {self.table.header[column]!r}")
 
-    def _refuse_merged_cells(self, column: int, blank: Any) -> None:
+    def _refuse_merged_cells(self, column: int, blank: np.ndarray) -> None:
         """A spreadsheet writes a merged cell's label once, above its blanks."""
         written = self[column][~blank]
         if not blank[0] and blank.sum() > 1 and len(written.unique()) == len(written):
@@ -135,7 +135,7 @@ class Columns(dict[int, Any]):
             refuse_lookalikes(self[column].unique(), role, self.table.header[column])
         return [self[column] for column in columns]
 
-    def refuse(self, rows: Any, column: int, reason: str) -> None:
+    def refuse(self, rows: np.ndarray, column: int, reason: str) -> None:
         """Raise for the first marked row of a number column, if there is one."""
         if rows.any():
             row = rows.argmax()
@@ -146,7 +146,7 @@ class Columns(dict[int, Any]):
             raise ValueError(f"{place}: {self[column][row]:.12g} {reason}.")
 
 
-def _values(codes: Any, cells: list[Any], reader: Numbers | None, absent: set[str]) -> Any:
+def _values(codes: np.ndarray, cells: list[Any], reader: Numbers | None, absent: set[str]) -> Any:
     if absent:
         cells = ["" if answer(cell) in absent else cell for cell in cells]
     if reader is None:
@@ -157,7 +157,7 @@ def _values(codes: Any, cells: list[Any], reader: Numbers | None, absent: set[st
     return numbers[codes]
 
 
-def _merges(table: Table, merge: Any, chosen: Any) -> dict[int, dict[str, str]]:
+def _merges(table: Table, merge: object, chosen: Any) -> dict[int, dict[str, str]]:
     merge = {} if merge is None else merge
     if not isinstance(merge, Mapping) or not all(isinstance(m, Mapping) for m in merge.values()):
         raise ValueError(

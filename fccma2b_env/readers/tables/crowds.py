@@ -101,7 +101,7 @@ def _distinct_answers(column: Labels) -> set[str]:
     return {cells.answer(text) for text in column.categories if not cells.is_missing(text)}
 
 
-def _marked(data: Columns, given: int) -> Any:
+def _marked(data: Columns, given: int) -> np.ndarray:
     """1 for each answer that equals its gold label, else 0."""
     for column, reason in ((given, "no answer"), (_GOLD, "no gold label")):
         data.skip(each(data[column], cells.is_missing), reason, "answer")

@@ -27,7 +27,7 @@ _FOR_ANY_FILE = ("header", "skip_rows", "sheet", "encoding")
 _ROLES = ("arm", "agent", "outcome", "successes", "trials", "weight", "answer", "item", "gold")
 
 
-def read_records(source: Any, options: Any, notes: Notes) -> Events:
+def read_records(source: object, options: Any, notes: Notes) -> Events:
     """`options` has those of `from_table` as attributes. None means not given."""
     names = {role: _names(role, getattr(options, role)) for role in _ROLES}
     if options.gold_file is not None and options.header is False:
@@ -73,7 +73,7 @@ def read_records(source: Any, options: Any, notes: Notes) -> Events:
     return crowds.records(data, at, form, key, names["gold"][0])
 
 
-def _names(role: str, value: Any) -> list[str]:
+def _names(role: str, value: object) -> list[str]:
     names = [*map(str, as_list(value))]
     if len(names) > 1 and role in ("weight", "answer", "item", "gold"):
         raise ValueError(f"{role} names one column; got {checks.shown(value)}.")

@@ -57,7 +57,7 @@ class Table:
         )
 
 
-def open_table(source: Any, wanted: Sequence[str], options: Any, notes: Notes) -> Table:
+def open_table(source: object, wanted: Sequence[str], options: Any, notes: Notes) -> Table:
     """The table that has the wanted columns. `options` are those of `from_table`."""
     if isinstance(source, pd.DataFrame):
         if options.sheet is not None or options.encoding is not None:
@@ -81,7 +81,7 @@ def open_table(source: Any, wanted: Sequence[str], options: Any, notes: Notes) -
     return _of_grids(path, texts, wanted, options, notes)
 
 
-def _of_frame(name: str, frame: Any, options: Any) -> Table:
+def _of_frame(name: str, frame: pd.DataFrame, options: Any) -> Table:
     index = frame.index  # after groupby, it holds the arms
     levels = [level for level in index.names if level is not None and level not in frame]
     frame = frame.reset_index(levels) if levels else frame

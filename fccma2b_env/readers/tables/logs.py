@@ -95,11 +95,11 @@ def _long_form(data: Columns, at: Any, results: list[int], options: Any) -> tupl
     )
 
 
-def _is_missing(values: Any) -> Any:
+def _is_missing(values: Any) -> np.ndarray:
     return np.isnan(values) if isinstance(values, np.ndarray) else each(values, cells.is_missing)
 
 
-def _without_row_numbers(data: Columns, results: list[int], rescale: Any) -> list[int]:
+def _without_row_numbers(data: Columns, results: list[int], rescale: object) -> list[int]:
     kept = [c for c in results if not _numbers_the_rows(data, c, c == results[0], rescale)]
     for column in kept:
         if cells.is_total(name := data.table.header[column]):
@@ -138,7 +138,7 @@ def _refuse_blanks_for_zeros(data: Columns, column: int, are_counts: bool) -> No
         )
 
 
-def _successes(data: Columns, column: int, success: Any) -> Any:
+def _successes(data: Columns, column: int, success: object) -> np.ndarray:
     good = cells.answers(success)
     texts = sorted(data[column].categories)
     name = data.table.header[column]

@@ -1,7 +1,5 @@
 """Rows that sum up the others. One is left out if that is sure, and refused if it only may be."""
 
-from typing import Any
-
 import numpy as np
 
 from fccma2b_env.readers import cells
@@ -32,7 +30,7 @@ def skip_totals(data: Columns, names: list[int], values: list[int], may_pass_1: 
         )
 
 
-def _mean(values: Any) -> float:
+def _mean(values: np.ndarray) -> float:
     return np.nansum(values) / max(1, (~np.isnan(values)).sum())
 
 

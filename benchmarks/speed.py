@@ -197,6 +197,16 @@ def rivals() -> None:
     case = make_plan(Study.load("federated")).points[2]
     (rate,) = best_rates(lambda: len(evaluate("pf-ucb", case.problem, runs=1).seeds), rounds=4)
     show("One run of `pf-ucb`, with four clients and T = 10⁶", f"{1 / rate:.2f} s")
+    compare_costs(
+        "A decision of `near-far` over one of `local-first`",
+        decisions("near-far", 3),
+        decisions("local-first", 3),
+    )
+    compare_costs(
+        "The same on `small-v0`",
+        lambda: int(evaluate("near-far", "small-v0", runs=300).pulls.sum()),
+        lambda: int(evaluate("local-first", "small-v0", runs=300).pulls.sum()),
+    )
 
 
 def teams() -> None:

@@ -71,10 +71,10 @@ def test_a_pages_code_draws_its_picture(tmp_path, page):
     assert f"(images/{picture.name})" in (ROOT / "docs" / f"{page}.md").read_text(encoding="utf-8")
 
 
-def test_the_page_on_verdicts_shows_what_its_code_prints(capsys):
-    exec("\n".join(blocks_of("docs/verdicts.md")), {})
+def test_the_page_on_results_shows_what_its_code_prints(capsys):
+    exec(blocks_of("docs/results.md")[0], {})
     printed = capsys.readouterr().out
-    assert "beats" in printed and printed in (ROOT / "docs/verdicts.md").read_text(encoding="utf-8")
+    assert "beats" in printed and printed in (ROOT / "docs/results.md").read_text(encoding="utf-8")
 
 
 @pytest.mark.slow
@@ -85,7 +85,8 @@ def test_the_code_of_the_page_on_studies(tmp_path):
 @pytest.mark.slow
 def test_the_page_on_jax_plays_one_rule_alike_in_both_forms(tmp_path):
     pytest.importorskip("jax")
-    in_jax, in_engine = map(float, output_of(blocks_of("docs/jax.md")[0], tmp_path).split())
+    script = blocks_of("docs/environments.md")[-1]
+    in_jax, in_engine = map(float, output_of(script, tmp_path).split())
     assert in_jax == pytest.approx(in_engine, rel=0.15)
 
 

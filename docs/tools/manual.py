@@ -24,10 +24,7 @@ def _without_curves(name: str, study: Study, runs: int = RUNS) -> Study:
     return _archived(name, study, runs=runs, checkpoints=())
 
 
-STUDIES = {
-    name: _without_curves(name, Study.load(name))
-    for name in ("topology", "loss", "noise", "protocols", "message-cost", "variants")
-}
+STUDIES = {"variants": _without_curves("variants", Study.load("variants"))}
 STUDIES["malicious"] = _without_curves("malicious", Study.load("malicious"), 100)  # long runs
 STUDIES["generated"] = _without_curves("generated", generated.study())
 # An archive holds no answers, so identification is played.

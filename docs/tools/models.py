@@ -35,7 +35,7 @@ def cell(results: StudyResults, policy: str, metric: str = "regret", **point: An
     if not results._matching([policy], point)[0].result:
         return "n/a"
     sample = sample_of(getattr(results.result(policy, **point), metric))
-    return f"{number(sample.mean)} ± {number(float(f'{standard_error(sample):.2g}'))}"
+    return f"{number(sample.mean)}±{number(float(f'{standard_error(sample):.2g}'))}"
 
 
 def cases_of(results: StudyResults) -> list[str]:
@@ -45,7 +45,7 @@ def cases_of(results: StudyResults) -> list[str]:
 def collisions(results: StudyResults) -> Iterator[Row]:
     for policy in results.policies:
         feedback = "blind" if policy.startswith("selfish") else "sensing"
-        row = {"Policy": f"`{policy}`"}
+        row = {"Policy": f"`{policy}`", "Feedback": feedback}
         published = iter(BESSON.get(policy, ()))
         for case in cases_of(results):
             row[case] = cell(results, policy, case=case, **{"payoff.feedback": feedback})

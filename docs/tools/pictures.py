@@ -139,17 +139,7 @@ def _two_plots(study: str) -> Iterator[list[Axes]]:
         figure.savefig(IMAGES / f"{study}.png", dpi=100)
 
 
-def _curves(study: str, cases: tuple[str, str], scale: str) -> None:
-    with _two_plots(study) as plots:
-        for plot, case in zip(plots, cases, strict=True):
-            plot.set(title=case, yscale=scale)
-            results_of(study).plot(ax=plot, case=case)
-
-
 def models() -> None:
-    _curves("federated", ("personal 0.5", "0.5, a slow client"), "log")
-    _curves("linear", ("15-agents", "delay"), "log")
-    _curves("adversarial", ("alone", "complete"), "linear")
     with _two_plots("collisions") as plots:
         results = results_of("collisions")
         sensing = {"payoff.feedback": "sensing"}
@@ -163,10 +153,6 @@ def models() -> None:
                 **sensing,
             )
             plot.set(title=case, ylim=(0, 11_000))  # room for the legend
-    with _two_plots("identification") as plots:
-        for plot, metric in zip(plots, ("last_answer_slot", "regret"), strict=True):
-            results_of("identification").plot("case", metric, plot)
-        plots[0].get_legend().remove()
 
 
 if __name__ == "__main__":

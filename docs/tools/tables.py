@@ -14,13 +14,12 @@ from functools import partial
 from pathlib import Path
 
 import models
-import numpy as np
 from generated import OURS, RECOMMENDED, traits
 from manual import FOLDER, STUDIES
 from scipy.stats import gmean
 
 from fccma2b_env import run_study
-from fccma2b_env.metrics.definitions import METRICS, REGRET, Metric
+from fccma2b_env.metrics.definitions import METRICS, Metric
 from fccma2b_env.metrics.ranks import geometric_means
 from fccma2b_env.metrics.stopping import is_precise
 from fccma2b_env.metrics.verdicts import BETTER, UNDECIDED, WORSE
@@ -75,7 +74,7 @@ def _short(count: float) -> str:
     return f"{count / 1e3:.0f}k" if count >= 10_000 else number(count)
 
 
-def sweep(study: str, across: str, metric: str = "regret", beside: str | None = None) -> str:
+def sweep(study: str, across: str, metric: str = "regret") -> str:
     """Means, with one key across. Any other key adds to the rows."""
     results = results_of(study)
     rows = dict[str, dict[str, str]]()
@@ -83,7 +82,7 @@ def sweep(study: str, across: str, metric: str = "regret", beside: str | None = 
         others = [_shown(value) for key, value in job.values.items() if key != across]
         name = ", ".join([f"`{job.policy}`", *others])
         row = rows.setdefault(name, {"Policy": name})
-        row[_shown(job.values[across])] = mean_of(job, METRICS[metric], beside)
+        row[_shown(job.values[across])] = mean_of(job, METRICS[metric])
     return markdown([*rows.values()])
 
 
@@ -96,7 +95,7 @@ def ranking(study: str, beside: str | None = None) -> str:
     do not apply everywhere come last, without a rank."""
     policies, means, places = ranking_of(results_of(study))
     overall = {
-        policy: (span_text(place.best_rank, place.worst_rank), number(score))
+        policy: (span_text(place.best_rank, place.worst_rank, "–"), number(score))
         for policy, score, place in zip(policies, geometric_means(means), places, strict=True)
     }
     by_case = standings_of(study)
@@ -104,7 +103,7 @@ def ranking(study: str, beside: str | None = None) -> str:
     somewhere = (policy for standings in by_case.values() for policy in standings.policies)
     for policy in dict.fromkeys([*policies, *somewhere]):
         ranks, score = overall.get(policy, ("", ""))
-        row = {"Policy": f"`{policy}`", "Possible ranks": ranks, "Geometric mean": score}
+        row = {"Policy": f"`{policy}`", "Ranks": ranks, "Geometric mean": score}
         for case, standings in by_case.items():
             row[case] = "n/a"
             if policy in standings.policies:
@@ -115,29 +114,16 @@ def ranking(study: str, beside: str | None = None) -> str:
     return markdown(rows)
 
 
-def places_of_ours(study: str) -> str:
-    """In each case, whom our recommended rule loses to, and whom the runs cannot tell it from."""
+def losses() -> str:
+    """The scenarios of the ranked studies in which a rival clearly beats our recommended rule."""
     rows = []
-    for case, standings in standings_of(study).items():
-        own = standings.policies.index(RECOMMENDED)
-        place = standings.place(own)
-        result = standings.jobs[own].played
-        others = [other for other in range(len(standings.jobs)) if other != own]
-        ahead = [
-            other for other in others if standings.difference(own, other).typical_verdict == WORSE
-        ]
-        rows.append(
-            {
-                "Scenario": case,
-                "Safe interval": " to ".join(map(number, REGRET.safe_interval(result)[1:])),
-                "Median": number(float(np.median(result.regret))),
-                "Worst run": number(result.regret.max()),
-                "It loses to": _names(standings, place.loses_to),
-                "The runs cannot tell it from": _names(standings, place.undecided),
-                "It loses the typical run to": _names(standings, ahead),
-            }
-        )
-    return markdown(rows, text_columns=(0, 4, 5, 6))
+    for study in ("leaderboard", "communication"):
+        for case, standings in standings_of(study).items():
+            place = standings.place(standings.policies.index(RECOMMENDED))
+            if place.loses_to:
+                names = _names(standings, place.loses_to)
+                rows.append({"Study": f"`{study}`", "Scenario": case, "It loses to": names})
+    return markdown(rows, text_columns=(0, 1, 2))
 
 
 def _names(standings: Standings, positions: list[int]) -> str:
@@ -189,17 +175,11 @@ def by_trait() -> str:
         {"Problems": f"{name} ({len(cases)})"} | summary_against_rivals(RECOMMENDED, cases)
         for name, cases in groups.items()
     ]
+    for other in OURS:
+        if other != RECOMMENDED:
+            summary = summary_against_rivals(other, groups["All"])
+            rows.append({"Problems": f"All, for `{other}`"} | summary)
     return markdown(rows)
-
-
-def by_study() -> str:
-    rows = [
-        {"Problems": study, "Policy": f"`{policy}`"}
-        | summary_against_rivals(policy, [*standings_of(study).values()])
-        for study in ("generated", "leaderboard", "communication")
-        for policy in OURS
-    ]
-    return markdown(rows, text_columns=(0, 1))
 
 
 def headline() -> str:
@@ -207,7 +187,7 @@ def headline() -> str:
     summary = summary_against_rivals(RECOMMENDED, cases)
     return (
         f"We recommend `{RECOMMENDED}`, which needs no tuning: on [{len(cases)} problems that it "
-        "was not designed on](docs/leaderboard.md#generated-problems), it has\n"
+        "was not designed on](docs/scores.md#generated-problems), it has\n"
         f"{summary['Ratio']} times the regret of each problem's best tuned rival, and at worst "
         f"{summary['Worst ratio']} times.\n"
     )
@@ -226,7 +206,7 @@ def mappo() -> str:
             {
                 "Task": f"`{score['task']}`",
                 "Mean": mean,
-                "95% interval": f"{low} to {high}",
+                "95% interval": f"{low}–{high}",
                 "Best and worst seed": f"{number(by_seed[0])}, {number(by_seed[-1])}",
                 "Best baseline": f"`{score['best_baseline']}`, {number(float(score['its_mean']))}",
                 "MAPPO is": score["verdict"],
@@ -242,18 +222,11 @@ def of_model(study: str) -> str:
 TABLES: dict[str, Callable[[], str]] = {
     "rl-tasks": partial(ranking, "rl-tasks"),
     "communication": partial(ranking, "communication", beside="hops"),
-    "communication-ours": partial(places_of_ours, "communication"),
     "leaderboard": partial(ranking, "leaderboard"),
-    "leaderboard-ours": partial(places_of_ours, "leaderboard"),
     "generated": by_trait,
-    "ours": by_study,
+    "losses": losses,
     "headline": headline,
     "mappo": mappo,
-    "topology": partial(sweep, "topology", "network"),
-    "loss": partial(sweep, "loss", "loss"),
-    "noise": partial(sweep, "noise", "noise"),
-    "protocols": partial(sweep, "protocols", "sharing", beside="messages"),
-    "message-cost": partial(sweep, "message-cost", "sharing_period", beside="cost"),
     "malicious": partial(sweep, "malicious", "case", "honest_regret"),
     "variants": partial(sweep, "variants", "case"),
     **{study: partial(of_model, study) for study in models.ROWS},

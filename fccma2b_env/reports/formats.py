@@ -49,8 +49,8 @@ def file_name(label: str) -> str:
     return re.sub(r"[^\w.=-]+", "_", label).encode()[:150].decode(errors="ignore")
 
 
-def span_text(first: int, last: int) -> str:
-    return str(first) if first == last else f"{first} to {last}"
+def span_text(first: int, last: int, to: str = " to ") -> str:
+    return str(first) if first == last else f"{first}{to}{last}"
 
 
 def readable(rows: Rows, names: Names | None = None) -> list[dict[str, str]]:

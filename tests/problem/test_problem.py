@@ -43,7 +43,7 @@ def test_defaults_and_inference():
 def test_every_setting_is_in_the_signature_the_docstring_and_the_manual():
     names = list(inspect.signature(Problem).parameters)
     assert set(names) == {name for name in vars(Problem()) if name[0] != "_"} - {"given"}
-    manual = (ROOT / "docs/interface.md").read_text(encoding="utf-8")
+    manual = (ROOT / "docs/problems.md").read_text(encoding="utf-8")
     for name in names:
         assert (
             re.search(rf"^    {name}: \S", Problem.__doc__, re.MULTILINE) and f"`{name}`" in manual

@@ -1,6 +1,12 @@
 """Known answers from public data sets, and the scenarios' figures against them.
 
-The files are not in the repository. FCCMA2B_DATA names their folder; see docs/applications.md.
+The files are not in the repository. FCCMA2B_DATA names their folder. Their sources, on GitHub:
+
+- clicks/obd_random_men.csv and obd_random_women.csv: st-tech/zr-obp
+- trials/ist_trimmed.csv, with the columns HOSPNUM, RXASP, RXHEP and ID14: hehta/RESIDE
+- crowd/bluebirds_long.csv, with worker, item, answer and gold: welinder/cubam, whose answers are
+  joined to its gold labels
+- topology/zoo_*: mroughan/InternetTopologyZoo
 """
 
 import os

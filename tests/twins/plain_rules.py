@@ -31,7 +31,7 @@ def add(table, arm, reward):
 
 
 class Twin:
-    """Plays all agents of a rule, in the order within a slot that docs/messages.md gives."""
+    """Plays all agents of a rule, in the order within a slot that docs/policies.md gives."""
 
     def __init__(self, traced, policy):
         self.traced, self.policy, self.instance = traced, policy, traced.instance

@@ -78,6 +78,12 @@ def suiting(policy, problem):
     return problem
 
 
+def allowed_reward(reward_mode, settings):
+    """The mode, unless the problem refuses it."""
+    is_late = any(each.feedback_delay for each in fccma2b_env.Problem(**settings).alternatives)
+    return "masked" if is_late and reward_mode == "observed" else reward_mode
+
+
 def standard_error(values):
     return np.std(values, ddof=1) / np.sqrt(len(values))
 

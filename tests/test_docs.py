@@ -104,3 +104,16 @@ def test_the_manual_builds_without_a_warning_and_covers_every_public_name(tmp_pa
     listed = {line.split()[0] for line in inventory.decode().splitlines()}
     public = {f"{home.__name__}.{name}" for home in PUBLIC for name in home.__all__}
     assert public - listed == {"fccma2b_env.theory"}  # a module, with a section of its own
+
+
+@pytest.mark.slow
+def test_the_reference_pages_classes_play(tmp_path):
+    code = [*blocks_of("docs/other-models.md"), *blocks_of("docs/policies.md")]
+    code.append(
+        """from fccma2b_env import evaluate
+small = {"n_arms": 5, "n_agents": 5, "horizon": 99, "runs": 2, "reward_distribution": "gaussian"}
+print(*evaluate(TakeTurns, payoff=HeavyTails, **small).pulls[0])
+print(len({*evaluate(TakeTurns, payoff=Trembling, **small).pulls[0]}))"""
+    )
+    even, n_different = output_of("\n".join(code), tmp_path).splitlines()
+    assert even.split() == ["99"] * 5 and int(n_different) > 1

@@ -57,6 +57,8 @@ class FedLinUCB(LinearBound, WholeTeam):
     def unsuited(self, problem: Problem) -> str | None:
         if len(problem.servers) != 1:
             return "It needs one server."
+        if np.ndim(getattr(problem.payoff, "theta", 0)) == 2:
+            return "It assumes one θ for all agents."
         needs = Assumption.ANY_MESSAGES | Assumption.RELIABLE_LINKS | NO_DISTORTION
         return LinearBound.unsuited(self, problem) or unmet_assumption(problem, needs)
 

@@ -44,11 +44,15 @@ def warn(text: object) -> None:
     say(f"Warning: {text}", style="yellow")
 
 
-def show_table(rows: list[dict[str, str]], title: str = "") -> None:
-    """Headers and long texts are wrapped, and then the last columns dropped, until it fits."""
+def show_table(rows: list[dict[str, str]], title: str = "", n_needed: int = 1) -> None:
+    """Wrap headers and long texts, and drop the last columns but those needed, until it fits."""
     widths = {column: _least_width(rows, column) for column in rows[0]}
-    while len(widths) > 1 and _spare(widths) < 0:
+    while len(widths) > n_needed and _spare(widths) < 0:
         widths.popitem()
+    texts = [column for column in widths if not is_numeric(rows, column)] or [*widths]
+    for _ in range(-_spare(widths)):
+        widest = max(texts, key=widths.__getitem__)
+        widths[widest] = max(1, widths[widest] - 1)
     # What room is left unwraps the cells first, and then the headers.
     for needs in (_widest_cell, lambda _, column: cell_len(column)):
         for column, width in widths.items():

@@ -7,7 +7,7 @@ from fccma2b_env.cli.console import MOST_ROWS, say, show_table, warn
 from fccma2b_env.metrics.definitions import REGRET, SAFE, Metric
 from fccma2b_env.metrics.verdicts import FLOOR_MARGIN, beats_floor
 from fccma2b_env.reports import rankings, sentences, tables
-from fccma2b_env.reports.columns import Rows
+from fccma2b_env.reports.columns import Rows, UsersColumn
 from fccma2b_env.reports.comparison import Comparison, JobResult, point_name
 from fccma2b_env.reports.findings import findings
 from fccma2b_env.reports.formats import readable
@@ -18,6 +18,8 @@ _ROWS_ON_A_SCREEN = 30
 _LEADERS = 10  # of a ranking
 _MOST_POINTS_WITH_VERDICTS = 12
 _MOST_NAMED = 3
+_MOST_KEYS = 2  # that get a column each
+_COLUMNS_NEEDED = 4  # the policy, its runs, its mean and the interval
 _ONLY_IN_FILES = {
     *("numbers_mean", "hops_mean", "regret_standard_error", "regret_tail"),
     *("unsuited", "unranked", "doubt"),
@@ -73,12 +75,12 @@ def _show_points(results: StudyResults) -> None:
         title = f"{len(chosen):,} of the {len(jobs):,} rows of summary.csv"
         title += f", with the best {n_leaders} at each point" if n_leaders else ""
         jobs = chosen
-    if title or results.study["ranked"]:
-        ranks = {job: rank for standings in by_point for rank, job in enumerate(standings.jobs)}
-        jobs.sort(key=lambda job: (job.point, ranks.get(job, len(ranks))))
+    ranks = {job: rank for standings in by_point for rank, job in enumerate(standings.jobs)}
+    jobs.sort(key=lambda job: (job.point, ranks.get(job, len(ranks))))
     if jobs:
         rows = _brief_rows(results._with_jobs(jobs), results._ranked_metrics, by_point)
-        show_table(readable(rows), title)
+        n_keys = sum(isinstance(column, UsersColumn) for column in rows[0])
+        show_table(readable(rows), title, n_needed=n_keys + _COLUMNS_NEEDED)
 
 
 def _brief_rows(
@@ -95,6 +97,10 @@ def _brief_rows(
         head |= _possible_ranks(job, by_point[job.point])
         head |= {f"{each.name}_mean": float(each.sample(job.result).mean) for each in metrics[1:]}
         shown = {f"{metrics[0].name}_safe_low", f"{metrics[0].name}_safe_high"}
+        head["messages_mean"] = row["messages_mean"]
+        if len(job.values) > _MOST_KEYS:
+            row = {key: row[key] for key in row if not isinstance(key, UsersColumn)}
+            row[UsersColumn("point")] = point_name(job.values)
         rows.append(head | {key: row[key] for key in row if key not in left_out | shown})
     return rows
 
@@ -128,6 +134,10 @@ def _remarks(results: StudyResults) -> Iterator[str]:
     """Who has no row, or no rank. The reason is given for the user's own, or if there is one."""
     users = results._users_policies
     rows = tables.summary_rows(results)
+    partial = [job.policy for job in results._planned_jobs() if job.runs < job.planned_runs]
+    if partial:
+        names = sentences.listed([*dict.fromkeys(partial)], _MOST_NAMED)
+        yield f"Not ranked for {names}: some runs are missing, and may be the worst."
     for column, words in (("unsuited", "n/a"), ("unranked", "Not ranked")):
         reasons = {(row["policy"], row[column]): None for row in rows if row.get(column)}
         for policy, reason in reasons:
@@ -147,7 +157,7 @@ def _warn_of_floor(results: StudyResults) -> None:
     places = [f"({point_name(jobs[0].values)})" for jobs in hopeless if jobs[0].values]
     where = f" at {sentences.listed(places, _MOST_NAMED)}" if places else ""
     advice = "Try more runs or a longer horizon."
-    if any("alpha" in job.stored["parameters"] for job in hopeless[0]):
+    if any("alpha" in job.stored["parameters"] for job in hopeless[0] if job.result):
         advice = "Try more runs, a longer horizon or a smaller α, as in --set alpha=0.02."
     warn(f"No policy is clearly {FLOOR_MARGIN:.0%} better than random pulls{where}. {advice}")
 

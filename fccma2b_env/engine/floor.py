@@ -5,6 +5,8 @@ Otherwise it is a mean over some fixed episodes, which all runs share.
 """
 
 import math
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -19,7 +21,7 @@ from fccma2b_env.engine.streams import below, in_slot
 from fccma2b_env.jit.compiling import inlined, kernel
 from fccma2b_env.jit.fields import Ints, Keys, as_index
 from fccma2b_env.problem.instance import Instance
-from fccma2b_env.problem.payoff_setting import is_ours, sees_pulls
+from fccma2b_env.problem.payoff_setting import is_ours, metrics_of, sees_pulls
 from fccma2b_env.problem.problem import Problem
 from fccma2b_env.problem.seeds import reference_seeds, rule_key
 
@@ -29,7 +31,8 @@ _FEWEST_EPISODES = 16
 _MOST_EPISODES = 100
 _SLOTS_FOR_A_MEAN = 20_000
 _MOST_KNOWN = 100_000
-_known: dict[tuple[str, int | None], float] = {}
+_known: dict[tuple[str, int | str], Any] = {}
+Found = TypeVar("Found")
 
 
 class Floors:
@@ -52,24 +55,42 @@ class Floors:
 
     def under_payoff(self, instance: Instance[Problem]) -> float:
         payoff = instance.problem.payoff
-        is_exact = _says_its_floor(payoff) or not sees_pulls(payoff)
-        owner = instance.problem.digest if is_ours(payoff) else self._occasion
-        key = owner, instance.seed if is_exact else None
+        if _says_its_floor(payoff) or not sees_pulls(payoff):
+            return self._remembered(instance.problem, instance.seed, lambda: self._of_one(instance))
+        return self._remembered(instance.problem, "regret", self._shared_regret)
+
+    def totals(self) -> dict[str, float]:
+        """What a payoff's own metrics come to under random pulls: a mean that all runs share."""
+        names = metrics_of(self._problem.payoff)
+        return self._remembered(self._problem, "totals", self._shared_totals) if names else {}
+
+    def _remembered(self, problem: Problem, what: int | str, find: Callable[[], Found]) -> Found:
+        key = problem.digest if is_ours(problem.payoff) else self._occasion, what
         if key not in _known:
             if len(_known) > _MOST_KNOWN:
                 _known.clear()
-            _known[key] = self._of_one(instance) if is_exact else self._shared_mean()
+            _known[key] = find()
         return _known[key]
 
-    def _shared_mean(self) -> float:
+    def _shared_instances(self) -> Iterator[Instance[Problem]]:
         count = _SLOTS_FOR_A_MEAN // self._problem.horizon
         seeds = reference_seeds(min(max(count, _FEWEST_EPISODES), _MOST_EPISODES))
-        return float(np.mean([self._of_one(self._problem.instance(seed)) for seed in seeds]))
+        return map(self._problem.instance, seeds)
+
+    def _shared_regret(self) -> float:
+        return float(np.mean([*map(self._of_one, self._shared_instances())]))
+
+    def _shared_totals(self) -> dict[str, float]:
+        totals = []
+        for instance in self._shared_instances():
+            episode = _played_at_random(instance, self._spare)
+            totals.append(episode.totals.copy())
+        return dict(zip(episode.metric_names, np.mean(totals, axis=0).tolist(), strict=True))
 
     def _of_one(self, instance: Instance[Problem]) -> float:
         if _says_its_floor(instance.problem.payoff):
             return _as_the_payoff_says(instance)
-        return _played_at_random(instance, self._spare)
+        return _played_at_random(instance, self._spare).regret
 
 
 def _without_payoff(episode: Episode, instance: Instance[Problem]) -> float:
@@ -129,7 +150,7 @@ def _list_busy_slots(clock: Clock, slots: Ints, n_deciders: Ints) -> int:
     return count
 
 
-def _played_at_random(instance: Instance[Problem], spare: Simulator) -> float:
+def _played_at_random(instance: Instance[Problem], spare: Simulator) -> Episode:
     problem = instance.problem
     agents = range(instance.problem.n_agents)
     keys = np.array([rule_key(instance.seed, agent) for agent in agents], dtype=np.uint64)
@@ -142,7 +163,7 @@ def _played_at_random(instance: Instance[Problem], spare: Simulator) -> float:
         blame_payoff(error, [again.payoff])
         error.add_note("That was under random pulls, which give the floor.")
         raise
-    return again.regret
+    return again
 
 
 @kernel

@@ -141,6 +141,11 @@ class BaseEnv:
         self.problem = problem = as_problem(problem, **settings)
         self.observation_mode = observation_mode
         self.reward_mode = checks.choice("reward_mode", reward_mode, REWARD_MODES)
+        if reward_mode == "observed" and any(each.feedback_delay for each in problem.alternatives):
+            raise ValueError(
+                'reward_mode="observed" would show a reward before its feedback_delay is over. '
+                'Use "masked", or "earned" to show it anyway.'
+            )
         self.action_mode = checks.choice("action_mode", action_mode, ACTION_MODES)
         n_symbols = symbols_of(problem, action_mode, n_symbols)
         if refusal := channel_refusal(problem, action_mode, n_symbols):

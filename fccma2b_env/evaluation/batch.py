@@ -18,7 +18,7 @@ from fccma2b_env.engine.simulator import Simulator
 from fccma2b_env.engine.spec import EpisodeSpec, default_comm_spec
 from fccma2b_env.evaluation.result import Result
 from fccma2b_env.metrics.checkpoints import Checkpoints, checkpoint_slots
-from fccma2b_env.metrics.definitions import agreed_directions
+from fccma2b_env.metrics.definitions import ANSWER_METRICS, METRICS, agreed_directions
 from fccma2b_env.metrics.runs import PER_RUN, joined
 from fccma2b_env.players.batched import MOST_RUNS_IN_BLOCK, BatchedRuns, is_one_batched
 from fccma2b_env.players.player import HOOKS
@@ -56,6 +56,11 @@ class RunSpec:
     seeds: list[int]
     checkpoints: Checkpoints = "even"
     occasion: str = field(default_factory=lambda: uuid.uuid4().hex)  # see `Floors`
+
+    def __post_init__(self) -> None:
+        clashes = metrics_of(self.problem.payoff).keys() & {*METRICS, *ANSWER_METRICS}
+        if clashes:
+            raise ValueError(f"The payoff's metric {min(clashes)} has a name of ours. Rename it.")
 
     def with_seeds(self, seeds: list[int]) -> "RunSpec":
         return replace(self, seeds=seeds)
@@ -247,6 +252,7 @@ def _measured(
         "worst_agent_curve": curves[1],
         "message_curve": curves[2].astype(np.int64),
         "random_regret": floors.of(episode, instance),
+        "random_totals": floors.totals(),
         "regret_fell": episode.has_payoff and episode.payoff.regret_fell,
         "records": records,
         "totals": dict(zip(stats.totals, curves[N_OUR_CURVES:], strict=True)),
@@ -254,7 +260,8 @@ def _measured(
 
 
 def _result_of(rows: list[dict[str, Any]], batch: RunSpec) -> Result:
-    columns = {name: np.array([row[name] for row in rows]) for name in PER_RUN if name in rows[0]}
+    names = [name for name in PER_RUN if name in rows[0]]
+    columns: dict[str, Any] = {name: np.array([row[name] for row in rows]) for name in names}
     columns["locked_share"] = np.full(len(rows), locked_share(batch.problem))
     nobody = np.full(len(rows[0]["agent_regret"]), np.nan)
     records = {
@@ -262,6 +269,7 @@ def _result_of(rows: list[dict[str, Any]], batch: RunSpec) -> Result:
         for name in sorted({name for row in rows for name in row["records"]})
     }
     totals = {name: np.array([row["totals"][name] for row in rows]) for name in rows[0]["totals"]}
+    columns["random_totals"] = rows[0]["random_totals"]
     return Result(slots=batch.slots, records=records, totals=totals, **columns)
 
 

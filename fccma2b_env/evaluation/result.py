@@ -55,7 +55,7 @@ class Result(Runs):
         return vars(self) | beside
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update({"records": {}, "totals": {}} | state)
+        vars(self).update({"records": {}, "totals": {}, "random_totals": {}} | state)
         self._named(vars(self).pop("_label", "policy"))
         self._with_directions(vars(self).pop("_directions", {}))
 

@@ -59,7 +59,10 @@ class Trace:
 
     @cached_property
     def decisions(self) -> "pd.DataFrame":
-        """A row for each pull: slot, agent, arm, observed, reward, and that pull's regret."""
+        """A row for each pull: slot, agent, arm, observed, reward, and that pull's regret.
+
+        Under `feedback_delay`, `observed` says that its feedback is on its way.
+        """
         return self._frame("slot", "agent", "arm", "observed", "reward", "regret")
 
     @cached_property

@@ -43,14 +43,24 @@ class Snapshot:
     """
 
     def __init__(self, function: Any, check: Check) -> None:
-        self.is_portable = True
         self._check = check
+        # A module may be passed to any helper, so it is read under all the names that any uses.
+        self._all_names = frozenset[str]()
+        self._take(function)
+        while self._has_modules and not self._names_met <= self._all_names:
+            self._all_names |= self._names_met
+            self._take(function)
+        self.digest = hashlib.sha256(repr(self._facts).encode()).hexdigest()
+
+    def _take(self, function: Any) -> None:
+        self.is_portable = True
+        self._has_modules = False
+        self._names_met = set[str]()
         self._facts: list[Any] = []
         self._copies: dict[Any, Any] = {}
         self._kept: list[Any] = []
         self._last_steps: list[Callable[[], Any]] = []
         self._function = self._plain_copy(function)
-        self.digest = hashlib.sha256(repr(self._facts).encode()).hexdigest()
 
     def function(self) -> Any:
         """The copy, ready to compile. Ask once."""
@@ -116,7 +126,8 @@ class Snapshot:
         if not self._was_copied((module, names)):
             copy = self._copies[module, names] = types.ModuleType(module.__name__)
             vars(copy).update(vars(module))
-            self._replace(vars(copy), names, names)
+            self._has_modules = True
+            self._replace(vars(copy), names | self._all_names, names)
         return self._copies[module, names]
 
     def _replace(self, namespace: dict[str, Any], wanted: Any, names: frozenset[str]) -> None:
@@ -128,6 +139,8 @@ class Snapshot:
         """`wrap` is given the copy before it is filled, since the function may call itself."""
         code = function.__code__
         facts, used_globals, names = _read_code(function.__code__)
+        texts = (text for each in _codes_in(code) for text in each.co_consts)  # as for getattr
+        self._names_met |= names | {text for text in texts if isinstance(text, str)}
         cells = tuple(types.CellType() for _ in code.co_freevars)
         copy = types.FunctionType(code, dict(function.__globals__), None, None, cells)
         copy.__module__ = __name__  # loading machine code imports the modules of its functions

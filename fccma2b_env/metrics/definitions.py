@@ -103,6 +103,11 @@ class Metric(NamedTuple):
         return self.name if self.is_record else self.name.replace("_", " ")
 
     @property
+    def is_total(self) -> bool:
+        """Whether it is one of a payoff's own."""
+        return self.is_record and self.curve is not None
+
+    @property
     def sign(self) -> int:
         """Times this, lower is better."""
         return -1 if self.better == "higher" else 1
@@ -149,9 +154,14 @@ class Metric(NamedTuple):
         )
 
     def imagined(self, runs: Runs | None, sample: Sample) -> Imagined:
-        if self.imagines is None or runs is None:
-            return Imagined(sample.least, sample.most)
-        return self.imagines(runs)
+        if runs is not None and self.imagines is not None:
+            return self.imagines(runs)
+        if runs is not None and self.is_record and runs._has(TOTAL + self.name):
+            # As for regret: from the best run, it falls as a locked run does towards random pulls.
+            best = sample.most if self.better == "higher" else sample.least
+            worst = best + _imagined_share(runs) * (runs.random_totals[self.name] - best)
+            return Imagined(np.minimum(sample.least, worst), np.maximum(sample.most, worst))
+        return Imagined(sample.least, sample.most)
 
     def safe_interval(self, runs: Runs | None, error: float = ERROR) -> Interval:
         sample = self.sample(runs)

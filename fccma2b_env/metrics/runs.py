@@ -43,6 +43,8 @@ class Runs:
             share of the floor. Safe intervals imagine such a run.
         earned: The sum of each agent's rewards, observed or not; runs × M.
         totals: By name, runs × `slots`: each of a payoff's own metrics so far.
+        random_totals: By name, what those come to under random pulls. Verdicts imagine a run that
+            falls towards that.
     """
 
     __slots__ = ("__dict__", "__weakref__", "_declared")  # the last is no part of the runs
@@ -71,6 +73,7 @@ class Runs:
     locked_share: NDArray[np.float64] | None = None
     earned: NDArray[np.float64] | None = None
     totals: dict[str, NDArray[np.float64]] = field(default_factory=dict)
+    random_totals: dict[str, float] = field(default_factory=dict)
 
     @property
     def worst_agent_regret(self) -> NDArray[np.float64]:
@@ -138,7 +141,7 @@ class Runs:
 
 
 AnyRuns = TypeVar("AnyRuns", bound=Runs)
-BY_NAME = ("records", "totals")
+BY_NAME = ("records", "totals", "random_totals")
 PER_RUN = tuple(
     each.name for each in dataclasses.fields(Runs) if each.name not in ("slots", *BY_NAME)
 )
@@ -156,7 +159,7 @@ def _record(runs: Runs, name: str) -> NDArray[np.float64]:
 def joined(parts: Sequence[AnyRuns]) -> AnyRuns:
     if len(parts) == 1:
         return parts[0]
-    columns = {
+    columns: dict[str, Any] = {
         name: np.concatenate([getattr(part, name) for part in parts]) for name in _recorded(parts)
     }
     names = sorted({name for part in parts for name in part.records})
@@ -164,6 +167,7 @@ def joined(parts: Sequence[AnyRuns]) -> AnyRuns:
     totals = {
         name: np.concatenate([part.totals[name] for part in parts]) for name in parts[0].totals
     }
+    columns["random_totals"] = parts[0].random_totals
     return type(parts[0])(slots=parts[0].slots, records=records, totals=totals, **columns)
 
 
@@ -176,6 +180,7 @@ def in_order_of(runs: AnyRuns, seeds: Any) -> AnyRuns:
     columns = {name: getattr(runs, name)[order] for name in _recorded([runs])}
     records = {name: values[order] for name, values in runs.records.items()}
     totals = {name: curves[order] for name, curves in runs.totals.items()}
+    columns["random_totals"] = runs.random_totals
     return type(runs)(slots=runs.slots, records=records, totals=totals, **columns)
 
 

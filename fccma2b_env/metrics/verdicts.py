@@ -185,9 +185,9 @@ def _paired(metric: Metric, one: Runs, other: Runs) -> tuple[Any, Any]:
 
 
 def _extremes(metric: Metric, runs: Runs, values: np.ndarray) -> Imagined:
-    if metric.imagines is not None:
-        return metric.imagines(runs)
-    return Imagined(values.min(initial=np.inf), values.max(initial=-np.inf))
+    if metric.imagines is None and not len(values):
+        return Imagined(np.inf, -np.inf)
+    return metric.imagined(runs, sample_of(values))
 
 
 def beats_floor(result: Runs) -> bool:

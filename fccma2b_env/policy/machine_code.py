@@ -116,6 +116,10 @@ def _compile_method(
             cause += "\nA parameter needs a type, as in `epsilon: float = 0.1`."
             if method in payoff.TEMPLATES:
                 cause += " One that is no number or Matrix is for `start`, to put into the state."
+        if re.search(r"Unknown attribute '(uniform|normal)' of type \w*World", cause):
+            cause += (
+                "\nCompiled, draw one number with random_uniform(world) or random_normal(world)."
+            )
         raise TypeError(f"Numba cannot compile {name}. {cause}") from None
 
 

@@ -57,7 +57,7 @@ IN_WORDS = {
     Assumption.EXTERNAL_PULLS: "an external pull earns its reward",
     Assumption.SHARED_MEANS: "all agents have the same means",
     Assumption.NO_SERVERS: "no agent is a server",
-    Assumption.NO_PAYOFF: "no payoff changes what pulls pay and show",
+    Assumption.NO_PAYOFF: "the problem has no payoff",
     Assumption.ANY_MESSAGES: "the channel carries any message",
     Assumption.FIXED_LINKS: "links are always up",
     Assumption.PROMPT_FEEDBACK: "an agent observes its pull at once",

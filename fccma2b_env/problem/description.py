@@ -183,7 +183,8 @@ def _messages(problem: Settings) -> Iterator[str]:
         if reachable.any():
             yield f"delay {_span(delays[reachable])}"
         if not reachable.all():
-            yield f"{counted(int((~reachable).sum()), 'pair')} without a route"
+            lack = "a route" if problem.uptime is None else "a direct link"
+            yield f"{counted(int((~reachable).sum()), 'pair')} without {lack}"
     for name in ("delay_spread", "jitter", "loss", "noise", "message_cost"):
         if np.any(value := getattr(problem, name)):
             yield f"{name.replace('_', ' ')} {_by_pair(value)}"

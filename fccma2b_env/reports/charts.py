@@ -56,8 +56,12 @@ def draw_curves(
             if job.stored["is_oracle"]:  # on a log scale, the band above its 0 hides the rest
                 band = band._replace(low=band.mean, high=band.mean)
             label = _label(job, keys, look.names)
-            stands_out = [job.policy] == [*look.users_policies] and not keys
-            drawing.draw_curve(plot, job.result.slots, band, label, series, stands_out)
+            emphasis: dict[str, Any] = {}
+            if job.policy in look.users_policies:
+                emphasis = {"linewidth": 2.5, "linestyle": "-", "zorder": 3}
+                if len(look.users_policies) == 1 and not keys:
+                    emphasis["color"] = plot.xaxis.label.get_color()
+            drawing.draw_curve(plot, job.result.slots, band, label, series, **emphasis)
             heights += [*band.mean[[0, -1]]] if is_log else [band.mean[-1]]
     drawing.scale(plot, "x", slots, chosen="log" if is_log else "linear")
     if not is_log:

@@ -190,11 +190,9 @@ def name_the_scale(axis: Axis) -> None:
 
 
 def draw_curve(
-    plot: Axes, slots: np.ndarray, band: Interval, label: str, series: int, stands_out: bool = False
+    plot: Axes, slots: np.ndarray, band: Interval, label: str, series: int, **emphasis: Any
 ) -> None:
-    look: dict[str, Any] = style(series, marked=len(slots) < 3)
-    if stands_out:
-        look |= {"color": plot.xaxis.label.get_color(), "linewidth": 2.5, "zorder": 3}
+    look = style(series, marked=len(slots) < 3) | emphasis
     plot.plot(slots, band.mean, label=as_text(label), **look)
     plot.fill_between(slots, band.low, band.high, color=look["color"], alpha=0.18, linewidth=0)
 

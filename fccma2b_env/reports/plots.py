@@ -56,7 +56,7 @@ def all_plots(results: Comparison, look: Look) -> Iterator[Plot]:
 def _plots_with_a_legend(results: Comparison, look: Look, metric: Metric) -> Iterator[Plot]:
     for name, ours in _CURVES.items():
         yield from curve_plots(results, look, name, METRICS[ours])
-    totals = [own for own in results._metrics.values() if own.is_record and own.curve]
+    totals = [own for own in results._metrics.values() if own.is_total]
     for number, total in enumerate(totals, 1):  # a user's name makes no safe name of a file
         yield from curve_plots(results, look, f"payoff-metric{number}", total)
     swept = results
@@ -117,6 +117,8 @@ def curve_plots(
     has_theory = look.theory and metric is REGRET  # whose bounds are far above any curve
     # On a logarithmic scale, a regret that grows linearly would seem to level off.
     is_linear = charts.is_regret(metric) and look.yscale != "log" and not has_theory
+    if metric.is_total:
+        caption += f" {str(metric.better).capitalize()} is better."
     if is_linear:
         caption += " A curve that leaves the top is far behind the best."
     for plot, parts in _figures(
@@ -137,7 +139,7 @@ def curve_plots(
         if is_linear:
             _scale_regrets(parts, heights, metric, look)
         else:
-            chosen = look.yscale or ("linear" if metric.is_record else None)
+            chosen = look.yscale or ("linear" if metric.is_total else None)
             drawing.scale_heights([*parts], heights, 10, chosen)
         drawing.add_legend(plot.figure)
         yield plot
@@ -146,12 +148,14 @@ def curve_plots(
 def _scale_regrets(
     parts: dict[Axes, Jobs], heights: list[float], metric: Metric, look: Look
 ) -> None:
-    """The panels have one scale, unless that would flatten some."""
+    """The panels have one scale, unless they are of cases that are far apart."""
     tops = [charts.serious_height(jobs, metric, look) for jobs in parts.values()]
-    if max(tops) <= _ALIKE * min(tops):
-        tops = [max(tops)] * len(tops)
+    cases = {jobs[0].values.get("case") for jobs in parts.values()}
+    is_shared = len(cases) == 1 or max(tops) <= _ALIKE * min(tops)
     for axes, top in zip(parts, tops, strict=True):
-        charts.scale_regret(axes, heights, top)
+        charts.scale_regret(axes, heights, max(tops) if is_shared else top)
+        if not is_shared:
+            axes.set_ylabel(f"{axes.get_ylabel()} (own scale)")
 
 
 def _sweep_plots(

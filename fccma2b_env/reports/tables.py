@@ -60,6 +60,7 @@ def summary_rows(results: Comparison) -> Rows:
     has_costs = results._uses("message_cost")
     has_liars = results._uses("malicious")
     of_answers = [*_answer_metrics(results).values()]
+    of_payoff = [metric for metric in results._metrics.values() if metric.is_total]
     judges = [*results._ranked_metrics, *of_answers]
     rows = []
     for job in results._jobs:
@@ -72,6 +73,8 @@ def summary_rows(results: Comparison) -> Rows:
             row |= _mean(runs, "cost") | _safe(REGRET_WITH_COST, runs)
         if has_liars:
             row |= _safe(_HONEST, runs)
+        for metric in of_payoff:
+            row[f"{metric.name}_mean"] = float(metric.sample(runs).mean)
         row |= swept(job.values)
         row["regret_median"] = float(np.median(regret)) if runs else math.nan
         for name in ("worst_agent_regret", "numbers", "hops"):

@@ -131,7 +131,7 @@ class ArchivedResult(Result):
     _play: Callable[[], Result]
 
     agent_regret, pulls, records = map(_replayed, ("agent_regret", "pulls", "records"))
-    earned, totals = map(_replayed, ("earned", "totals"))
+    earned, totals, random_totals = map(_replayed, ("earned", "totals", "random_totals"))
     answers, answer_slots = map(_replayed, ("answers", "answer_slots"))
     simple_regret, wrong, last_answer_slot = map(_replayed, ANSWER_METRICS)
     regret_curve = _replayed("regret_curve")

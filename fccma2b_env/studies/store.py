@@ -25,7 +25,7 @@ import filelock
 import numpy as np
 
 from fccma2b_env.evaluation.result import Result
-from fccma2b_env.metrics.runs import PER_RUN
+from fccma2b_env.metrics.runs import BY_NAME, PER_RUN
 from fccma2b_env.problem.json_form import Arrays, as_json, from_json
 from fccma2b_env.problem.problem import Problem
 
@@ -183,8 +183,9 @@ def runs_folder(folder: Path, key: str) -> Path:
 
 def save_runs(folder: Path, key: str, result: Result) -> None:
     arrays = {name: getattr(result, name) for name in (*PER_RUN, "slots")} | {"format": FORMAT}
-    for kind, by_name in (("record", result.records), ("total", result.totals)):
-        if by_name:
+    for attribute in BY_NAME:
+        kind = attribute.removesuffix("s")
+        if by_name := getattr(result, attribute):
             arrays |= {f"{kind}_names": [*by_name], f"{kind}_values": [*by_name.values()]}
     _save_arrays(runs_folder(folder, key) / f"{result.seeds[0]}-{len(result.seeds)}.npz", arrays)
 
@@ -224,8 +225,8 @@ def load_runs(folder: Path, key: str) -> tuple[list[Result], list[Path]]:
             with np.load(io.BytesIO(content), allow_pickle=False) as saved:
                 names = {*PER_RUN, "slots"} & {*saved}  # older versions recorded fewer
                 arrays = {name: saved[name] for name in names}
-                records = _by_name(saved, "record")
-                parts.append(Result(**arrays, records=records, totals=_by_name(saved, "total")))
+                arrays |= {name: _by_name(saved, name.removesuffix("s")) for name in BY_NAME}
+                parts.append(Result(**arrays))
         except Exception:  # cut short, or failing its checksum
             damaged.append(path)
     return parts, damaged

@@ -7,6 +7,7 @@ from rich.cells import cell_len
 from fccma2b_env import Study, run_study
 from fccma2b_env.cli import summaries
 from fccma2b_env.cli.console import console, show_table
+from fccma2b_env.reports.formats import number
 from fccma2b_env.studies.study import BUILT_IN
 
 SMALL = {"n_arms": 4, "n_agents": 2, "arms_per_agent": 2, "horizon": 300}
@@ -85,3 +86,12 @@ def test_the_list_and_an_error_fit_80_columns(tmp_path):
     fits(run(COMMAND, "list", cwd=tmp_path, COLUMNS="80"), 200)
     done = run(COMMAND, "run", "--policy", "no-such-policy", cwd=tmp_path, COLUMNS="80")
     assert done.returncode == 1 and max(map(len, done.stderr.splitlines())) <= 80
+
+
+def test_many_swept_keys_cannot_push_out_the_regret(printed):
+    sweep = {"feedback_delay": [0], "reward_distribution": ["bernoulli"], "delay_spread": [0]}
+    policies = {"pooled-thompson-with-a-long-name": "thompson"}
+    results = run_study(Study(problem=SMALL, policies=policies, sweep=sweep, runs=3), workers=1)
+    lines = printed(summaries.show_results, results)
+    assert max(map(len, lines)) <= 80
+    assert f" {number(results.summary().regret_mean[0])} " in "".join(lines)

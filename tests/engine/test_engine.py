@@ -6,7 +6,7 @@ import networkx as nx
 import numpy as np
 import pinned
 import pytest
-from helpers import other_models, payoff_problems, problems, varied_problems
+from helpers import allowed_reward, other_models, payoff_problems, problems, varied_problems
 from hypothesis import example, given
 from hypothesis import strategies as st
 from naive import Naive, splitmix
@@ -62,6 +62,7 @@ def test_other_models_agree_with_the_naive_simulator(settings, seed, reward_mode
 
 
 def assert_agrees_with_the_naive_simulator(settings, seed, reward_mode, by_sender):
+    reward_mode = allowed_reward(reward_mode, settings)
     env = parallel_env(
         observation_mode="dict", reward_mode=reward_mode, by_sender=by_sender, **settings
     )

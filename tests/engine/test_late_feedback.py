@@ -77,3 +77,8 @@ def test_only_the_baselines_that_follow_a_protocol_play():
         is_refused = why_unsuited([policy], problem) is not None
         assert is_refused == (getattr(policy, "sharing", None) == "own"), policy
     assert why_unsuited([as_policy("solo-ucb")], problem.replace(activation="random"))
+
+
+def test_the_reward_that_promises_to_reveal_nothing_is_refused():
+    with pytest.raises(ValueError, match="feedback_delay"):
+        parallel_env(n_arms=2, feedback_delay=1, reward_mode="observed")

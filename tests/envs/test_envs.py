@@ -9,7 +9,7 @@ import numpy as np
 import pettingzoo
 import pytest
 from gymnasium.utils.env_checker import check_env
-from helpers import SMALL, varied_problems
+from helpers import SMALL, allowed_reward, varied_problems
 from hypothesis import example, given
 from hypothesis import strategies as st
 from pettingzoo import test as zoo
@@ -160,7 +160,7 @@ def through_vector(seed, **options):
 def test_all_forms_play_the_same_episode(settings, seed, reward_mode, max_cycles):
     options = settings | {
         "observation_mode": "dict",
-        "reward_mode": reward_mode,
+        "reward_mode": allowed_reward(reward_mode, settings),
         "max_cycles": max_cycles,
     }
     paid, totals = through_parallel(seed, **options)

@@ -59,6 +59,10 @@ def odd(number):
         return 0
     return even(number - 1)
 
+@compiled_helper
+def read(module):
+    return module.CONSTANT
+
 def closure(arm):
     return lambda self, view: min(arm, NEW)
 
@@ -69,6 +73,8 @@ ways = {
     "jitted helper": lambda self, view: min(jitted(), NEW),
     "closure": closure(ARM),
     "imported module": lambda self, view: min(constants.CONSTANT, NEW),
+    "module as an argument": lambda self, view: min(read(constants), NEW),
+    "module by getattr": lambda self, view: min(getattr(constants, "CONSTANT"), NEW),
     "imported helper": lambda self, view: min(imported_helper(), NEW),
     "module with a library's name": lambda self, view: min(statistics.CONSTANT, NEW),
     "global array": lambda self, view: min(TABLE[1], NEW),
@@ -125,7 +131,7 @@ def test_a_second_process_compiles_only_what_has_changed_or_cannot_be_known(tmp_
         return {way for way, (_, has_compiled) in outcomes.items() if has_compiled}
 
     all_ways = play("1")
-    assert len(all_ways) == 18
+    assert len(all_ways) == 20
     assert play("1") == NOT_KEPT
     assert play("2") == all_ways
 

@@ -155,3 +155,49 @@ def test_a_record_cannot_pose_as_the_payoffs_metric():
 
     with pytest.raises(ValueError, match="records welfare"):
         evaluate(Boaster, PAIR, payoff=Welfare, runs=1)
+
+
+class PulledMeans:
+    metrics: ClassVar = {"welfare": "higher"}
+
+    def pay(self, world):
+        world.add("welfare", world.means[0, world.arms[0]])
+
+
+class Risky:
+    """One run in twenty stays on the poor arm, so it loses 1.6 on average."""
+
+    def __init__(self, context):
+        self.arm = int(context.rng.random() < 0.05)
+
+    def act(self, observation):
+        return self.arm
+
+
+class Careful:
+    """It loses 0.8 in every run."""
+
+    def __init__(self, context):
+        pass
+
+    def act(self, observation):
+        return int(observation["slot"][0] == 1)
+
+
+def test_a_verdict_on_a_total_allows_for_a_locked_run_that_the_sample_lacks():
+    problem = Problem(means=[0.9, 0.1], n_agents=1, horizon=40, payoff=PulledMeans)
+    verdicts = [
+        compare(Risky, Careful, problem, metric="welfare", max_runs=20, seed=seed)
+        for seed in range(6)
+    ]
+    assert any(verdict.results[0].regret.max() == 0 for verdict in verdicts)
+    assert [verdict.winner for verdict in verdicts] == [None] * 6
+    assert verdicts[0].results[0].random_totals["welfare"] == pytest.approx(20, abs=1)
+
+
+def test_a_total_cannot_take_a_name_of_ours():
+    class Costly(PulledMeans):
+        metrics: ClassVar = {"cost": "lower"}
+
+    with pytest.raises(ValueError, match="cost"):
+        evaluate("random", n_arms=2, horizon=5, payoff=Costly, runs=1)

@@ -42,7 +42,9 @@ def _is_ours(file: str) -> bool:
 
 
 def _classes(policies: Iterable[object]) -> set[type]:
-    return {type(without_sharing(policy)) for policy in policies}
+    """A policy may be a class itself."""
+    plain = map(without_sharing, policies)
+    return {policy if isinstance(policy, type) else type(policy) for policy in plain}
 
 
 def are_built_in(policies: Iterable[object]) -> bool:

@@ -1,6 +1,6 @@
 """What signal-v0, collide-v0 and drift-v0 need, and how much room each task has left.
 
-Run: python docs/tools/room.py    It takes about three minutes.
+Run: python docs/tools/room.py    It takes about three minutes, and writes runs/room.csv.
 
 Everything is tuned on one seed, and scored on the test episodes of the study rl-tasks.
 """
@@ -9,21 +9,19 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from tables import markdown, results_of
+from manual import FOLDER
+from tables import REFERENCES
 
 from baselines import AAELCB, LocalFirst, Tracker
 from fccma2b_env import Problem, Study, evaluate, scenario, vector_env
 from fccma2b_env.policy import BatchContext
-from fccma2b_env.reports.formats import number
+from fccma2b_env.reports.formats import as_csv
 
 Seen = dict[str, Any]
 
-REFERENCES = {"signal-v0": "signaller", "collide-v0": "seated", "drift-v0": "tracker"}
 TEST_SEED = Study.load("rl-tasks").seed
 TUNING_SEED = 11
 RUNS = 1_000
-# They keep a memory of their own, or react to collisions.
-HAVE_IT = {"drift-v0": ("sw-kl-ucb", "glr-kl-ucb"), "collide-v0": ("rho-rand", "mc-top-m")}
 
 
 def plain_scores(seen: Seen, weights: Any, luck: Any) -> Any:
@@ -63,7 +61,8 @@ def best_plain(task: str, cls: type[Plain], n_tried: int = 32, episodes: int = 8
     """By the cross-entropy method."""
     totals = cls is Plain
     rng = np.random.default_rng(TUNING_SEED)
-    env = vector_env(n_tried * episodes, task, observation_mode="dict", running_totals=totals)
+    options = {"observation_mode": "dict", "action_mode": "arm", "running_totals": totals}
+    env = vector_env(n_tried * episodes, task, **options)
     centre = np.array([0.1, 0, 0, 0, 0.2, 0, -2])
     spread = np.array([*[0.2] * 6, 1.5])
     for _ in range(20):
@@ -120,42 +119,15 @@ def controller(task: str) -> float:
     )
 
 
-def best_row(task: str, left_out: tuple[str, ...] = ()) -> tuple[float, str]:
-    rows = results_of("rl-tasks")._matching(results_of("rl-tasks").policies, {"case": task})
-    return min(
-        (float(row.played.regret_with_cost.mean()), row.policy)
-        for row in rows
-        if row.result and row.policy not in ("oracle", *left_out)
-    )
+def searched(task: str) -> float | str:
+    if task not in REFERENCES:
+        return ""
+    return min(score(best_plain(task, cls), task) for cls in (Plain, PlainWithoutTotals))
 
 
 if __name__ == "__main__":
-    references = {}
-    needs = []
-    rooms = []
-    for task, reference in REFERENCES.items():
-        references[task] = score(reference, task)
-        searched = min(score(best_plain(task, cls), task) for cls in (Plain, PlainWithoutTotals))
-        baseline, name = best_row(task, (reference, *HAVE_IT.get(task, ())))
-        needs.append(
-            {
-                "Task": f"`{task}`",
-                "Reference": number(references[task]),
-                "Best baseline without": f"{number(baseline)} (`{name}`)",
-                "Best searched policy without": number(searched),
-                "Ratio": f"{references[task] / min(baseline, searched):.2f}",
-            }
-        )
-    print(markdown(needs), flush=True)
-    for task in Study.load("rl-tasks").cases:
-        best, name = best_row(task)
-        limit = controller(task)
-        rooms.append(
-            {
-                "Task": f"`{task}`",
-                "Best baseline": f"{number(best)} (`{name}`)",
-                "Controller": number(limit),
-                "Room": f"{1 - limit / best:.0%}",
-            }
-        )
-    print(markdown(rooms))
+    rows = [
+        {"task": task, "searched": searched(task), "controller": controller(task)}
+        for task in Study.load("rl-tasks").cases
+    ]
+    (FOLDER / "room.csv").write_text(as_csv(rows), encoding="utf-8")

@@ -34,6 +34,12 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 MARKED = re.compile(r"(<!-- table: (\S+) -->\n\n).*?(\n<!-- end of table -->)", re.DOTALL)
 PRECISION = 0.25
 MOST_NAMED = 4
+# By task, the policies that have the ability which it needs.
+REFERENCES = {
+    "signal-v0": ("signaller",),
+    "collide-v0": ("seated", "rho-rand", "mc-top-m"),
+    "drift-v0": ("tracker", "sw-kl-ucb", "glr-kl-ucb"),
+}
 
 
 @functools.cache
@@ -193,10 +199,36 @@ def headline() -> str:
     )
 
 
+def stored_rows(file: str) -> list[dict[str, str]]:
+    return [*csv.DictReader((FOLDER / file).read_text(encoding="utf-8").splitlines())]
+
+
+def room() -> str:
+    """From what room.py has found, and the shipped runs."""
+    rows = []
+    for found in stored_rows("room.csv"):
+        task = found["task"]
+        standings = standings_of("rl-tasks")[task]
+        means = {job.policy: job.played.regret_with_cost.mean() for job in standings.jobs}
+        without = ""
+        if task in REFERENCES:
+            lacking = [mean for policy, mean in means.items() if policy not in REFERENCES[task]]
+            without = number(min(*lacking, float(found["searched"])))
+        rows.append(
+            {
+                "Task": f"`{task}`",
+                "Best without the ability": without,
+                "Best baseline": number(min(means.values())),
+                "Controller": number(float(found["controller"])),
+            }
+        )
+    return markdown(rows)
+
+
 def mappo() -> str:
     """From the `scores.csv` of the commands in docs/tasks.md."""
     rows = []
-    for score in csv.DictReader((FOLDER / "mappo.csv").read_text(encoding="utf-8").splitlines()):
+    for score in stored_rows("mappo.csv"):
         mean, low, high = (
             number(float(score[f"regret_with_cost_{end}"]))
             for end in ("mean", "safe_low", "safe_high")
@@ -227,6 +259,7 @@ TABLES: dict[str, Callable[[], str]] = {
     "losses": losses,
     "headline": headline,
     "mappo": mappo,
+    "room": room,
     "malicious": partial(sweep, "malicious", "case", "honest_regret"),
     "variants": partial(sweep, "variants", "case"),
     **{study: partial(of_model, study) for study in models.ROWS},

@@ -135,10 +135,10 @@ def _play(plan: StudyPlan, out: Path, how: Playing, progress: TerminalProgress) 
     from fccma2b_env.reports import look, plots
 
     with look.house_style():
-        figure = next(plots.curve_plots(results, look.Look().of(results))).figure
+        figure = plots.overview(results)
         write_atomically(out / "regret.png", look.as_bytes(figure, "png"))
     more = _as_typed(["fccma2b", "report", str(out)])
-    say(f"\nWrote summary.csv and regret.png into {out}. For all tables and figures:")
+    say(f"\nWrote summary.csv and regret.png into {out}. For more:")
     console.print(more)
     if failures:
         raise RuntimeError("\n".join([*failures, f"See {out / FAILURES}."]))

@@ -6,6 +6,7 @@ from typing import Any
 from fccma2b_env.cli.console import MOST_ROWS, say, show_table, warn
 from fccma2b_env.metrics.definitions import REGRET, SAFE, Metric
 from fccma2b_env.metrics.verdicts import FLOOR_MARGIN, beats_floor
+from fccma2b_env.problem.description import counted
 from fccma2b_env.reports import rankings, sentences, tables
 from fccma2b_env.reports.columns import Rows, UsersColumn
 from fccma2b_env.reports.comparison import Comparison, JobResult, point_name
@@ -73,7 +74,8 @@ def _show_points(results: StudyResults) -> None:
         leaders = {job for standings in by_point for job in standings.jobs[:n_leaders]}
         chosen = [job for job in jobs if job in leaders or job.policy in users][:MOST_ROWS]
         title = f"{len(chosen):,} of the {len(jobs):,} rows of summary.csv"
-        title += f", with the best {n_leaders} at each point" if n_leaders else ""
+        if n_leaders:
+            title += f", with {counted(n_leaders, 'leader')} at each point"
         jobs = chosen
     ranks = {job: rank for standings in by_point for rank, job in enumerate(standings.jobs)}
     jobs.sort(key=lambda job: (job.point, ranks.get(job, len(ranks))))

@@ -18,12 +18,14 @@ from fccma2b_env.reports.labels import name_points
 from fccma2b_env.reports.look import Look
 from fccma2b_env.reports.overlays import draw_theory
 from fccma2b_env.reports.point_settings import along
-from fccma2b_env.reports.rankings import Standings
+from fccma2b_env.reports.rankings import Standings, ranking_of
 from fccma2b_env.reports.ticks import short_name
 
 _MOST_PANELS = 48  # of one kind; the tables hold every point
 _MOST_DODGED = 60
 _MOST_POLICIES = 15  # in one legend
+_CROWD = 10  # more policies than a reader can follow in one figure
+_LEADERS = 7
 _ALIKE = 3  # the ratio of heights within which panels share a scale
 _CURVES = {"regret": "regret", "worst-agent": "worst_agent_regret", "message-curves": "messages"}
 
@@ -51,6 +53,17 @@ def all_plots(results: Comparison, look: Look) -> Iterator[Plot]:
             yield Plot(name + suffix, caption + note, figure)
     yield from _message_plots(results, look, metric)
     yield from _rank_plots(results, look)
+
+
+def overview(results: Comparison) -> Figure:
+    """Regret over time, in one figure. Of a crowd, it has the leaders and the user's policies."""
+    look = Look().of(results)
+    leaders = ranking_of(results).policies[:_LEADERS] if len(results.policies) > _CROWD else []
+    if not leaders:
+        return next(curve_plots(results, look)).figure
+    figure = next(curve_plots(results._only([*leaders, *look.users_policies]), look)).figure
+    figure.suptitle(f"The leaders among {len(results.policies)} policies; the report has all")
+    return figure
 
 
 def _plots_with_a_legend(results: Comparison, look: Look, metric: Metric) -> Iterator[Plot]:

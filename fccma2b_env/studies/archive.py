@@ -32,6 +32,8 @@ _LEFT_OUT = {
     *BY_NAME,
     *ANSWER_METRICS,
 }
+# In a plane, neither a byte's place nor the byte before it says much about it.
+_PACKING = {"id": lzma.FILTER_LZMA2, "preset": 9 | lzma.PRESET_EXTREME, "lc": 0, "pb": 0}
 _BITS_OF_A_BAND = 7  # of the 23 in a float's fraction; enough to draw it
 
 
@@ -99,7 +101,7 @@ class Archive:
                 planes[f"{key}/{name}"] = items.T.copy()
         index = json.dumps({"labels": self.labels, "code": self.code, "entries": described})
         np.savez(buffer := io.BytesIO(), index=np.frombuffer(index.encode(), np.uint8), **planes)  # type: ignore[arg-type]
-        return lzma.compress(buffer.getvalue(), preset=9)
+        return lzma.compress(buffer.getvalue(), filters=[_PACKING])
 
     @classmethod
     def read(cls, path: Path) -> Self:

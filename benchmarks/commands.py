@@ -125,14 +125,14 @@ def responses() -> None:
         for n in "12":
             process = command(folder, "run", "--set", "horizon=100_000_000", "--workers", n)
             lines = (line for line in process.stdout or () if re.search(r" of \d+ runs", line))
-            moments = [time.perf_counter() for _ in zip(range(8), lines, strict=False)]
+            moments = [time.perf_counter() for _ in zip(range(3), lines, strict=False)]
             os.killpg(process.pid, signal.SIGINT)
             process.wait()
             gap = np.diff(moments).max()
             answer = time.perf_counter() - moments[-1]
             show(
                 f"Inside one long episode, `--workers {n}`",
-                f"progress every {gap:.1f} s, Ctrl-C in {answer:.1f} s",
+                f"progress within {gap:.1f} s, Ctrl-C in {answer:.1f} s",
             )
         request = "run --set periods=1 --set n_agents=5000 --set n_arms=10000 --set delay=1"
         start = time.perf_counter()

@@ -9,7 +9,6 @@ import shlex
 import signal
 import subprocess
 import sys
-import threading
 import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -88,8 +87,8 @@ def _stoppable(out: Path, takes_resume: bool = True) -> Iterator[TerminalProgres
         advice = _how_to_go_on(takes_resume and progress.has_begun)
         kept = wrapped(f"Stopped. Finished runs are kept in {out}.")
         print(kept, advice, sep="\n", file=sys.stderr, flush=True)
-        if threading.active_count() > 1:
-            os._exit(130)  # a thread may be inside the compiler
+        if progress.is_compiling:
+            os._exit(130)  # Python cannot shut down around a thread inside the compiler
         sys.exit(130)
     except Exception as error:
         if progress.has_begun:

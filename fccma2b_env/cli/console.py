@@ -101,6 +101,7 @@ class TerminalProgress(Progress):
         (self._task,) = self._bar.tasks
         self._started = self._next_line = time.monotonic()
         self.has_begun = False
+        self.is_compiling = False
 
     def __enter__(self) -> Self:
         return self
@@ -121,9 +122,11 @@ class TerminalProgress(Progress):
     def prepare(self, policies: Iterable[Policy]) -> None:
         # The compiler does not stop for Ctrl-C, so it works in a thread while this one listens.
         thread = threading.Thread(target=warm_up, args=(policies,), daemon=True)
+        self.is_compiling = True
         thread.start()
         while thread.is_alive():
             thread.join(0.1)
+        self.is_compiling = False
         if console.is_terminal:
             self._bar.start()
 

@@ -161,7 +161,8 @@ def _warn_of_floor(results: StudyResults) -> None:
     advice = "Try more runs or a longer horizon."
     if any("alpha" in job.stored["parameters"] for job in hopeless[0] if job.result):
         advice = "Try more runs, a longer horizon or a smaller α, as in --set alpha=0.02."
-    warn(f"No policy is clearly {FLOOR_MARGIN:.0%} better than random pulls{where}. {advice}")
+    margin = f"none is clearly {FLOOR_MARGIN:.0%} better than random pulls"
+    warn(f"No policy beats the random floor{where}: {margin}. {advice}")
 
 
 def _none_beats_the_floor(jobs: Sequence[JobResult]) -> bool:

@@ -12,6 +12,7 @@ from fccma2b_env.reports.rankings import Standings, ranking_of
 from fccma2b_env.reports.sentences import listed, verdict
 
 _MOST_POINTS_IN_FULL = 3
+_MOST_POINTS_WITH_NAMES = 5  # beyond that, rivals are only counted
 
 
 def findings(results: Comparison, most_points: int, most_named: int) -> list[str]:
@@ -76,7 +77,10 @@ def _about(
     for standings in by_point:
         one = standings.policies.index(label)
         place = standings.place(one)
-        sentence = _place_of(label, place, standings.policies, most_named)
+        if len(by_point) > _MOST_POINTS_WITH_NAMES:
+            sentence = _counted_place_of(label, place)
+        else:
+            sentence = _place_of(label, place, standings.policies, most_named)
         yield _at(standings, sentence + _doubts(standings, place.beats) + _outlook(standings, one))
         if len(by_point) <= _MOST_POINTS_IN_FULL:
             best = 1 if one == 0 else 0
@@ -101,6 +105,13 @@ def _place_of(label: str, place: Place, policies: Sequence[str], most_named: int
         if rivals:
             sentences.append(f"{words} {_names(policies, rivals, most_named)}.")
     return " ".join(sentences)
+
+
+def _counted_place_of(label: str, place: Place) -> str:
+    return (
+        f"{label} beats {len(place.beats)}, loses to {len(place.loses_to)}, and cannot be told "
+        f"from {len(place.undecided)}."
+    )
 
 
 def _outlook(standings: Standings, one: int) -> str:

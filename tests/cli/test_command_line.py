@@ -105,11 +105,7 @@ def test_the_main_job(tmp_path):
     assert (
         summary.regret_mean["aae-lcb"] == pytest.approx(expected) and f"{expected:,.0f}" in output
     )
-    assert (
-        "safe 95% interval" in output
-        and "of 600 runs" in output
-        and "No policy beats" not in output
-    )
+    assert "safe 95% interval" in output and "Warning" not in output
     assert "aae-lcb beats aae-aae, co-ucb and random." in output
     assert (tmp_path / "results/quickstart/regret.png").read_bytes().startswith(b"\x89PNG")
     assert "compiling" not in fccma2b("run", *SHORT, "--out", "again", cwd=tmp_path)

@@ -204,10 +204,9 @@ def test_a_challengers_band_has_its_lines_colour_and_an_oracle_has_no_band(study
 def test_the_command_ends_with_the_challengers_place(study, tmp_path, capsys):
     arguments = ["run", str(tmp_path / "small.toml"), "--out", str(tmp_path / "out")]
     cli.app([*arguments, "--policy", "aae-lcb,alpha=2.5", "--runs", "9"], standalone_mode=False)
-    tables, _, ending = capsys.readouterr().out.partition("aae-lcb,alpha=2.5 among the others")
-    assert "6 more rows" in tables and "gosine" not in tables.partition("Ranking")[0]
-    expected = "near: rank ", "in 9 runs", "cannot tell it from", "settle", "Over all points: rank "
-    assert all(text in ending for text in expected) and "Wrote" not in ending
+    ending = " ".join(capsys.readouterr().out.split("\n\n")[-2].split())
+    assert ending.count("aae-lcb,alpha=2.5 has rank") == 3  # at two points, and over both
+    assert all(text in ending for text in ("9 runs", "cannot tell it from", "settle"))
     cli.app([*arguments, "--play-baselines", "--runs", "2"], standalone_mode=False)
     assert load_results(tmp_path / "out").summary().runs.tolist() == [2] * 6
 

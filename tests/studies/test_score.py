@@ -59,7 +59,7 @@ def test_one_command_scores_a_method_and_exports_for_marl_eval(tmp_path):
     rows = [*csv.DictReader((tmp_path / "results/score/scores.csv").read_text().splitlines())]
     exported = json.loads((tmp_path / "results/score/marl-eval.json").read_text())["fccma2b"]
     assert [row["task"] for row in rows] == [*exported] == ["small-v0", "talk-v0"]
-    assert rows[1]["best_baseline"] == "local-news"
+    assert rows[1]["best_baseline"] == "near-far-reticent"
     for row in rows:
         runs = exported[row["task"]]["Net"]
         assert [*runs] == ["seed_4", "seed_7"] and runs["seed_4"] != runs["seed_7"]

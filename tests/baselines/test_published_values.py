@@ -124,7 +124,9 @@ def test_flipping_makes_regret_linear_unless_the_rule_is_robust(tmp_path):
     holders = np.bincount(np.concatenate(study.problem["local_arms"][:8]))
     assert holders.min() >= 5 and set(study.cases["flip"]["malicious"]) == {"8", "9"}
     results = run_study(
-        Study(**vars(study) | {"cases": {"flip": study.cases["flip"]}}), tmp_path, workers=1
+        Study(**vars(study) | {"cases": {"flip": study.cases["flip"]}, "runs": 20}),
+        tmp_path,
+        workers=1,
     )
 
     def growth(policy):

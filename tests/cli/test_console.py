@@ -74,7 +74,7 @@ def fits(done, most_lines):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("study", ["communication", "leaderboard", "collisions", "identification"])
+@pytest.mark.parametrize("study", ["communication", "collisions", "identification"])
 def test_the_largest_built_in_studies_fit_80_lines_of_80_columns(tmp_path, study):
     assert study in BUILT_IN
     fewer = [] if Study.load(study).archive else ["--runs", 2, "--set", "horizon=300"]

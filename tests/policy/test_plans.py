@@ -39,7 +39,8 @@ class Planner:
 
     def on_message(self, message, observation):
         self.note(observation)
-        if self.rng.random() < 0.2:
+        # Under late feedback, the twin could not tell whether its pull was made before this.
+        if self.rng.random() < 0.2 and not self.context.feedback_delay:
             self.cancel()
 
     def cancel(self):
@@ -50,15 +51,18 @@ class Twin(Planner):
     def __init__(self, context):
         super().__init__(context)
         self.queue = []
+        self.ends_plan = {}  # by slot
 
     def act(self, observation):
         if not self.queue:
             plan = super().act(observation)
             self.queue = [*plan.arms] * plan.repeats if isinstance(plan, Plan) else [plan]
+        self.ends_plan[observation["slot"][0]] = len(self.queue) == 1
         return self.queue.pop(0)
 
     def after_pull(self, observation):
-        if not self.queue:
+        delay = self.context.feedback_delay
+        if self.ends_plan[observation["slot"][0] - delay] if delay else not self.queue:
             super().after_pull(observation)
 
     def cancel(self):

@@ -45,9 +45,8 @@ def test_every_setting_is_in_the_signature_the_docstring_and_the_manual():
     assert set(names) == {name for name in vars(Problem()) if name[0] != "_"} - {"given"}
     manual = (ROOT / "docs/problems.md").read_text(encoding="utf-8")
     for name in names:
-        assert (
-            re.search(rf"^    {name}: \S", Problem.__doc__, re.MULTILINE) and f"`{name}`" in manual
-        )
+        assert re.search(rf"^    {name}: \S", Problem.__doc__, re.MULTILINE)
+        assert re.search(rf"`{name}[`=]", manual), name
 
 
 def test_a_setting_takes_no_fast_path_unless_it_says_so(monkeypatch):

@@ -67,6 +67,7 @@ def suiting(policy, problem):
     """The problem, or as much of it as a shipped policy's assumptions allow."""
     simpler = [
         {"vary": None, "reward_distribution": None, "reward_sd": None},
+        {"feedback_delay": None, "uptime": None},
         {"local_arms": None, "arms_per_agent": problem.n_arms},
         {"noise": None, "malicious": None, "loss": None, "present": None},
         {"periods": None, "rates": None, "schedule": None, "activation": None},

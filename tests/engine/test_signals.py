@@ -39,6 +39,7 @@ def test_the_options_agree_with_the_naive_simulator(settings, seed, signals, tot
     options["reward_mode"] = "earned"
     if signals:  # a liar's symbols are refused, and noise is not
         settings = without_distortion(settings) | {"noise": settings.get("noise", 0)}
+        settings.pop("feedback_delay", None)  # symbols are refused with it
     env, n_agents = parallel_env(**settings, **options), settings["n_agents"]
     observations, _ = env.reset(seed=seed)
     naive = Naive(settings, env.instance, ["own"] * n_agents if signals else None)

@@ -228,6 +228,8 @@ def chart(
         drawing.scale(plot, "x", [point.x for point in points])
         drawing.scale(plot, "y", [point.y for point in points])
     plot.set_ylabel(drawing.as_text(look.axis_title(metric)))
+    drawing.name_the_scale(plot.xaxis)
+    drawing.name_the_scale(plot.yaxis)
     if plot.get_legend_handles_labels()[0]:
         plot.legend()
     if points:

@@ -148,6 +148,7 @@ def curve_plots(
         for axes, jobs in parts.items():
             heights += draw_theory(axes, results, jobs) if has_theory else []
             heights += charts.draw_curves(axes, jobs, metric, look)
+            drawing.name_the_scale(axes.xaxis)
         heights = [height for height in heights if height != 0]
         if is_linear:
             _scale_regrets(parts, heights, metric, look)
@@ -183,6 +184,8 @@ def _sweep_plots(
     ):
         means = [charts.draw_sweep(*part, key, metric, look) for part in parts.items()]
         drawing.scale_heights([*parts], np.concatenate(means), chosen=look.yscale)
+        for axes in parts:
+            drawing.name_the_scale(axes.xaxis)
         drawing.add_legend(plot.figure)
         yield plot
 

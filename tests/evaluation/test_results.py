@@ -160,6 +160,15 @@ def test_a_plot_keeps_the_users_log_scale_and_order_of_policies():
     assert plot.get_yscale() == "log" and [*drawn(plot)] == ["co-ucb", "random"]
 
 
+def test_an_axis_that_becomes_logarithmic_says_so():
+    study = Study(problem=TWO, policies=["random"], sweep={"horizon": [10, 1_000]}, runs=2)
+    results = run_study(study)
+    wide = results.plot(x="horizon")
+    assert wide.get_xscale() == "log" and "log scale" in wide.get_xlabel()
+    assert wide.get_yscale() == "log" and "log scale" in wide.get_ylabel()
+    assert "log scale" not in results.plot(horizon=10).get_ylabel()
+
+
 def test_results_share_one_axes_under_their_own_names():
     plot = evaluate("co-ucb", TWO).plot()
     evaluate(AAELCB(alpha=0.5), TWO).plot(ax=plot)

@@ -219,7 +219,8 @@ class StudyResults(Comparison):
             width: Of each figure, in inches.
             xscale: "linear" or "log"; by default whichever suits the values.
             yscale: The same, upwards.
-            metric: What the figures of sweeps and of messages show in place of regret.
+            metric: What the figures of sweeps and of messages show in place of regret. A study
+                that ranks by a payoff's own metric shows that.
             band: "safe", for safe 95% intervals in figures and `table.tex`, or "standard_error".
             x: A numeric setting against which to draw the cases.
             labels: New names in the figures and tables. The CSV files keep the old ones.
@@ -231,6 +232,9 @@ class StudyResults(Comparison):
         from fccma2b_env.reports.look import Look
         from fccma2b_env.reports.page import PAGE, report_files
 
+        ranked = self._metrics.get(self._ranked_metrics[0].name)
+        if metric is None and ranked and ranked.is_total:
+            metric = ranked.name
         scales: dict[str, Any] = {"width": width, "xscale": xscale, "yscale": yscale}
         look = Look(
             theory=theory, metric=metric, band=band, x=x, names=self._names(labels), **scales

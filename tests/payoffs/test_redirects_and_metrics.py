@@ -4,6 +4,7 @@ import pickle
 from typing import ClassVar
 
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import CompiledSlipping, Slipping, assert_same_runs
 
@@ -20,9 +21,6 @@ from fccma2b_env import (
     trace,
     tune,
 )
-from fccma2b_env.reports.look import Look
-from fccma2b_env.reports.plots import _plots_with_a_legend
-from fccma2b_env.reports.rankings import Standings
 
 
 @compiled_policy
@@ -119,13 +117,12 @@ def test_a_study_stores_ranks_and_draws_a_total(tmp_path):
     played = run_study(study, tmp_path, workers=1)
     results = load_results(tmp_path)
     assert_same_runs(played.result("good"), results.result("good"))
-    assert [job.policy for job in Standings(results._jobs, results._ranked_metrics[0]).jobs] == [
-        "good",
-        "poor",
-    ]
-    assert "welfare" in results.latex(metrics=["welfare"])
-    plots = _plots_with_a_legend(results, Look(), results._ranked_metrics[0])
-    assert any(plot.caption.startswith("welfare so far") for plot in plots)
+    page = results.report()
+    ranks = pd.read_csv(page.with_name("ranks.csv"), index_col="policy")
+    assert ranks.rank_by_welfare.to_dict() == {"good": 1, "poor": 2}
+    assert "welfare" in page.with_name("table.tex").read_text()
+    assert "welfare so far" in page.read_text()
+    assert "welfare against messages" in page.read_text()
 
 
 def adding(name, value, is_compiled):

@@ -1,6 +1,7 @@
 """What `fccma2b run` prints of a study, before it is played and after. The files have the rest."""
 
 from collections.abc import Iterator, Sequence
+from statistics import fmean
 from typing import Any
 
 from fccma2b_env.cli.console import MOST_ROWS, say, show_table, warn
@@ -21,6 +22,7 @@ _MOST_POINTS_WITH_VERDICTS = 12
 _MOST_NAMED = 3
 _MOST_KEYS = 2  # that get a column each
 _COLUMNS_NEEDED = 4  # the policy, its runs, its mean and the interval
+_TRAFFIC = ("messages", "numbers", "hops")
 _ONLY_IN_FILES = {
     *("numbers_mean", "hops_mean", "regret_standard_error", "regret_tail"),
     *("unsuited", "unranked", "doubt"),
@@ -126,10 +128,26 @@ def _possible_ranks(job: JobResult, standings: rankings.Standings) -> dict[str, 
 def _show_ranking(results: StudyResults) -> None:
     ranking = rankings.ranking_rows(results)
     users = results._users_policies
-    rows = [row for place, row in enumerate(ranking) if place < _LEADERS or row["policy"] in users]
+    rows = [
+        _with_traffic(row, results)
+        for place, row in enumerate(ranking)
+        if place < _LEADERS or row["policy"] in users
+    ]
     if rows:
         title = f"Ranking of the {len(ranking)} policies that are ranked at every point"
         show_table(readable(rows), title + (": the leaders" if len(rows) < len(ranking) else ""))
+
+
+def _with_traffic(row: dict[str, Any], results: StudyResults) -> dict[str, Any]:
+    """Where a study also ranks by messages, those take the place of how often a policy is best."""
+    traffic = [metric for metric in results._ranked_metrics[1:] if metric.name in _TRAFFIC]
+    if not traffic:
+        return row
+    jobs = [job for job in results._jobs if job.policy == row["policy"]]
+    average = fmean(traffic[0].sample(job.result).mean for job in jobs)
+    cells = [*row.items()]
+    cells[[*row].index("times_best")] = (f"average_{traffic[0].name}", average)
+    return dict(cells)
 
 
 def _remarks(results: StudyResults) -> Iterator[str]:

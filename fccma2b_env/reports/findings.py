@@ -21,6 +21,7 @@ def findings(results: Comparison, most_points: int, most_named: int) -> list[str
     by_point = [standings for standings in by_point if len(standings.jobs) > 1]
     subjects = results._users_policies
     found = [line for label in subjects for line in _about(label, results, by_point, most_named)]
+    found = [*dict.fromkeys(found)]  # two of the user's may have the same verdict
     found = found or [*_about_leaders(by_point, most_named)]
     if found and len(results.points) > most_points:
         found.append(f"That is for the first {most_points} of {len(results.points):,} points.")

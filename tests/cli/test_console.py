@@ -1,5 +1,7 @@
 """What the command line prints fits a terminal, and says what matters to the user."""
 
+import functools
+
 import pytest
 from helpers import COMMAND, run
 from rich.cells import cell_len
@@ -14,11 +16,11 @@ SMALL = {"n_arms": 4, "n_agents": 2, "arms_per_agent": 2, "horizon": 300}
 
 
 class Stubborn:
-    def __init__(self, context):
-        pass
+    def __init__(self, context, arm=0):
+        self.arm = arm
 
     def act(self, observation):
-        return 0
+        return self.arm
 
 
 @pytest.fixture
@@ -48,6 +50,14 @@ def test_the_sentences_are_about_the_users_policy(printed):
     sentences = text.split("\n\n")[-1].splitlines()
     assert len(sentences) == 2 and all("mine" in sentence for sentence in sentences)
     assert "thompson beats mine" in sentences[1]
+
+
+def test_a_verdict_between_two_of_the_users_policies_is_given_once(printed):
+    policies = {"mine": Stubborn, "other": functools.partial(Stubborn, arm=1)}
+    problem = {"means": [0.9, 0.1], "n_agents": 1, "horizon": 100}
+    results = run_study(Study(problem=problem, policies=policies, runs=40), workers=1)
+    lines = printed(summaries.show_results, results, width=1000)
+    assert sum("mine beats other" in line for line in lines) == 1
 
 
 def test_policies_that_do_not_apply_share_a_line_and_the_floor_has_one_warning(printed):
@@ -95,3 +105,17 @@ def test_many_swept_keys_cannot_push_out_the_regret(printed):
     lines = printed(summaries.show_results, results)
     assert max(map(len, lines)) <= 80
     assert f" {number(results.summary().regret_mean[0])} " in "".join(lines)
+
+
+def test_a_ranking_by_messages_too_shows_them(printed):
+    problem = SMALL | {"arms_per_agent": 4}
+    study = Study(
+        problem=problem,
+        policies=["thompson", "solo-ucb"],
+        sweep={"horizon": [100, 300]},
+        ranked=["regret", "messages"],
+        runs=3,
+    )
+    lines = printed(summaries.show_results, run_study(study, workers=1))
+    (row,) = [line.split() for line in lines if line.split()[:2] == ["1", "thompson"]][-1:]
+    assert row[3] == "400"  # two agents tell each other of every pull, in 200 slots on average

@@ -3,8 +3,8 @@
 One short episode is recorded. Then an agent is played again alone, on its own observations and
 messages, and must act as it did. A batched one is alone when every row is a copy of its own.
 
-A policy that draws from a generator of its own making also acts otherwise. So it is blamed only for
-a call that always ends one way beside its teammates, and never that way without them.
+Luck that is not the context's can also make it act otherwise. So it is blamed only if more replays
+show a difference that chance cannot explain.
 """
 
 import contextlib
@@ -20,6 +20,7 @@ from fccma2b_env.engine.comms.routes import Routes
 from fccma2b_env.engine.simulator import Simulator
 from fccma2b_env.engine.spec import EpisodeSpec, agent_name
 from fccma2b_env.evaluation.saved_state import SavedState
+from fccma2b_env.evaluation.two_samples import Replays, telling_call
 from fccma2b_env.players.player import Player, PlayerMaker
 from fccma2b_env.players.runner import EpisodeRunner
 from fccma2b_env.policy.compiled import is_compiled
@@ -39,7 +40,6 @@ from fccma2b_env.problem.seeds import reference_seeds
 _MOST_CALLS = 4_000
 _MOST_CELLS = 3_000_000  # arms, over all recorded observations
 _MOST_DECISIONS = 1_000_000  # plans play many for one call
-_N_CONFIRMATIONS = 16  # chance alone passes them at one call in 2³²
 _MOST_SUSPECT_CALLS = 200
 
 
@@ -99,7 +99,7 @@ class _Trial:
         self._instance = problem.instance(reference_seeds(1)[0])
         self.state = SavedState([*distinct(team), self._instance.problem.payoff])
         self._calls: list[_Call] = []
-        self._outcomes: list[dict[int, Any]] = []  # of each call, by agent
+        self._outcomes: list[dict[int, str]] = []  # of each call, by agent
 
     @property
     def deciders(self) -> list[int]:
@@ -168,15 +168,19 @@ class _Trial:
         alone = self._again(agent, max(recorded), is_alone=True, attempt=0)
         differing = (number for number in recorded if alone.get(number) != recorded[number])
         suspect = [*itertools.islice(differing, _MOST_SUSPECT_CALLS)]
-        for attempt, is_alone in itertools.product(range(1, 1 + _N_CONFIRMATIONS), (True, False)):
-            if not suspect:
-                return None
-            again = self._again(agent, suspect[-1], is_alone, attempt)
-            as_recorded = {number for number in suspect if again.get(number) == recorded[number]}
-            suspect = sorted({*suspect} - as_recorded if is_alone else as_recorded)
-        return self._calls[suspect[0]].slot if suspect else None
+        if not suspect:
+            return None
+        replays = (
+            Replays(
+                beside=self._again(agent, suspect[-1], is_alone=False, attempt=attempt),
+                alone=self._again(agent, suspect[-1], is_alone=True, attempt=attempt + 1),
+            )
+            for attempt in itertools.count(1, step=2)
+        )
+        number = telling_call(Replays(recorded, alone), replays)
+        return None if number is None else self._calls[number].slot
 
-    def _again(self, agent: int, last: int, is_alone: bool, attempt: int) -> dict[int, Any]:
+    def _again(self, agent: int, last: int, is_alone: bool, attempt: int) -> dict[int, str]:
         """The agent's outcomes by call, up to the last or until a call raises."""
         outcomes = {}
         with contextlib.suppress(Exception, SystemExit):
@@ -238,13 +242,13 @@ def _copied(argument: Any) -> Any:
     return copy.deepcopy(argument)
 
 
-def _outcome(player: Player, call: _Call, returned: object, agent: int) -> Any:
-    """What an agent did in a call, as plain values: its action, and its answer so far."""
+def _outcome(player: Player, call: _Call, returned: object, agent: int) -> str:
+    """What an agent did in a call, as text that can be compared: its action, and its answer."""
     if player.batched:
-        return np.asarray(returned)[agent].tolist()
+        return repr(np.asarray(returned)[agent].tolist())
     answer = player.backend.answers and int(player.backend.answers.arms[agent])
     if call.method != "act":
-        return [answer]
+        return repr([answer])
     if isinstance(returned, Plan):
-        return [answer, np.asarray(returned.arms).tolist(), returned.repeats]
-    return [answer, np.asarray(returned).tolist()]
+        return repr([answer, np.asarray(returned.arms).tolist(), returned.repeats])
+    return repr([answer, np.asarray(returned).tolist()])

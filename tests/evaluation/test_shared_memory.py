@@ -1,6 +1,7 @@
 """Agents that learn of one another outside the channel are refused, and no others."""
 
 import functools
+import itertools
 import random
 import tempfile
 
@@ -16,6 +17,17 @@ from fccma2b_env.policy.registry import as_team
 
 PROBLEM = Problem(n_arms=8, arms_per_agent=2, n_agents=4, horizon=120, sharing="none")
 BOARD = {}
+SEEDS = itertools.count()
+
+
+@pytest.fixture(autouse=True)
+def _the_same_seeds_for_each_test(monkeypatch):
+    monkeypatch.setitem(globals(), "SEEDS", itertools.count())
+
+
+def fresh_generator():
+    """As `default_rng()` is to the trial, which can neither seed it nor wind it back."""
+    return np.random.default_rng(next(SEEDS))
 
 
 class Honest:
@@ -59,12 +71,12 @@ class Global(Honest):
 
 class Unseeded(Honest):
     def luck(self):
-        return 0.1 * np.random.default_rng().random(8)
+        return 0.1 * fresh_generator().random(8)
 
 
 class RarelyUnseeded(Honest):
     def luck(self):
-        return 9 * np.eye(8)[0] * (random.SystemRandom().random() < 0.01)
+        return 9 * np.eye(8)[0] * (fresh_generator().random() < 0.01)
 
 
 class GlobalLuck(Honest):
@@ -84,6 +96,31 @@ class SharingAndUnseeded(NeverCleared, Unseeded):
 
 
 class SharingAndGlobalLuck(Cleared, GlobalLuck):
+    pass
+
+
+class Sampling(Honest):
+    """Thompson sampling, in which hardly any call has a certain outcome."""
+
+    def generator(self):
+        return np.random
+
+    def act(self, seen):
+        super().act(seen)
+        sums, counts = self.table
+        return self.generator().beta(1 + sums, 1 + counts - sums).argmax()
+
+
+class SamplingUnseeded(Sampling):
+    def generator(self):
+        return fresh_generator()
+
+
+class SharingAndSampling(Cleared, Sampling):
+    pass
+
+
+class SharingAndSamplingUnseeded(Cleared, SamplingUnseeded):
     pass
 
 
@@ -137,6 +174,7 @@ class RowsWithGlobalLuck(Rows):
 
 POOLED = functools.partial(Rows, pools_from=100)
 CHEATS = [Cleared, NeverCleared, Global, Factory, SharingAndUnseeded, SharingAndGlobalLuck]
+CHEATS += [SharingAndSampling, SharingAndSamplingUnseeded]
 CHEATS += [SharedAnswer, POOLED, with_sharing(Cleared, "none"), [Cleared, Cleared, Rows, "imed"]]
 
 
@@ -150,6 +188,7 @@ def test_agents_that_share_memory_are_refused(policy):
     "policy",
     [
         *(Honest, Unseeded, RarelyUnseeded, GlobalLuck, Reseeding, Rows, RowsWithGlobalLuck),
+        *(Sampling, SamplingUnseeded),
         *(pinned_0_2.Speaker, pinned_0_2.Broadcaster, pinned_0_2.BatchedAddresser),
         [Rows, Honest, Rows, "imed"],
     ],

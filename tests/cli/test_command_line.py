@@ -46,7 +46,7 @@ mine = { use = "mine:Greedy", nap = 0.01 }
 
 
 def fccma2b(*arguments, cwd):
-    done = run(COMMAND, *arguments, cwd=cwd, PYTHONDONTWRITEBYTECODE="1")
+    done = run(COMMAND, *arguments, cwd=cwd)
     assert done.returncode == 0, done.stderr
     return done.stdout
 

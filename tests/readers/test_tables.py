@@ -205,7 +205,7 @@ def test_skipped_rows_are_counted_and_reported(save, rows, sentence):
 @pytest.mark.parametrize(
     ("text", "sentence", "n_arms"),
     [
-        ("a,s,n\nA,1,4\nB,,10\nC,0,5\n", "No row is left for 'B'", 2),
+        ("a,s,n\nA,1,4\nB,0,0\nC,0,5\n", "No row is left for 'B'", 2),
         ("a,s,n,year\nA,1,4,2020\nB,10,2021\n", "shorter than the header, from row 3", 2),
     ],
 )
@@ -213,6 +213,18 @@ def test_lost_arms_and_short_rows_are_pointed_out(save, text, sentence, n_arms):
     with pytest.warns(UserWarning) as caught:
         assert from_table(save(text), **COUNTS).n_arms == n_arms
     assert sentence in str(caught[-1].message)
+
+
+@pytest.mark.parametrize("row", ["B,,10", "B,3,"])
+def test_an_arm_with_half_a_count_is_left_out_only_on_request(save, row):
+    path = save(f"a,s,n\nA,1,4\n{row}\nC,0,5\n")
+    with pytest.raises(ValueError, match=r"(?i)row 3.*missing="):
+        from_table(path, **COUNTS)
+    with pytest.warns(UserWarning):
+        assert means(from_table(path, missing="", **COUNTS)) == {"A": 0.25, "C": 0}
+    with pytest.warns(UserWarning):
+        problem = from_table(save(f"a,s,n\nA,1,4\n{row}\nB,1,2\nC,0,5\n"), **COUNTS)
+    assert means(problem) == {"A": 0.25, "B": 0.5, "C": 0}
 
 
 CROWDS = {

@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from fccma2b_env.problem import checks
 from fccma2b_env.problem.description import counted
@@ -52,7 +53,10 @@ def records(data: Columns, at: Any, results: list[int], options: Any, readers: A
         above = data[result] > data[counts[0]]
         reason = f"successes are more than the row's {data[counts[0]][above.argmax()]:.12g} trials"
         data.refuse(above, result, f"{reason}. Correct the row, or swap the columns")
-    data.skip_blank(arms + counts)
+    data.skip_blank(arms)
+    if at.trials and options.missing is None:
+        _refuse_half_counted_arms(data, arms, result, counts[0])
+    data.skip_blank(counts)
     for column in counts:
         data.skip(data[column] == 0, "0 trials")
     if options.missing is None and (np.isnan(data[result]).any() or (has_blanks and options.wide)):
@@ -136,6 +140,16 @@ def _refuse_blanks_for_zeros(data: Columns, column: int, are_counts: bool) -> No
             f"The results in {data.table.name} have blanks and no 0, so a blank may mean 0. If so, "
             f"give merge={{{name!r}: {{'': 0}}}}, for each such column; to skip them, missing=''."
         )
+
+
+def _refuse_half_counted_arms(data: Columns, arms: list[int], successes: int, trials: int) -> None:
+    """To skip an arm's only count would give a problem without that arm."""
+    is_whole = pd.Series(~np.isnan(data[successes] + data[trials]))
+    is_kept = is_whole.groupby([data[arm].codes for arm in arms]).transform("any").to_numpy()
+    advice = "Fill it in; or to leave the arm out, give missing=''"
+    for column, lacking in ((trials, "successes"), (successes, "trials")):
+        reason = f"stands beside no count of {lacking}, and its arm has no other. {advice}"
+        data.refuse(~is_kept & (data[column] > 0), column, reason)
 
 
 def _successes(data: Columns, column: int, success: object) -> np.ndarray:

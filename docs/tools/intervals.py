@@ -3,22 +3,25 @@
 Run: python docs/tools/intervals.py    It resumes from results/intervals.
 
 The truth is the mean of 10,000 runs, and each trial is a random sample of those. The script fails
-if the safe interval holds it less than 93% of the time in any pair of a problem and a policy.
+if the safe interval holds it less than 93% of the time in any pair of a problem and a policy, or if
+the manual gives other figures.
 """
 
 import itertools
 import sys
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from fccma2b_env import Result, Study, run_study
 from fccma2b_env.metrics.definitions import REGRET
-from fccma2b_env.metrics.statistics import Imagined, Interval, safe_interval, student_interval
+from fccma2b_env.metrics.statistics import Interval, student_interval
 from fccma2b_env.metrics.stopping import is_precise, looks_for_precision
 from fccma2b_env.metrics.verdicts import BETTER, WORSE, Difference
 from fccma2b_env.reports.formats import as_markdown
 
+PAGE = Path(__file__).parents[1] / "results.md"
 TRUE_RUNS = 10_000
 SEED = 23
 TRIALS = 1_000
@@ -48,9 +51,8 @@ def holds(interval: Interval, truth: float) -> bool:
 
 def some_runs(runs: Result, rows: Any) -> Result:
     """Drawn with replacement, under seeds that pair them with another policy's."""
-    arrays = {
-        name: own[rows] for name, own in vars(runs).items() if name not in ("slots", "records")
-    }
+    by_run = {name: own for name, own in vars(runs).items() if isinstance(own, np.ndarray)}
+    arrays = {name: own[rows] for name, own in by_run.items() if name != "slots"}
     return Result(**arrays | {"seeds": np.arange(len(rows)), "slots": runs.slots})
 
 
@@ -58,16 +60,14 @@ def width(interval: Interval) -> float:
     return float(interval.high - interval.low)
 
 
-def trial(runs: Result, size: int, rng: np.random.Generator) -> tuple[bool, bool, float, float]:
-    """Whether Student's and the safe interval hold the truth. Then the safe one's width over
-    Student's, and over that of one whose imagined run loses a third of the floor."""
+def trial(runs: Result, size: int, rng: np.random.Generator) -> tuple[bool, bool, float]:
+    """Whether Student's and the safe interval hold the truth, and the ratio of their widths."""
     sample = some_runs(runs, rng.integers(TRUE_RUNS, size=size))
     truth = runs.regret.mean()
     student = student_interval(sample.regret)
     safe = REGRET.safe_interval(sample)
-    third = safe_interval(REGRET.sample(sample), Imagined(0, sample.random_regret.mean() / 3))
-    ratios = [width(safe) / max(width(other), 1e-12) for other in (student, third)]
-    return holds(student, truth), holds(safe, truth), ratios[0], ratios[1]
+    ratio = width(safe) / max(width(student), 1e-12)
+    return holds(student, truth), holds(safe, truth), ratio
 
 
 def holds_when_stopped(runs: Result, rng: np.random.Generator) -> bool:
@@ -88,8 +88,8 @@ def wrong_verdicts(better: Result, worse: Result, size: int, rng: np.random.Gene
     return np.mean(wrong, axis=0)
 
 
-def span(shares: Any) -> str:
-    return f"{100 * min(shares):.0f} to {100 * max(shares):.0f}%"
+def span(shares: Any, to: str = "–") -> str:
+    return f"{100 * min(shares):.0f}{to}{100 * max(shares):.0f}%"
 
 
 def main() -> None:
@@ -109,26 +109,31 @@ def main() -> None:
     for size in SIZES:
         trials = np.array([[trial(runs, size, rng) for _ in range(TRIALS)] for runs in pairs])
         student, safe = trials[..., :2].mean(axis=1).T
-        over_student, over_third = np.median(trials[..., 2:], axis=1).T
+        over_student = np.median(trials[..., 2], axis=1)
         wrong = np.max([wrong_verdicts(better, worse, size, rng) for better, worse in rivals], 0)
         least = min(least, safe.min())
         rows.append(
             {
                 "Runs": f"{size:,}",
                 "Student's holds": span(student),
-                "The safe one holds": span(safe),
-                "Its width over Student's": f"{np.median(over_student):.1f}",
-                "Over a third of the floor's": f"{np.median(over_third):.2f}",
-                "Wrong verdicts, at most: Student's, safe": "{:.1%}, {:.1%}".format(*wrong),
+                "Safe holds": span(safe),
+                "Width over Student's": f"{np.median(over_student):.1f}",
+                "Most wrong verdicts: Student's, safe": "{:.1%}, {:.1%}".format(*wrong),
             }
         )
     print(f"{len(pairs)} pairs of a problem and a policy, and {len(rivals)} pairs of rivals.\n")
-    print(as_markdown(rows))
+    table = as_markdown(rows)
+    print(table)
     stopped = [
         np.mean([holds_when_stopped(runs, rng) for _ in range(TRIALS // 5)]) for runs in pairs
     ]
-    print(f"Stopped at a precision of {PRECISION:.0%}, the safe interval holds {span(stopped)}.")
-    sys.exit(0 if least >= 0.93 else f"The safe interval holds only {least:.1%}.")
+    when_stopped = f"holds {span(stopped, ' to ')}"
+    print(f"Stopped at a precision of {PRECISION:.0%}, the safe interval {when_stopped}.")
+    if least < 0.93:
+        sys.exit(f"The safe interval holds only {least:.1%}.")
+    page = PAGE.read_text(encoding="utf-8")
+    if table not in page or when_stopped not in page:
+        sys.exit(f"Copy these figures into docs/{PAGE.name}.")
 
 
 if __name__ == "__main__":

@@ -16,6 +16,7 @@ import numpy as np
 
 from fccma2b_env import Result, Study, run_study
 from fccma2b_env.metrics.definitions import REGRET
+from fccma2b_env.metrics.runs import PER_RUN
 from fccma2b_env.metrics.statistics import Interval, student_interval
 from fccma2b_env.metrics.stopping import is_precise, looks_for_precision
 from fccma2b_env.metrics.verdicts import BETTER, WORSE, Difference
@@ -51,8 +52,7 @@ def holds(interval: Interval, truth: float) -> bool:
 
 def some_runs(runs: Result, rows: Any) -> Result:
     """Drawn with replacement, under seeds that pair them with another policy's."""
-    by_run = {name: own for name, own in vars(runs).items() if isinstance(own, np.ndarray)}
-    arrays = {name: own[rows] for name, own in by_run.items() if name != "slots"}
+    arrays = {name: own[rows] for name in PER_RUN if (own := getattr(runs, name)) is not None}
     return Result(**arrays | {"seeds": np.arange(len(rows)), "slots": runs.slots})
 
 
